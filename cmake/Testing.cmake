@@ -1,0 +1,24 @@
+# How tests are declared. They are built where CMocka is installed.
+
+pkg_check_modules(CMOCKA IMPORTED_TARGET cmocka)
+option(SOFTHCA_TESTS "Build the tests" ${CMOCKA_FOUND})
+if(SOFTHCA_TESTS)
+	enable_testing()
+endif()
+
+# softhca_add_test(NAME COMMAND word... [LABELS label...] [TIMEOUT seconds] [SERIAL])
+#
+# A test exits with 77 to skip. SHCA_BUILD names the build folder in its environment. Labels:
+#   slow    runs only under `./dev test --all`
+#   suite   our own C code, which runs once more under ASan and UBSan
+# SERIAL is for a test that needs every core, or a fixed TCP port.
+function(softhca_add_test name)
+	cmake_parse_arguments(PARSE_ARGV 1 arg "SERIAL" "TIMEOUT" "COMMAND;LABELS")
+	if(NOT arg_TIMEOUT)
+		set(arg_TIMEOUT 120)
+	endif()
+	add_test(NAME ${name} COMMAND ${arg_COMMAND})
+	set_tests_properties(${name} PROPERTIES
+		LABELS "${arg_LABELS}" TIMEOUT ${arg_TIMEOUT} RUN_SERIAL ${arg_SERIAL}
+		SKIP_RETURN_CODE 77 ENVIRONMENT "SHCA_BUILD=${PROJECT_BINARY_DIR}")
+endfunction()

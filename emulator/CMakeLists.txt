@@ -1,0 +1,6 @@
+add_subdirectory(protocol)
+add_subdirectory(agent)
+add_subdirectory(cli)
+add_subdirectory(device)
+add_subdirectory(link)
+add_subdirectory(runtime)

@@ -1,0 +1,2 @@
+add_subdirectory(preload)
+add_subdirectory(verbs)

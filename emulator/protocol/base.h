@@ -1,0 +1,50 @@
+/* Small definitions that every part of the emulator and the provider uses. */
+#ifndef SHCA_PROTOCOL_BASE_H
+#define SHCA_PROTOCOL_BASE_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define SHCA_EXPORT __attribute__((visibility("default")))
+#define SHCA_UNUSED __attribute__((unused))
+#define SHCA_PRINTF(fmt, args) __attribute__((format(printf, fmt, args)))
+#define SHCA_COLD __attribute__((cold))
+/* Starts a cache line, so that fields with different writers do not share one. */
+#define SHCA_OWN_LINE _Alignas(64)
+
+#define SHCA_ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#define shca_container_of(ptr, type, member)                                                       \
+	((type *)(void *)((char *)(ptr)-offsetof(type, member)))
+#define shca_unlikely(condition) __builtin_expect(!!(condition), 0)
+
+/* C11 atomics, named for their ordering. Plain use of an _Atomic is sequentially consistent. */
+#define shca_load_relaxed(ptr) atomic_load_explicit(ptr, memory_order_relaxed)
+#define shca_load_acquire(ptr) atomic_load_explicit(ptr, memory_order_acquire)
+#define shca_store_relaxed(ptr, value) atomic_store_explicit(ptr, value, memory_order_relaxed)
+#define shca_store_release(ptr, value) atomic_store_explicit(ptr, value, memory_order_release)
+
+static inline uint64_t shca_min(uint64_t a, uint64_t b)
+{
+	return a < b ? a : b;
+}
+
+static inline uint64_t shca_max(uint64_t a, uint64_t b)
+{
+	return a > b ? a : b;
+}
+
+/* @unit is a power of two. */
+static inline uint64_t shca_align_up(uint64_t value, uint64_t unit)
+{
+	return (value + unit - 1) & ~(unit - 1);
+}
+
+/* The smallest n for which 2^n is @value or more. */
+static inline unsigned int shca_log2_up(uint64_t value)
+{
+	return value <= 1 ? 0 : 64 - (unsigned int)__builtin_clzll(value - 1);
+}
+
+#endif

@@ -1,0 +1,213 @@
+/*
+ * The layout of a fabric's shared memory: one sparse memory file, which the agent creates and hands
+ * to every process. It starts with struct shca_fabric. Segments follow, which processes take as
+ * they need them and cut into queues. Only pages that are touched use memory.
+ *
+ * Ownership: the agent fills in the header and the devices, admits processes, and takes back what a
+ *            dead one held. A process takes blocks of numbers and segments by itself, by changing
+ *            their entry in an `owner` array from 0 to its own index.
+ * Trust:     every process of a fabric belongs to one user. They can die or stop at any point, but
+ *            are not hostile.
+ */
+#ifndef SHCA_PROTOCOL_FABRIC_H
+#define SHCA_PROTOCOL_FABRIC_H
+
+#include <pthread.h>
+#include <sys/uio.h>
+
+#include "emulator/protocol/objects.h"
+#include "emulator/protocol/profile.h"
+
+/* Covers these layouts and the agent's messages. Builds that differ in it cannot share a fabric. */
+#define SHCA_LAYOUT_VERSION 1
+
+#define SHCA_MAX_DEVICES 8
+#define SHCA_MAX_PROCESSES 1024 /* index 0 means nobody */
+#define SHCA_MAX_GIDS 8
+#define SHCA_MAX_PKEYS 2
+#define SHCA_MAX_ATTACHMENTS 8192
+
+#define SHCA_SEGMENT_BITS 26
+#define SHCA_SEGMENT_SIZE (1ULL << SHCA_SEGMENT_BITS)
+#define SHCA_MAX_SEGMENTS 16384
+#define SHCA_FILE_SIZE (SHCA_MAX_SEGMENTS * SHCA_SEGMENT_SIZE)
+#define SHCA_OBJECTS_PER_BLOCK 32
+#define SHCA_KEYS_PER_BLOCK 128
+
+/* ---- Devices ---- */
+
+enum shca_link_layer {
+	SHCA_LINK_LAYER_IB,
+	SHCA_LINK_LAYER_ROCE,
+};
+
+/* Rare events that a port counts, named as in sysfs. Traffic is in struct shca_traffic. */
+enum shca_counter {
+	SHCA_COUNT_OUT_OF_BUFFER,
+	SHCA_COUNT_OUT_OF_SEQUENCE,
+	SHCA_COUNT_DUPLICATE_REQUEST,
+	SHCA_COUNT_PACKET_SEQ_ERR,
+	SHCA_COUNT_RNR_NAK_RETRY_ERR,
+	SHCA_COUNT_LOCAL_ACK_TIMEOUT_ERR,
+	SHCA_COUNT_REQ_CQE_ERROR,
+	SHCA_COUNT_REQ_REMOTE_ACCESS_ERRORS,
+	SHCA_COUNT_REQ_REMOTE_INVALID_REQUEST,
+	SHCA_COUNT_RESP_CQE_ERROR,
+	SHCA_COUNT_RESP_LOCAL_LENGTH_ERROR,
+	SHCA_COUNT_RESP_REMOTE_ACCESS_ERRORS,
+	SHCA_COUNT_MULTICAST_XMIT_PACKETS,
+	SHCA_COUNT_MULTICAST_RCV_PACKETS,
+	SHCA_COUNT_BAD_PKEY,	   /* only in ibv_query_port() */
+	SHCA_COUNT_QKEY_VIOLATION, /* likewise */
+	SHCA_COUNTERS,
+};
+
+/* Packets with their headers. sysfs shows the bytes divided by four, as a card does. */
+struct shca_traffic {
+	_Atomic uint64_t xmit_bytes;
+	_Atomic uint64_t xmit_packets;
+	_Atomic uint64_t rcv_bytes;
+	_Atomic uint64_t rcv_packets;
+};
+
+struct shca_gid_entry {
+	struct shca_gid gid; /* all zero if the entry is unused */
+	uint32_t roce_v2;
+	char netdev[16]; /* RoCE only */
+};
+
+/* A device has one port, number 1: 4X EDR, active, at the profile's largest MTU. */
+struct shca_device {
+	char name[16];
+	struct shca_profile profile;
+	uint64_t guid; /* of the node and of its port, in host byte order */
+	uint16_t lid;  /* 0 on RoCE */
+	uint16_t pkey[SHCA_MAX_PKEYS];
+	struct shca_gid_entry gid[SHCA_MAX_GIDS];
+	SHCA_OWN_LINE _Atomic uint64_t counter[SHCA_COUNTERS];
+	_Atomic uint64_t dm_used; /* bytes of device memory; see dm_held in struct shca_process */
+};
+
+#define SHCA_SM_LID 1
+#define SHCA_FIRST_MULTICAST_LID 0xc000
+
+/* A UD QP's membership of a multicast group. */
+struct shca_attachment {
+	_Atomic uint16_t owner; /* taken as the `owner` arrays are */
+	uint16_t mlid;
+	_Atomic uint32_t qpn; /* stored last, cleared first */
+	struct shca_gid mgid;
+};
+
+/* ---- Processes ---- */
+
+#define SHCA_VISITORS 16
+#define SHCA_VISIT_IOVS (SHCA_MAX_SGE + 4)
+
+/*
+ * The record of one thread at work on other processes' queues and memory: a visit.
+ *
+ * The visitor names the process in `host` first, and only then checks that what it wants still
+ * exists. An owner withdraws the thing first, and then looks for visitors. It reuses the thing's
+ * memory once each of those has changed `sequence`.
+ */
+struct shca_visitor {
+	SHCA_OWN_LINE _Atomic uint64_t sequence; /* odd during a visit */
+	_Atomic uint16_t host[2];		 /* the owners of the QP and of an XRC SRQ, or 0 */
+	_Atomic int32_t tid;
+	/* The ranges that the kernel is about to copy. The host cancels them by clearing a base. */
+	_Atomic uint32_t iov_count;
+	struct iovec iov[SHCA_VISIT_IOVS];
+	/* Counted here because a visit has one writer. Never reset: a port's total is the sum. */
+	SHCA_OWN_LINE struct shca_traffic traffic[SHCA_MAX_DEVICES];
+};
+
+/* A set of object indexes, with a summary bit for each word of the level below. */
+struct shca_attention {
+	_Atomic uint64_t top;
+	SHCA_OWN_LINE _Atomic uint64_t middle[SHCA_MAX_OBJECTS / 64 / 64];
+	_Atomic uint64_t leaf[SHCA_MAX_OBJECTS / 64];
+};
+
+enum shca_process_state {
+	SHCA_PROCESS_FREE,
+	SHCA_PROCESS_LIVE,
+	SHCA_PROCESS_DEAD, /* its objects are withdrawn; its memory waits for visitors to leave */
+};
+
+/* A process that has a device open. */
+struct shca_process {
+	/* Set by the agent, which clears everything up to `visitors_used` when it admits one. */
+	SHCA_OWN_LINE _Atomic uint32_t state; /* enum shca_process_state */
+	int32_t pid;			      /* as the agent sees it */
+	uint64_t serial;		      /* counts admissions, from 1 */
+
+	/* Set by the process before it makes an object. */
+	int32_t tid;	    /* its library thread, which lives as long as its objects */
+	uint64_t pid_space; /* the inode of its PID namespace */
+	uint64_t guard;	    /* an address that is mapped only in this process, and until exec */
+	char name[16];
+	char doorbell[16]; /* the abstract address of its datagram socket */
+	uint32_t doorbell_length;
+	/* A robust mutex that the library thread holds, so that the kernel marks it at death. */
+	pthread_mutex_t life;
+	uint64_t dm_held[SHCA_MAX_DEVICES]; /* its part of each device's dm_used */
+
+	SHCA_OWN_LINE _Atomic uint32_t asleep; /* its library thread needs the doorbell to wake */
+	SHCA_OWN_LINE struct shca_attention attention;
+
+	/* The rest outlives the process. At its death the agent only ends its open visits. */
+	SHCA_OWN_LINE _Atomic uint32_t visitors_used;
+	struct shca_visitor visitor[SHCA_VISITORS];
+};
+
+/* ---- The journal; see journal.h ---- */
+
+#define SHCA_JOURNAL_RECORDS 4096
+#define SHCA_JOURNAL_TEXT 464
+
+struct shca_journal_entry {
+	uint64_t time_ns; /* CLOCK_REALTIME */
+	int32_t pid;
+	uint32_t level; /* enum shca_level */
+	char process[16];
+	char text[SHCA_JOURNAL_TEXT];
+};
+
+struct shca_journal {
+	SHCA_OWN_LINE _Atomic uint64_t next;
+	struct {
+		SHCA_OWN_LINE _Atomic uint64_t stamp; /* its position plus 1, once it is whole */
+		struct shca_journal_entry entry;
+	} record[SHCA_JOURNAL_RECORDS];
+};
+
+/* ---- The whole ---- */
+
+struct shca_fabric {
+	uint32_t layout_version;
+	uint32_t link_layer; /* enum shca_link_layer */
+	uint32_t device_count;
+	_Atomic uint32_t processes_used;   /* no index from here on has ever been given out */
+	_Atomic uint32_t attachments_used; /* likewise */
+	struct shca_device device[SHCA_MAX_DEVICES];
+
+	/* Blocks are taken in turn from where the last search ended, to put off their reuse. */
+	_Atomic uint32_t next_object_block;
+	_Atomic uint32_t next_key_block;
+	_Atomic uint16_t object_block_owner[SHCA_MAX_OBJECTS / SHCA_OBJECTS_PER_BLOCK];
+	_Atomic uint16_t key_block_owner[SHCA_MAX_KEYS / SHCA_KEYS_PER_BLOCK];
+	_Atomic uint16_t segment_owner[SHCA_MAX_SEGMENTS]; /* a free segment reads as zeros */
+
+	struct shca_attachment attachment[SHCA_MAX_ATTACHMENTS];
+	struct shca_journal journal;
+	struct shca_process process[SHCA_MAX_PROCESSES];
+	struct shca_key key[SHCA_MAX_KEYS];
+	struct shca_object object[SHCA_MAX_OBJECTS];
+};
+
+/* The segments below this one are covered by struct shca_fabric. */
+#define SHCA_FIRST_SEGMENT                                                                         \
+	((sizeof(struct shca_fabric) + SHCA_SEGMENT_SIZE - 1) / SHCA_SEGMENT_SIZE)
+
+#endif

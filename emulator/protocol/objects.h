@@ -1,0 +1,223 @@
+/*
+ * The layout of QPs, CQs, receive queues and keys in shared memory.
+ *
+ * Ownership: each belongs to the process that made it, its owner. The tables that hold objects and
+ *            keys are never used for anything else, so a stale index is safe to read: compare
+ *            `number` or `version` to see whether it is still the thing that was meant.
+ * Peers:     touch another process's objects only inside a visit (see struct shca_visitor). No
+ *            lock lives here, because its holder could be killed or stopped.
+ * Protocols: are described with the code that runs them, in emulator/device.
+ */
+#ifndef SHCA_PROTOCOL_OBJECTS_H
+#define SHCA_PROTOCOL_OBJECTS_H
+
+#include "emulator/protocol/base.h"
+
+/* A place in the fabric's memory file: its offset there. 0 is no place. */
+typedef uint64_t shca_ref;
+
+#define SHCA_MAX_SGE 32
+
+struct shca_gid {
+	uint8_t raw[16];
+};
+
+/* Where a QP or an address handle sends to. */
+struct shca_path {
+	struct shca_gid dgid;
+	uint32_t flow_label;
+	uint16_t dlid;
+	uint8_t global; /* the packets have a GRH; dgid and the next three fields count */
+	uint8_t sgid_index;
+	uint8_t hop_limit;
+	uint8_t traffic_class;
+	uint8_t sl;
+};
+
+/* Has the layout of struct ibv_sge. */
+struct shca_sge {
+	uint64_t addr;
+	uint32_t length;
+	uint32_t lkey;
+};
+
+/* ---- Keys ---- */
+
+#define SHCA_KEY_INDEX_BITS 20
+#define SHCA_MAX_KEYS (1U << SHCA_KEY_INDEX_BITS)
+
+enum shca_key_kind {
+	SHCA_KEY_FREE,
+	SHCA_KEY_REGION,
+	SHCA_KEY_WINDOW_1,
+	SHCA_KEY_WINDOW_2,
+};
+
+/* What a key grants. */
+struct shca_grant {
+	uint64_t iova; /* the address that work requests use for the first byte */
+	uint64_t length;
+	uint64_t addr;	 /* where that byte is in the owner's memory */
+	uint64_t pd;	 /* unique in the fabric */
+	uint32_t access; /* enum ibv_access_flags */
+	uint32_t qpn;	 /* a type 2 window: the QP that it was bound through */
+};
+
+/* A key is (index << 8 | tag). Indexes are unique in the fabric, as they are in a card. */
+struct shca_key {
+	/*
+	 * A count of changes above, and below it the key while it is valid, else 0. Readers load
+	 * it before and after they copy the grant.
+	 */
+	SHCA_OWN_LINE _Atomic uint64_t version;
+	struct shca_grant grant;
+	uint16_t owner;
+	uint8_t kind; /* enum shca_key_kind */
+	uint8_t device;
+	uint8_t next_tag;	/* outlives the key, so that a stale one does not work again */
+	_Atomic uint8_t staged; /* some send to this region has been staged */
+};
+
+/* ---- Receive queues ---- */
+
+/* The largest send that is staged in shared memory, and room for a GRH. */
+#define SHCA_STAGE_PAYLOAD 1024
+#define SHCA_STAGE_SIZE (SHCA_STAGE_PAYLOAD + 64)
+
+/* What the responder reports about a receive. */
+struct shca_recv_result {
+	uint32_t byte_len;
+	uint32_t imm; /* immediate data, or the key that was invalidated */
+	uint32_t qpn;
+	uint32_t src_qp;
+	uint16_t slid;
+	uint8_t outcome; /* enum shca_outcome */
+	uint8_t flags;	 /* enum shca_recv_flags, and the service level */
+};
+
+/* One receive. A small message crosses between two cores in this one cache line. */
+struct shca_recv_slot {
+	SHCA_OWN_LINE _Atomic uint64_t state;
+	struct shca_sge first_sge;
+	struct shca_recv_result result;
+	uint16_t next;		/* the slot that the next receive is posted in */
+	uint16_t staged_before; /* the same QP's previous staged slot */
+	uint8_t num_sge;
+	uint8_t tiny[15]; /* the stage of the smallest messages */
+};
+
+/* Followed by the slots, by their further SGEs and by their stages, each an array. */
+struct shca_recv_ring {
+	uint64_t pd;
+	uint32_t slots;
+	uint32_t max_sge;
+	uint32_t sges_offset;
+	uint32_t stages_offset;
+	/* The oldest receive that nobody has claimed: its ticket above, its slot below. */
+	SHCA_OWN_LINE _Atomic uint64_t cursor;
+	SHCA_OWN_LINE struct shca_recv_slot slot[];
+};
+
+/* ---- Completion queues ---- */
+
+/* A CQ's entries. A resize seals the ring and continues in a larger one. */
+struct shca_cq_ring {
+	uint64_t first_ticket;
+	_Atomic shca_ref next;
+	uint32_t log_size;
+	SHCA_OWN_LINE _Atomic uint64_t entry[];
+};
+
+struct shca_shared_cq {
+	/* Changed rarely. */
+	_Atomic shca_ref ring;
+	_Atomic uint32_t capacity;
+	_Atomic uint32_t overrun;
+	uint32_t timestamps; /* producers note the time of each completion */
+	/* Producers. Both may lag: the ring itself says which entries are filled. */
+	SHCA_OWN_LINE _Atomic uint64_t tail;
+	_Atomic uint64_t head_seen;
+	/* The owner. */
+	SHCA_OWN_LINE _Atomic uint64_t head;
+	SHCA_OWN_LINE _Atomic uint32_t armed; /* enum shca_cq_arming */
+};
+
+/* ---- Queue pairs and shared receive queues ---- */
+
+enum shca_link_kind {
+	SHCA_LINK_NONE,
+	SHCA_LINK_DIRECT,
+};
+
+struct shca_shared_qp {
+	/* Set by the owner, and read for every packet. Only `state` has other writers. */
+	_Atomic uint32_t state; /* enum ibv_qp_state */
+	uint32_t access;	/* enum ibv_access_flags */
+	uint64_t pd;		/* of an XRC target: its XRC domain */
+	uint32_t recv_queue;	/* the number of its SRQ, or its own; 0 if it cannot receive */
+	uint32_t qkey;
+	uint32_t dest_qpn;
+	uint16_t pkey;
+	uint8_t type;	 /* enum ibv_qp_type */
+	uint8_t log_mtu; /* of the path MTU in bytes */
+	uint8_t min_rnr_timer;
+	uint8_t max_dest_rd_atomic;
+	uint8_t link; /* enum shca_link_kind, for `softhca status` */
+	struct shca_path path;
+
+	/* The responder of a connected QP. Only its one peer writes this, from RTR on. */
+	SHCA_OWN_LINE uint32_t expected_psn;
+	uint32_t established;
+	_Atomic uint64_t last_staged; /* as a cursor of struct shca_recv_ring */
+	uint64_t receiving;	      /* the claim on the receive of a message in progress */
+	uint32_t receiving_slot;
+	uint32_t receiving_queue;
+	uint32_t atomic_psn; /* the last atomic, whose result a repeat gets again */
+	uint64_t atomic_result;
+
+	SHCA_OWN_LINE _Atomic shca_ref mailbox; /* see emulator/link/direct_mailbox.c */
+	_Atomic uint32_t openers;		/* of an XRC target: handles that refer to it */
+};
+
+/* The receiving half of an SRQ, or of a QP that has none. */
+struct shca_shared_queue {
+	_Atomic shca_ref ring;
+	uint64_t xrcd;		/* of an XRC SRQ: its domain */
+	uint32_t cq;		/* the number of the CQ for its receives; 0 in a plain SRQ */
+	_Atomic uint32_t limit; /* of an SRQ: armed while it is not 0 */
+};
+
+#define SHCA_OBJECT_INDEX_BITS 18
+#define SHCA_MAX_OBJECTS (1U << SHCA_OBJECT_INDEX_BITS)
+
+enum shca_object_kind {
+	SHCA_OBJECT_QP = 1,
+	SHCA_OBJECT_CQ,
+	SHCA_OBJECT_SRQ,
+};
+
+/* A number is (generation << SHCA_OBJECT_INDEX_BITS | index), in 24 bits. A QP's is its QPN. */
+struct shca_object {
+	SHCA_OWN_LINE _Atomic uint32_t number; /* 0 while the slot is free */
+	uint16_t owner;
+	uint8_t kind; /* enum shca_object_kind */
+	uint8_t device;
+	_Atomic uint32_t pending; /* enum shca_pending: work that waits for the owner */
+	uint32_t generation;	  /* outlives the object, so that its number stays unused */
+	struct shca_shared_queue queue;
+	union {
+		struct shca_shared_qp qp;
+		struct shca_shared_cq cq;
+	};
+	SHCA_OWN_LINE _Atomic uint32_t posted; /* of an SRQ: the ticket of the next receive */
+};
+
+_Static_assert(sizeof(struct shca_key) == 64, "a key is one cache line");
+_Static_assert(sizeof(struct shca_recv_slot) == 64, "a receive is one cache line");
+
+static inline uint32_t shca_object_index(uint32_t number)
+{
+	return number & (SHCA_MAX_OBJECTS - 1);
+}
+
+#endif

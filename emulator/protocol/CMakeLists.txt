@@ -1,5 +1,16 @@
 add_library(shca_protocol STATIC
+	client.c
 	descriptor.c
+	error.c
 	event_socket.c
+	installation.c
 	journal.c
-	profile.c)
+	membership.c
+	packet.c
+	profile.c
+	settings.c
+	spawn.c
+	traffic.c)
+file(RELATIVE_PATH command_from_libdir /${SOFTHCA_LIBDIR} /${SOFTHCA_BINDIR}/softhca)
+target_compile_definitions(shca_protocol PRIVATE SHCA_COMMAND_FROM_LIBDIR="${command_from_libdir}")
+target_link_libraries(shca_protocol PUBLIC ${CMAKE_DL_LIBS})

@@ -6,19 +6,31 @@
 #ifndef SHCA_PROTOCOL_SETTINGS_H
 #define SHCA_PROTOCOL_SETTINGS_H
 
+#include "emulator/protocol/error.h"
 #include "emulator/protocol/fabric.h"
 
 #define SHCA_FABRIC_NAME_MAX 48
-
-/* Why something failed, as one line for a person. */
-struct shca_error {
-	char text[400];
-};
 
 enum shca_explain {
 	SHCA_EXPLAIN_ERRORS,
 	SHCA_EXPLAIN_ALL,
 	SHCA_EXPLAIN_OFF,
+};
+
+enum shca_provider_choice {
+	SHCA_PROVIDER_EMULATED,
+	SHCA_PROVIDER_HARDWARE,
+	SHCA_PROVIDER_AUTO, /* the command replaces it by one of the other two */
+};
+
+enum shca_link_choice {
+	SHCA_LINK_CHOICE_AUTO,
+	SHCA_LINK_CHOICE_DIRECT,
+};
+
+enum shca_map_memory {
+	SHCA_MAP_MEMORY_AUTO,
+	SHCA_MAP_MEMORY_OFF,
 };
 
 struct shca_settings {
@@ -27,9 +39,37 @@ struct shca_settings {
 	uint32_t device_count;
 	struct shca_profile profile[SHCA_MAX_DEVICES];
 	enum shca_explain explain;
+	enum shca_provider_choice provider;
+	enum shca_link_choice link;
+	enum shca_map_memory map_memory;
 };
 
-/* Fills in the defaults, and then the variables that are set. Returns 0, or EINVAL and @error. */
+/* One option, which is also one variable. */
+struct shca_option {
+	const char *name; /* without the dashes */
+	const char *variable;
+	const char *argument; /* as --help shows it; NULL for a flag, whose variable is 1 */
+	const char *fallback; /* the default value, if there is one */
+	const char *help;
+	bool with_hardware; /* it also means something under `--provider hardware` */
+	/* Returns 0, or EINVAL and what is allowed. NULL if this release lacks the feature. */
+	int (*parse)(struct shca_settings *settings, const char *value, struct shca_error *error);
+};
+
+/* Returns the @index-th option, or NULL past the last. */
+const struct shca_option *shca_option_at(size_t index);
+
+/* Applies one value. Returns 0, or EINVAL and @error, which calls the option @spelling. */
+int shca_option_apply(const struct shca_option *option, const char *spelling, const char *value,
+		      struct shca_settings *settings, struct shca_error *error);
+
+/*
+ * Fills in the defaults, and then the variables that are set and not empty. Returns 0, or EINVAL
+ * and @error for the first bad one. The good ones are applied even then.
+ */
 int shca_settings_from_env(struct shca_settings *settings, struct shca_error *error);
+
+/* As --link-layer spells it. */
+const char *shca_link_layer_name(enum shca_link_layer link_layer);
 
 #endif

@@ -1,0 +1,14 @@
+add_library(softhca-preload MODULE
+	agent_link.c
+	loader.c
+	paths.c
+	uverbs.c
+	wrap_descriptor.c
+	wrap_network.c
+	wrap_open.c
+	wrap_path.c)
+# These would rename or inline the very functions that the layer defines.
+target_compile_options(softhca-preload PRIVATE -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS -U_TIME_BITS)
+target_link_libraries(softhca-preload PRIVATE shca_protocol Threads::Threads)
+target_link_options(softhca-preload PRIVATE LINKER:-z,nodelete)
+softhca_install(softhca-preload)

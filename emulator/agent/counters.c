@@ -1,0 +1,137 @@
+#include "emulator/agent/counters.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "emulator/protocol/traffic.h"
+
+/* Where a value comes from: an enum shca_counter, or one of these. */
+enum source {
+	XMIT_WORDS = SHCA_COUNTERS,
+	RCV_WORDS,
+	XMIT_PACKETS,
+	RCV_PACKETS,
+	UNICAST_XMIT_PACKETS,
+	UNICAST_RCV_PACKETS,
+	SOURCES,
+};
+
+static const struct {
+	const char *path;
+	unsigned int source;
+} live[] = {
+	{ "counters/port_xmit_data", XMIT_WORDS },
+	{ "counters/port_rcv_data", RCV_WORDS },
+	{ "counters/port_xmit_packets", XMIT_PACKETS },
+	{ "counters/port_rcv_packets", RCV_PACKETS },
+	{ "counters/unicast_xmit_packets", UNICAST_XMIT_PACKETS },
+	{ "counters/unicast_rcv_packets", UNICAST_RCV_PACKETS },
+	{ "counters/multicast_xmit_packets", SHCA_COUNT_MULTICAST_XMIT_PACKETS },
+	{ "counters/multicast_rcv_packets", SHCA_COUNT_MULTICAST_RCV_PACKETS },
+	{ "hw_counters/out_of_buffer", SHCA_COUNT_OUT_OF_BUFFER },
+	{ "hw_counters/out_of_sequence", SHCA_COUNT_OUT_OF_SEQUENCE },
+	{ "hw_counters/duplicate_request", SHCA_COUNT_DUPLICATE_REQUEST },
+	{ "hw_counters/packet_seq_err", SHCA_COUNT_PACKET_SEQ_ERR },
+	{ "hw_counters/rnr_nak_retry_err", SHCA_COUNT_RNR_NAK_RETRY_ERR },
+	{ "hw_counters/local_ack_timeout_err", SHCA_COUNT_LOCAL_ACK_TIMEOUT_ERR },
+	{ "hw_counters/req_cqe_error", SHCA_COUNT_REQ_CQE_ERROR },
+	{ "hw_counters/req_remote_access_errors", SHCA_COUNT_REQ_REMOTE_ACCESS_ERRORS },
+	{ "hw_counters/req_remote_invalid_request", SHCA_COUNT_REQ_REMOTE_INVALID_REQUEST },
+	{ "hw_counters/resp_cqe_error", SHCA_COUNT_RESP_CQE_ERROR },
+	{ "hw_counters/resp_local_length_error", SHCA_COUNT_RESP_LOCAL_LENGTH_ERROR },
+	{ "hw_counters/resp_remote_access_errors", SHCA_COUNT_RESP_REMOTE_ACCESS_ERRORS },
+};
+
+/* Faults of cables and switches. Monitoring tools expect the files, and there are no such faults.
+ */
+static const char *const always_zero[] = {
+	"counters/symbol_error",
+	"counters/link_error_recovery",
+	"counters/link_downed",
+	"counters/port_rcv_errors",
+	"counters/port_rcv_remote_physical_errors",
+	"counters/port_rcv_switch_relay_errors",
+	"counters/port_rcv_constraint_errors",
+	"counters/port_xmit_discards",
+	"counters/port_xmit_constraint_errors",
+	"counters/port_xmit_wait",
+	"counters/local_link_integrity_errors",
+	"counters/excessive_buffer_overrun_errors",
+	"counters/VL15_dropped",
+};
+
+struct shca_counter_files {
+	int fd[SHCA_ARRAY_SIZE(live)];
+	uint64_t shown[SHCA_ARRAY_SIZE(live)];
+};
+
+struct shca_counter_files *shca_counter_files_create(struct shca_folder port)
+{
+	struct shca_counter_files *files = calloc(1, sizeof(*files));
+
+	if (!files) {
+		*port.err = ENOMEM;
+		return NULL;
+	}
+	shca_folder_close(shca_folder_make(port, "counters"));
+	shca_folder_close(shca_folder_make(port, "hw_counters"));
+	for (size_t i = 0; i < SHCA_ARRAY_SIZE(live); i++)
+		files->fd[i] = shca_folder_keep(port, live[i].path, "0");
+	for (size_t i = 0; i < SHCA_ARRAY_SIZE(always_zero); i++)
+		shca_folder_put(port, always_zero[i], "0");
+	return files;
+}
+
+static uint64_t difference(uint64_t whole, uint64_t part)
+{
+	return whole - shca_min(whole, part);
+}
+
+static void take_readings(uint64_t value[SOURCES], const struct shca_fabric *fabric,
+			  uint32_t device)
+{
+	struct shca_traffic_total traffic = shca_traffic_of(fabric, device);
+
+	for (size_t i = 0; i < SHCA_COUNTERS; i++)
+		value[i] = fabric->device[device].counter[i];
+	value[XMIT_WORDS] = traffic.xmit_bytes / 4;
+	value[RCV_WORDS] = traffic.rcv_bytes / 4;
+	value[XMIT_PACKETS] = traffic.xmit_packets;
+	value[RCV_PACKETS] = traffic.rcv_packets;
+	value[UNICAST_XMIT_PACKETS] =
+		difference(traffic.xmit_packets, value[SHCA_COUNT_MULTICAST_XMIT_PACKETS]);
+	value[UNICAST_RCV_PACKETS] =
+		difference(traffic.rcv_packets, value[SHCA_COUNT_MULTICAST_RCV_PACKETS]);
+}
+
+void shca_counter_files_refresh(struct shca_counter_files *files, const struct shca_fabric *fabric,
+				uint32_t device)
+{
+	uint64_t value[SOURCES];
+
+	take_readings(value, fabric, device);
+	for (size_t i = 0; i < SHCA_ARRAY_SIZE(live); i++) {
+		uint64_t now = value[live[i].source];
+		char line[24];
+		int length;
+
+		/* A value never falls, so its line covers the one before. */
+		if (now <= files->shown[i])
+			continue;
+		length = snprintf(line, sizeof(line), "%" PRIu64 "\n", now);
+		if (pwrite(files->fd[i], line, length, 0) == length)
+			files->shown[i] = now;
+	}
+}
+
+void shca_counter_files_close(struct shca_counter_files *files)
+{
+	for (size_t i = 0; files && i < SHCA_ARRAY_SIZE(live); i++) {
+		if (files->fd[i] >= 0)
+			close(files->fd[i]);
+	}
+	free(files);
+}

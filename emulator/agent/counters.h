@@ -1,0 +1,23 @@
+/*
+ * A port's `counters` and `hw_counters` folders.
+ *
+ * The files are rewritten in place, so a program that keeps one open sees it change.
+ */
+#ifndef SHCA_AGENT_COUNTERS_H
+#define SHCA_AGENT_COUNTERS_H
+
+#include "emulator/agent/folder.h"
+#include "emulator/protocol/fabric.h"
+
+struct shca_counter_files;
+
+/* Failures are reported through @port. The caller closes the result even then. */
+struct shca_counter_files *shca_counter_files_create(struct shca_folder port);
+
+void shca_counter_files_refresh(struct shca_counter_files *files, const struct shca_fabric *fabric,
+				uint32_t device);
+
+/* Accepts NULL. */
+void shca_counter_files_close(struct shca_counter_files *files);
+
+#endif

@@ -1,0 +1,25 @@
+/*
+ * A fabric's memory file and the devices in it.
+ *
+ * Ownership: the agent's other parts borrow this, and are closed before it.
+ */
+#ifndef SHCA_AGENT_DEVICES_H
+#define SHCA_AGENT_DEVICES_H
+
+#include "emulator/agent/host.h"
+#include "emulator/protocol/messages.h"
+
+struct shca_devices {
+	struct shca_fabric_plan plan;
+	int memory;
+	struct shca_fabric *fabric;
+	struct shca_interface interface[SHCA_MAX_DEVICES];
+};
+
+/* Returns 0, or an errno and @error. */
+int shca_devices_create(struct shca_devices *devices, const struct shca_fabric_plan *plan,
+			struct shca_error *error);
+
+void shca_devices_destroy(struct shca_devices *devices);
+
+#endif

@@ -1,0 +1,37 @@
+/*
+ * Fills a folder with small files.
+ *
+ * The first failure is kept in *err, which a folder shares with those made in it, and turns every
+ * later call into nothing. So the caller checks once, at the end.
+ */
+#ifndef SHCA_AGENT_FOLDER_H
+#define SHCA_AGENT_FOLDER_H
+
+#include "emulator/protocol/base.h"
+
+struct shca_folder {
+	int fd;
+	int *err;
+};
+
+/* Makes a path of folders below @parent, and opens the last. The caller closes it. */
+struct shca_folder shca_folder_make(struct shca_folder parent, const char *format, ...)
+	SHCA_PRINTF(2, 3);
+
+void shca_folder_close(struct shca_folder folder);
+
+/* Makes a read-only file of one line. */
+void shca_folder_put(struct shca_folder folder, const char *name, const char *format, ...)
+	SHCA_PRINTF(3, 4);
+
+/* Likewise, but returns a descriptor that can rewrite it, or -1. The caller closes it. */
+int shca_folder_keep(struct shca_folder folder, const char *name, const char *line);
+
+/* Makes a symbolic link to the formatted path. */
+void shca_folder_link(struct shca_folder folder, const char *name, const char *format, ...)
+	SHCA_PRINTF(3, 4);
+
+/* Removes the folder at @path and all that is in it. Follows no link. */
+void shca_folder_remove(const char *path);
+
+#endif

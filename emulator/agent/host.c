@@ -1,0 +1,99 @@
+#include "emulator/agent/host.h"
+
+#include <ifaddrs.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+uint32_t shca_host_identity(void)
+{
+	char host[HOST_NAME_MAX + 1] = "", text[sizeof(host) + 32];
+	struct stat space = { 0 };
+	uint32_t hash = 2166136261U; /* FNV-1a */
+
+	gethostname(host, sizeof(host) - 1);
+	stat("/proc/self/ns/net", &space);
+	snprintf(text, sizeof(text), "%s/%ju", host, (uintmax_t)space.st_ino);
+	for (const char *c = text; *c; c++)
+		hash = (hash ^ (unsigned char)*c) * 16777619U;
+	return hash;
+}
+
+struct shca_gid shca_gid_of_ip(const struct sockaddr *address)
+{
+	struct shca_gid gid = { .raw = { [10] = 0xff, [11] = 0xff } };
+
+	if (address->sa_family == AF_INET)
+		memcpy(&gid.raw[12], &((const struct sockaddr_in *)address)->sin_addr, 4);
+	else
+		memcpy(gid.raw, &((const struct sockaddr_in6 *)address)->sin6_addr, sizeof(gid));
+	return gid;
+}
+
+static bool is_usable(const struct ifaddrs *entry, sa_family_t family)
+{
+	if (!entry->ifa_addr || entry->ifa_addr->sa_family != family ||
+	    !(entry->ifa_flags & IFF_UP))
+		return false;
+	return family == AF_INET ||
+	       !IN6_IS_ADDR_LINKLOCAL(&((const struct sockaddr_in6 *)entry->ifa_addr)->sin6_addr);
+}
+
+struct interface_list {
+	struct shca_interface *interface;
+	unsigned int count;
+	unsigned int room;
+};
+
+static void add_address(struct interface_list *list, const struct ifaddrs *entry)
+{
+	struct shca_interface *interface = list->interface;
+	char name[IF_NAMESIZE];
+
+	/* An address's label is the interface's name, perhaps with ":alias". */
+	snprintf(name, sizeof(name), "%.*s", (int)strcspn(entry->ifa_name, ":"), entry->ifa_name);
+	while (interface < list->interface + list->count && strcmp(interface->name, name) != 0)
+		interface++;
+	if (interface == list->interface + list->room)
+		return;
+	if (interface == list->interface + list->count) {
+		memcpy(interface->name, name, sizeof(name));
+		list->count++;
+	}
+	if (interface->address_count < SHCA_INTERFACE_ADDRESSES)
+		interface->address[interface->address_count++] = shca_gid_of_ip(entry->ifa_addr);
+}
+
+/* Takes the interfaces whose IFF_LOOPBACK and IFF_RUNNING flags are @flags. */
+static void collect(struct interface_list *list, const struct ifaddrs *all, unsigned int flags)
+{
+	static const sa_family_t families[] = { AF_INET, AF_INET6 };
+
+	for (size_t i = 0; i < SHCA_ARRAY_SIZE(families); i++) {
+		for (const struct ifaddrs *entry = all; entry; entry = entry->ifa_next) {
+			if (is_usable(entry, families[i]) &&
+			    (entry->ifa_flags & (IFF_LOOPBACK | IFF_RUNNING)) == flags)
+				add_address(list, entry);
+		}
+	}
+}
+
+void shca_host_interfaces(struct shca_interface *interface, unsigned int count)
+{
+	static const unsigned int preference[] = { IFF_RUNNING, 0, IFF_LOOPBACK | IFF_RUNNING };
+	struct interface_list list = { .interface = interface, .room = count };
+	struct ifaddrs *all;
+
+	memset(interface, 0, count * sizeof(*interface));
+	if (!getifaddrs(&all)) {
+		for (size_t i = 0; i < SHCA_ARRAY_SIZE(preference) && !list.count; i++)
+			collect(&list, all, preference[i]);
+		freeifaddrs(all);
+	}
+	if (!list.count)
+		snprintf(interface[list.count++].name, IF_NAMESIZE, "lo");
+	for (unsigned int i = list.count; i < count; i++)
+		interface[i] = interface[i % list.count];
+}

@@ -1,0 +1,32 @@
+/* What the agent needs to know of the host and of its network namespace. */
+#ifndef SHCA_AGENT_HOST_H
+#define SHCA_AGENT_HOST_H
+
+#include <net/if.h>
+#include <netinet/in.h>
+
+#include "emulator/protocol/objects.h"
+
+#define SHCA_INTERFACE_ADDRESSES 3
+
+/* The network interface that a device is paired with, as IPoIB or RoCE pairs them. */
+struct shca_interface {
+	char name[IF_NAMESIZE];
+	unsigned int address_count;
+	/* IPv4 addresses first, mapped to IPv6; then IPv6 addresses that are not link-local. */
+	struct shca_gid address[SHCA_INTERFACE_ADDRESSES];
+};
+
+/* A number that differs between hosts and between network namespaces, and outlasts an agent. */
+uint32_t shca_host_identity(void);
+
+/*
+ * Fills in one interface for each of @count devices. Those that are up and have an address are
+ * dealt out in turn; loopback serves only if there is no other.
+ */
+void shca_host_interfaces(struct shca_interface *interface, unsigned int count);
+
+/* An IPv4 or IPv6 address as RoCE writes it in a GID. */
+struct shca_gid shca_gid_of_ip(const struct sockaddr *address);
+
+#endif

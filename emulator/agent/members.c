@@ -1,0 +1,214 @@
+#include "emulator/agent/members.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+
+uint16_t shca_members_admit(struct shca_members *members, int32_t pid)
+{
+	struct shca_fabric *fabric = members->devices->fabric;
+
+	for (uint16_t index = 1; index < SHCA_MAX_PROCESSES; index++) {
+		struct shca_process *process = &fabric->process[index];
+
+		if (process->state != SHCA_PROCESS_FREE)
+			continue;
+		memset(process, 0, offsetof(struct shca_process, visitors_used));
+		process->pid = pid;
+		process->serial = ++members->admissions;
+		if (fabric->processes_used <= index)
+			fabric->processes_used = index + 1;
+		process->state = SHCA_PROCESS_LIVE;
+		return index;
+	}
+	return 0;
+}
+
+/* ---- The first step ---- */
+
+static void withdraw_objects(struct shca_fabric *fabric, uint16_t owner)
+{
+	for (size_t block = 0; block < SHCA_ARRAY_SIZE(fabric->object_block_owner); block++) {
+		if (fabric->object_block_owner[block] != owner)
+			continue;
+		for (size_t i = 0; i < SHCA_OBJECTS_PER_BLOCK; i++)
+			fabric->object[block * SHCA_OBJECTS_PER_BLOCK + i].number = 0;
+	}
+}
+
+static void withdraw_keys(struct shca_fabric *fabric, uint16_t owner)
+{
+	for (size_t block = 0; block < SHCA_ARRAY_SIZE(fabric->key_block_owner); block++) {
+		if (fabric->key_block_owner[block] != owner)
+			continue;
+		for (size_t i = 0; i < SHCA_KEYS_PER_BLOCK; i++) {
+			struct shca_key *key = &fabric->key[block * SHCA_KEYS_PER_BLOCK + i];
+
+			key->version &= ~(uint64_t)UINT32_MAX;
+			key->kind = SHCA_KEY_FREE;
+		}
+	}
+}
+
+static void withdraw_attachments(struct shca_fabric *fabric, uint16_t owner)
+{
+	for (size_t i = 0; i < SHCA_MAX_ATTACHMENTS; i++) {
+		if (fabric->attachment[i].owner == owner) {
+			fabric->attachment[i].qpn = 0;
+			fabric->attachment[i].owner = 0;
+		}
+	}
+}
+
+static void give_back_device_memory(struct shca_fabric *fabric, struct shca_process *process)
+{
+	for (uint32_t i = 0; i < fabric->device_count; i++) {
+		fabric->device[i].dm_used -= process->dm_held[i];
+		process->dm_held[i] = 0;
+	}
+}
+
+static uint32_t visitors_of(const struct shca_process *process)
+{
+	return shca_min(process->visitors_used, SHCA_VISITORS);
+}
+
+static void end_own_visits(struct shca_process *process)
+{
+	for (uint32_t i = 0; i < visitors_of(process); i++) {
+		struct shca_visitor *visitor = &process->visitor[i];
+
+		visitor->iov_count = 0;
+		visitor->host[0] = 0;
+		visitor->host[1] = 0;
+		if (visitor->sequence % 2)
+			visitor->sequence++;
+	}
+}
+
+/* Returns the visitor's `sequence`, which is odd, if it is visiting @host; else 0. */
+static uint64_t visit_to(const struct shca_visitor *visitor, uint16_t host)
+{
+	uint64_t sequence = visitor->sequence;
+
+	return sequence % 2 && (visitor->host[0] == host || visitor->host[1] == host) ? sequence
+										      : 0;
+}
+
+/* The dead process's pid may come to mean another, so copies that have not begun must fail. */
+static void cancel_copies(struct shca_visitor *visitor)
+{
+	uint32_t count = shca_min(visitor->iov_count, SHCA_VISIT_IOVS);
+
+	for (uint32_t i = 0; i < count; i++)
+		__atomic_store_n(&visitor->iov[i].iov_base, NULL, __ATOMIC_SEQ_CST);
+}
+
+static void note_visitors(struct shca_members *members, uint16_t host)
+{
+	struct shca_fabric *fabric = members->devices->fabric;
+
+	for (uint32_t index = 1; index < fabric->processes_used; index++) {
+		for (uint32_t i = 0; i < visitors_of(&fabric->process[index]); i++) {
+			struct shca_visitor *visitor = &fabric->process[index].visitor[i];
+			uint64_t sequence = visit_to(visitor, host);
+
+			if (!sequence)
+				continue;
+			cancel_copies(visitor);
+			if (members->awaited[host])
+				members->awaited[host][index][i] = sequence;
+		}
+	}
+}
+
+void shca_members_withdraw(struct shca_members *members, uint16_t index)
+{
+	struct shca_fabric *fabric = members->devices->fabric;
+	struct shca_process *process = &fabric->process[index];
+
+	process->state = SHCA_PROCESS_DEAD;
+	withdraw_objects(fabric, index);
+	withdraw_keys(fabric, index);
+	withdraw_attachments(fabric, index);
+	give_back_device_memory(fabric, process);
+	end_own_visits(process);
+	members->awaited[index] = calloc(SHCA_MAX_PROCESSES, sizeof(*members->awaited[index]));
+	note_visitors(members, index);
+}
+
+/* ---- The second step ---- */
+
+/* If there was no memory to note the visitors in, any visit counts, however late it began. */
+static bool has_visitors(const struct shca_members *members, uint16_t host)
+{
+	const struct shca_fabric *fabric = members->devices->fabric;
+
+	for (uint32_t index = 1; index < fabric->processes_used; index++) {
+		for (uint32_t i = 0; i < visitors_of(&fabric->process[index]); i++) {
+			const struct shca_visitor *visitor = &fabric->process[index].visitor[i];
+			uint64_t awaited = members->awaited[host] ? members->awaited[host][index][i]
+								  : visit_to(visitor, host);
+
+			if (awaited && visitor->sequence == awaited)
+				return true;
+		}
+	}
+	return false;
+}
+
+static void free_blocks(_Atomic uint16_t *owners, size_t count, uint16_t owner)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (owners[i] == owner)
+			owners[i] = 0;
+	}
+}
+
+/* A free segment must read as zeros, so one that cannot be emptied is put out of use. */
+static void free_segments(const struct shca_devices *devices, uint16_t owner)
+{
+	for (size_t i = SHCA_FIRST_SEGMENT; i < SHCA_MAX_SEGMENTS; i++) {
+		int failed;
+
+		if (devices->fabric->segment_owner[i] != owner)
+			continue;
+		failed = fallocate(devices->memory, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+				   (off_t)(i * SHCA_SEGMENT_SIZE), SHCA_SEGMENT_SIZE);
+		devices->fabric->segment_owner[i] = failed ? SHCA_MAX_PROCESSES : 0;
+	}
+}
+
+static void reclaim(struct shca_members *members, uint16_t index)
+{
+	struct shca_fabric *fabric = members->devices->fabric;
+
+	free_segments(members->devices, index);
+	free_blocks(fabric->object_block_owner, SHCA_ARRAY_SIZE(fabric->object_block_owner), index);
+	free_blocks(fabric->key_block_owner, SHCA_ARRAY_SIZE(fabric->key_block_owner), index);
+	free(members->awaited[index]);
+	members->awaited[index] = NULL;
+	fabric->process[index].state = SHCA_PROCESS_FREE;
+}
+
+bool shca_members_reclaim(struct shca_members *members)
+{
+	const struct shca_fabric *fabric = members->devices->fabric;
+	bool waiting = false;
+
+	for (uint32_t index = 1; index < fabric->processes_used; index++) {
+		if (fabric->process[index].state != SHCA_PROCESS_DEAD)
+			continue;
+		if (has_visitors(members, index))
+			waiting = true;
+		else
+			reclaim(members, index);
+	}
+	return waiting;
+}
+
+void shca_members_destroy(struct shca_members *members)
+{
+	for (size_t i = 0; i < SHCA_MAX_PROCESSES; i++)
+		free(members->awaited[i]);
+}

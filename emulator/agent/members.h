@@ -1,0 +1,32 @@
+/*
+ * Admits processes to the fabric, and takes back what they held when they go.
+ *
+ * That takes two steps. A process's objects and keys are withdrawn at once. Its memory and numbers
+ * are reused only after every visitor that was at work on them has left, which a stopped process
+ * can put off for any time. So the agent polls for that, and never waits.
+ */
+#ifndef SHCA_AGENT_MEMBERS_H
+#define SHCA_AGENT_MEMBERS_H
+
+#include "emulator/agent/devices.h"
+
+/* Zero it, and set @devices. */
+struct shca_members {
+	const struct shca_devices *devices;
+	uint64_t admissions;
+	/* For each dead process, its visitors' `sequence` when it died; 0 for all others. */
+	uint64_t (*awaited[SHCA_MAX_PROCESSES])[SHCA_VISITORS];
+};
+
+/* Returns the index of the process's record, or 0 if the fabric is full. */
+uint16_t shca_members_admit(struct shca_members *members, int32_t pid);
+
+/* The first step. */
+void shca_members_withdraw(struct shca_members *members, uint16_t index);
+
+/* The second step, for all who are ready for it. Returns whether any must still wait. */
+bool shca_members_reclaim(struct shca_members *members);
+
+void shca_members_destroy(struct shca_members *members);
+
+#endif

@@ -1,0 +1,307 @@
+#include "emulator/agent/server.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "emulator/agent/service.h"
+#include "emulator/agent/watch.h"
+#include "emulator/protocol/membership.h"
+#include "emulator/protocol/packet.h"
+
+/* The contract promises the counters for 5 s after the last user. */
+#define LINGER_MS 5300
+
+struct server {
+	uv_loop_t loop;
+	struct shca_watch *listener;
+	int spare_fd; /* given up when descriptors run out, so that a client can be told */
+	uv_timer_t linger;
+	uv_signal_t terminate;
+	LIST_HEAD(, connection) connections;
+	struct shca_service service;
+};
+
+struct connection {
+	LIST_ENTRY(connection) link;
+	struct server *server;
+	struct shca_watch *socket;
+	struct shca_watch *process; /* a member's pidfd, where the kernel has them */
+	struct ucred peer;
+	bool greeted;
+	bool uses_fabric;
+	uint16_t member; /* its index, or 0 */
+};
+
+/* ---- Leaving ---- */
+
+static void free_connection(struct connection *connection)
+{
+	LIST_REMOVE(connection, link);
+	shca_watch_close(connection->socket);
+	shca_watch_close(connection->process);
+	free(connection);
+}
+
+/* The tree goes before the address is free, or it could be the next agent's tree by then. */
+static void leave(struct server *server)
+{
+	struct connection *connection, *next;
+
+	shca_service_close(&server->service);
+	shca_watch_close(server->listener);
+	for (connection = LIST_FIRST(&server->connections); connection; connection = next) {
+		next = LIST_NEXT(connection, link);
+		free_connection(connection);
+	}
+	uv_close((uv_handle_t *)&server->linger, NULL);
+	uv_close((uv_handle_t *)&server->terminate, NULL);
+}
+
+/* Asks the sockets, because the loop may not have seen yet that a user has gone. */
+static bool is_busy(const struct server *server)
+{
+	const struct connection *connection;
+
+	LIST_FOREACH(connection, &server->connections, link) {
+		if (connection->uses_fabric &&
+		    !shca_peer_has_gone(shca_watch_fd(connection->socket)))
+			return true;
+	}
+	return false;
+}
+
+static bool has_users(const struct server *server)
+{
+	const struct connection *connection;
+
+	LIST_FOREACH(connection, &server->connections, link) {
+		if (connection->uses_fabric)
+			return true;
+	}
+	return false;
+}
+
+static void on_linger(uv_timer_t *timer)
+{
+	if (!has_users(timer->data))
+		leave(timer->data);
+}
+
+static void restart_linger(struct server *server)
+{
+	uv_timer_start(&server->linger, on_linger, LINGER_MS, 0);
+}
+
+static void on_terminate(uv_signal_t *signal, int number SHCA_UNUSED)
+{
+	leave(signal->data);
+}
+
+/* ---- Connections ---- */
+
+/* A member whose socket is full has news waiting already. */
+static void tell_members(const struct server *server, uint8_t news)
+{
+	const struct connection *connection;
+
+	LIST_FOREACH(connection, &server->connections, link) {
+		if (connection->member)
+			shca_packet_send(shca_watch_fd(connection->socket), &news, sizeof(news),
+					 -1);
+	}
+}
+
+static void drop(void *owner)
+{
+	struct connection *connection = owner;
+	struct server *server = connection->server;
+	uint16_t member = connection->member;
+
+	if (connection->uses_fabric)
+		restart_linger(server);
+	free_connection(connection);
+	if (member) {
+		shca_service_dismiss(&server->service, member);
+		tell_members(server, SHCA_NEWS_PEER_GONE);
+	}
+}
+
+/* So that whoever looks at the fabric does not find a member that it knows to have ended. */
+static void drop_departed(struct server *server)
+{
+	struct connection *connection, *next;
+
+	for (connection = LIST_FIRST(&server->connections); connection; connection = next) {
+		next = LIST_NEXT(connection, link);
+		if (connection->greeted && shca_peer_has_gone(shca_watch_fd(connection->socket)))
+			drop(connection);
+	}
+}
+
+static bool is_valid(const struct shca_hello *hello, ssize_t length)
+{
+	return length == sizeof(*hello) && hello->layout_version == SHCA_LAYOUT_VERSION &&
+	       hello->role <= SHCA_ROLE_ENQUIRER &&
+	       hello->plan.link_layer <= SHCA_LINK_LAYER_ROCE && hello->plan.device_count >= 1 &&
+	       hello->plan.device_count <= SHCA_MAX_DEVICES;
+}
+
+static int screen(const struct connection *connection, const struct shca_hello *hello,
+		  ssize_t length, struct shca_error *error)
+{
+	const struct server *server = connection->server;
+
+	if (connection->peer.uid != geteuid())
+		return shca_error_set(error, EACCES,
+				      "fabric '%s' belongs to another user; "
+				      "choose another name with --fabric",
+				      server->service.fabric_name);
+	if (!is_valid(hello, length))
+		return shca_error_set(error, EPROTO,
+				      "fabric '%s' is in use by another release of softhca; "
+				      "choose another name with --fabric",
+				      server->service.fabric_name);
+	if (hello->role != SHCA_ROLE_OBSERVER &&
+	    shca_service_differs(&server->service, &hello->plan) && is_busy(server))
+		return shca_service_explain_difference(&server->service, error);
+	return 0;
+}
+
+/* A forked child can keep the socket open after a member has died, so its pid is watched too. */
+static void watch_member(struct connection *connection, uint16_t index)
+{
+	connection->member = index;
+	connection->process =
+		shca_watch_open(&connection->server->loop,
+				syscall(SYS_pidfd_open, connection->peer.pid, 0), drop, connection);
+}
+
+static void greet(struct connection *connection, const struct shca_hello *hello, ssize_t length)
+{
+	struct shca_welcome welcome = { .layout_version = SHCA_LAYOUT_VERSION };
+	struct server *server = connection->server;
+	bool uses_fabric = hello->role == SHCA_ROLE_USER || hello->role == SHCA_ROLE_MEMBER;
+	int passed = -1, failed;
+
+	welcome.err = screen(connection, hello, length, &welcome.error);
+	if (!welcome.err && uses_fabric && shca_service_differs(&server->service, &hello->plan)) {
+		/* The client will start another agent, with the devices that it wants. */
+		leave(server);
+		return;
+	}
+	if (!welcome.err && hello->role == SHCA_ROLE_OBSERVER)
+		drop_departed(server);
+	if (!welcome.err)
+		passed =
+			shca_service_admit(&server->service, hello, connection->peer.pid, &welcome);
+	connection->greeted = true;
+	connection->uses_fabric = uses_fabric && !welcome.err;
+	if (welcome.index)
+		watch_member(connection, welcome.index);
+	failed = shca_packet_send(shca_watch_fd(connection->socket), &welcome, sizeof(welcome),
+				  passed);
+	/* An agent that cannot set up makes way for one with another client's environment. */
+	if (uses_fabric && !server->service.tree.path[0] && !has_users(server))
+		leave(server);
+	else if (failed || welcome.err)
+		drop(connection);
+}
+
+static void answer(struct connection *connection, const struct shca_request *request)
+{
+	struct shca_reply reply = { 0 };
+
+	shca_service_answer(&connection->server->service, request, &reply);
+	if (shca_packet_send(shca_watch_fd(connection->socket), &reply, sizeof(reply), -1))
+		drop(connection);
+}
+
+static void on_message(void *owner)
+{
+	struct connection *connection = owner;
+	union {
+		struct shca_hello hello;
+		struct shca_request request;
+	} message;
+	ssize_t length;
+
+	memset(&message, 0, sizeof(message));
+	length = shca_packet_receive(shca_watch_fd(connection->socket), &message, sizeof(message),
+				     NULL, 0);
+	if (length == -EAGAIN)
+		return;
+	if (length > 0 && !connection->greeted)
+		greet(connection, &message.hello, length);
+	else if (length == sizeof(message.request) && connection->uses_fabric)
+		answer(connection, &message.request);
+	else
+		drop(connection);
+}
+
+static void turn_away(struct server *server)
+{
+	struct shca_welcome welcome = { .layout_version = SHCA_LAYOUT_VERSION };
+	int fd;
+
+	welcome.err = shca_error_set(&welcome.error, EMFILE,
+				     "the agent has no descriptor left; raise ulimit -Hn");
+	close(server->spare_fd);
+	fd = accept4(shca_watch_fd(server->listener), NULL, NULL, SOCK_NONBLOCK);
+	if (fd >= 0) {
+		shca_packet_send(fd, &welcome, sizeof(welcome), -1);
+		close(fd);
+	}
+	server->spare_fd = open("/", O_PATH);
+}
+
+static void on_caller(void *owner)
+{
+	struct server *server = owner;
+	int fd = accept4(shca_watch_fd(server->listener), NULL, NULL, SOCK_CLOEXEC);
+	socklen_t size = sizeof(struct ucred);
+	struct connection *connection;
+
+	if (fd < 0) {
+		if (errno == EMFILE || errno == ENFILE)
+			turn_away(server);
+		return;
+	}
+	connection = calloc(1, sizeof(*connection));
+	if (!connection || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &connection->peer, &size)) {
+		free(connection);
+		close(fd);
+		return;
+	}
+	connection->server = server;
+	LIST_INSERT_HEAD(&server->connections, connection, link);
+	connection->socket = shca_watch_open(&server->loop, fd, on_message, connection);
+	if (!connection->socket)
+		free_connection(connection);
+}
+
+int shca_server_run(const char *fabric_name, int listener)
+{
+	struct server server = { .spare_fd = open("/", O_PATH) };
+
+	if (uv_loop_init(&server.loop))
+		return 1;
+	server.listener = shca_watch_open(&server.loop, listener, on_caller, &server);
+	if (!server.listener)
+		return 1;
+	shca_service_init(&server.service, &server.loop, fabric_name);
+	uv_timer_init(&server.loop, &server.linger);
+	server.linger.data = &server;
+	restart_linger(&server);
+	uv_signal_init(&server.loop, &server.terminate);
+	server.terminate.data = &server;
+	uv_signal_start(&server.terminate, on_terminate, SIGTERM);
+
+	uv_run(&server.loop, UV_RUN_DEFAULT);
+	close(server.spare_fd);
+	return uv_loop_close(&server.loop) ? 1 : 0;
+}

@@ -1,0 +1,44 @@
+/*
+ * What the agent does for its clients: it sets the fabric up for the first, admits or refuses each,
+ * and answers their requests. The connections themselves are in server.c.
+ */
+#ifndef SHCA_AGENT_SERVICE_H
+#define SHCA_AGENT_SERVICE_H
+
+#include <uv.h>
+
+#include "emulator/agent/members.h"
+#include "emulator/agent/tree.h"
+
+struct shca_service {
+	const char *fabric_name;
+	bool ready; /* the fabric has been set up */
+	struct shca_devices devices;
+	struct shca_tree tree;
+	struct shca_members members;
+	unsigned int member_count;
+	uv_timer_t upkeep; /* runs while counters can move, or a dead member has visitors */
+};
+
+void shca_service_init(struct shca_service *service, uv_loop_t *loop, const char *fabric_name);
+
+/* Whether the fabric has been set up with other devices than @plan asks for. */
+bool shca_service_differs(const struct shca_service *service, const struct shca_fabric_plan *plan);
+
+/* Says how the fabric differs and what to do about it. Returns EBUSY. */
+int shca_service_explain_difference(const struct shca_service *service, struct shca_error *error);
+
+/* Answers a hello from @pid by filling in @welcome. Returns the descriptor to pass, or -1. */
+int shca_service_admit(struct shca_service *service, const struct shca_hello *hello, int32_t pid,
+		       struct shca_welcome *welcome);
+
+/* The member with that index has died or left. */
+void shca_service_dismiss(struct shca_service *service, uint16_t index);
+
+void shca_service_answer(struct shca_service *service, const struct shca_request *request,
+			 struct shca_reply *reply);
+
+/* Removes the tree. The loop must run once more before @service is freed. */
+void shca_service_close(struct shca_service *service);
+
+#endif

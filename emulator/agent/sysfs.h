@@ -1,0 +1,15 @@
+/* The files that the kernel would show for the fabric's devices, in the kernel's formats. */
+#ifndef SHCA_AGENT_SYSFS_H
+#define SHCA_AGENT_SYSFS_H
+
+#include "emulator/agent/counters.h"
+#include "emulator/agent/devices.h"
+
+/*
+ * Fills @root, which stands for /, and sets one entry of @counters for each device. Failures are
+ * reported through @root. The caller closes the counters even then.
+ */
+void shca_sysfs_fill(struct shca_folder root, const struct shca_devices *devices,
+		     struct shca_counter_files **counters);
+
+#endif

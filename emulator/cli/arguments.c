@@ -1,0 +1,132 @@
+#include "emulator/cli/arguments.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "emulator/cli/output.h"
+
+#define HELP_COLUMN 35
+
+static bool accepts(const struct shca_syntax *syntax, const struct shca_option *option)
+{
+	return syntax->all_settings || !strcmp(option->name, "fabric");
+}
+
+static void print_option(FILE *stream, const char *name, const char *argument, const char *help)
+{
+	int used = fprintf(stream, "  --%s %s", name, argument ? argument : "");
+
+	fprintf(stream, "%*s %s", used < HELP_COLUMN ? HELP_COLUMN - used : 0, "", help);
+}
+
+static void print_options(FILE *stream, const struct shca_syntax *syntax)
+{
+	const struct shca_option *option;
+
+	for (size_t i = 0; (option = shca_option_at(i)); i++) {
+		if (!option->parse || !accepts(syntax, option))
+			continue;
+		print_option(stream, option->name, option->argument, option->help);
+		fprintf(stream, option->fallback ? " [%s]\n" : "\n", option->fallback);
+	}
+	for (const struct shca_flag *flag = syntax->flags; flag && flag->name; flag++) {
+		print_option(stream, flag->name, NULL, flag->help);
+		fputc('\n', stream);
+	}
+}
+
+void shca_print_settings(FILE *stream)
+{
+	print_options(stream, &(struct shca_syntax){ .all_settings = true });
+}
+
+static _Noreturn void refuse(const struct shca_error *error)
+{
+	shca_complain("%s", error->text);
+	exit(SHCA_EXIT_USAGE);
+}
+
+static _Noreturn void refuse_unknown(const struct shca_syntax *syntax, const char *word)
+{
+	shca_complain("unknown %s '%s'", word[0] == '-' ? "option" : "argument", word);
+	fprintf(stderr, "usage: softhca %s\n", syntax->usage);
+	print_options(stderr, syntax);
+	exit(SHCA_EXIT_USAGE);
+}
+
+/* Whether @word is --NAME or --NAME=VALUE. Abbreviations would break as options are added. */
+static bool names(const char *word, const char *name)
+{
+	size_t length = strlen(name);
+
+	return !strncmp(word, "--", 2) && !strncmp(word + 2, name, length) &&
+	       (!word[2 + length] || word[2 + length] == '=');
+}
+
+/* Returns how many of @words it took. */
+static int take_setting(struct shca_arguments *arguments, const struct shca_option *option,
+			char **words)
+{
+	const char *joined = strchr(words[0], '=');
+	const char *value = joined ? joined + 1 : option->argument ? words[1] : "1";
+	struct shca_error error;
+	char spelling[32];
+
+	snprintf(spelling, sizeof(spelling), "--%s", option->name);
+	if (option->parse && (!value || (!joined && !strncmp(value, "--", 2)))) {
+		shca_error_format(&error, "%s needs a value: %s", spelling, option->argument);
+		refuse(&error);
+	}
+	if (shca_option_apply(option, spelling, value, &arguments->settings, &error))
+		refuse(&error);
+	if (setenv(option->variable, value, 1))
+		shca_need(NULL);
+	if (!option->with_hardware)
+		arguments->emulator_only = option;
+	return joined || !option->argument ? 1 : 2;
+}
+
+static int take_option(struct shca_arguments *arguments, const struct shca_syntax *syntax,
+		       char **words)
+{
+	const struct shca_option *option;
+
+	if (!strcmp(words[0], "--help") || !strcmp(words[0], "-h")) {
+		printf("usage: softhca %s\n", syntax->usage);
+		print_options(stdout, syntax);
+		exit(0);
+	}
+	for (const struct shca_flag *flag = syntax->flags; flag && flag->name; flag++) {
+		if (names(words[0], flag->name) && !strchr(words[0], '=')) {
+			*flag->given = true;
+			return 1;
+		}
+	}
+	for (size_t i = 0; (option = shca_option_at(i)); i++) {
+		if (accepts(syntax, option) && names(words[0], option->name))
+			return take_setting(arguments, option, words);
+	}
+	refuse_unknown(syntax, words[0]);
+}
+
+void shca_arguments_read(struct shca_arguments *arguments, const struct shca_syntax *syntax,
+			 int argc, char **argv)
+{
+	struct shca_error error;
+	int next = 1;
+
+	memset(arguments, 0, sizeof(*arguments));
+	while (next < argc && argv[next][0] == '-' && strcmp(argv[next], "--") != 0)
+		next += take_option(arguments, syntax, argv + next);
+	if (next < argc && !strcmp(argv[next], "--"))
+		next++;
+	if (next < argc && !syntax->takes_command)
+		refuse_unknown(syntax, argv[next]);
+	if (next >= argc && syntax->takes_command) {
+		shca_error_format(&error, "no command to run; usage: softhca %s", syntax->usage);
+		refuse(&error);
+	}
+	arguments->command = argv + next;
+	if (shca_settings_from_env(&arguments->settings, &error))
+		refuse(&error);
+}

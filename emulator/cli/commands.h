@@ -1,0 +1,13 @@
+/*
+ * The sub-commands of `softhca`. Each gets its own name as argv[0], and returns the exit status.
+ */
+#ifndef SHCA_CLI_COMMANDS_H
+#define SHCA_CLI_COMMANDS_H
+
+int shca_command_run(int argc, char **argv);
+int shca_command_env(int argc, char **argv);
+int shca_command_status(int argc, char **argv);
+int shca_command_log(int argc, char **argv);
+int shca_command_doctor(int argc, char **argv);
+
+#endif

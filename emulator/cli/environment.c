@@ -1,0 +1,164 @@
+#include "emulator/cli/environment.h"
+
+#include <assert.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "emulator/cli/hardware.h"
+#include "emulator/cli/output.h"
+
+#define PRELOAD_FILE "libsofthca-preload.so"
+/* Without this, a program built with gcc's ASan refuses to start behind any preloaded library. */
+#define ASAN_OPTION "verify_asan_link_order=0"
+
+char *shca_library_path(const char *file)
+{
+	char *self = realpath("/proc/self/exe", NULL), *wanted, *path;
+
+	if (!self) {
+		shca_complain("cannot tell where softhca is installed: /proc/self/exe: %m");
+		return NULL;
+	}
+	*strrchr(self, '/') = '\0';
+	wanted = shca_format("%s/" SHCA_LIBDIR_FROM_COMMAND "/%s", self, file);
+	path = realpath(wanted, NULL);
+	if (!path)
+		shca_complain("the installation is incomplete: %s: %m", wanted);
+	free(wanted);
+	free(self);
+	return path;
+}
+
+static void note(struct shca_environment *environment, const char *name)
+{
+	for (size_t i = 0; i < environment->count; i++) {
+		if (!strcmp(environment->name[i], name))
+			return;
+	}
+	assert(environment->count < SHCA_ARRAY_SIZE(environment->name));
+	environment->name[environment->count++] = name;
+}
+
+static const char *value_of(const char *name)
+{
+	const char *value = getenv(name);
+
+	return value ? value : "";
+}
+
+/* An empty @value unsets the variable. */
+static void set(struct shca_environment *environment, const char *name, const char *value)
+{
+	if (*value ? setenv(name, value, 1) : unsetenv(name))
+		shca_need(NULL);
+	note(environment, name);
+}
+
+/* Adds @entry to the end of a list that colons separate, unless it is there. */
+static void add_to_list(struct shca_environment *environment, const char *name, const char *entry)
+{
+	const char *list = value_of(name);
+	char *padded = shca_format(":%s:", list), *sought = shca_format(":%s:", entry);
+	char *longer = shca_format("%s%s%s", list, *list ? ":" : "", entry);
+
+	if (strstr(padded, sought))
+		note(environment, name);
+	else
+		set(environment, name, longer);
+	free(longer);
+	free(sought);
+	free(padded);
+}
+
+/* Takes out the preload layer of this or any other installation, and keeps the user's entries. */
+static void remove_preload(struct shca_environment *environment)
+{
+	char *list = shca_format("%s", value_of("LD_PRELOAD"));
+	char *kept = shca_need(calloc(1, strlen(list) + 1)), *end = kept, *rest = list, *entry;
+
+	while ((entry = strsep(&rest, ": "))) {
+		if (*entry && strcmp(basename(entry), PRELOAD_FILE) != 0)
+			end = stpcpy(stpcpy(end, end == kept ? "" : ":"), entry);
+	}
+	set(environment, "LD_PRELOAD", kept);
+	free(kept);
+	free(list);
+}
+
+/* Ours goes last, because a sanitizer's runtime has to be first. */
+static int add_preload(struct shca_environment *environment)
+{
+	char *path = shca_library_path(PRELOAD_FILE);
+	int status = 0;
+
+	if (!path)
+		return SHCA_EXIT_FAILURE;
+	if (!strpbrk(path, ": ")) {
+		add_to_list(environment, "LD_PRELOAD", path);
+	} else if (!strpbrk(path, ":;")) {
+		/* LD_PRELOAD cannot hold a space, but the search path can. */
+		*strrchr(path, '/') = '\0';
+		add_to_list(environment, "LD_LIBRARY_PATH", path);
+		add_to_list(environment, "LD_PRELOAD", PRELOAD_FILE);
+	} else {
+		shca_complain("the dynamic loader cannot preload %s; "
+			      "move softhca to a path with no ':' or ';'",
+			      path);
+		status = SHCA_EXIT_FAILURE;
+	}
+	free(path);
+	return status;
+}
+
+static void choose_provider(struct shca_environment *environment, struct shca_settings *settings)
+{
+	struct shca_hardware hardware = shca_hardware_find();
+	bool real = hardware.active[0];
+
+	settings->provider = real ? SHCA_PROVIDER_HARDWARE : SHCA_PROVIDER_EMULATED;
+	set(environment, "SOFTHCA_PROVIDER", real ? "hardware" : "emulated");
+	if (settings->explain == SHCA_EXPLAIN_OFF)
+		return;
+	if (real)
+		shca_complain("--provider auto chose hardware: %s is active", hardware.active);
+	else
+		shca_complain("--provider auto chose emulated: no real port is active");
+}
+
+static int check_hardware(const struct shca_arguments *arguments)
+{
+	if (arguments->emulator_only) {
+		shca_complain("--%s is for the emulator, and cannot go with --provider hardware",
+			      arguments->emulator_only->name);
+		return SHCA_EXIT_USAGE;
+	}
+	if (!shca_hardware_find().devices) {
+		shca_complain("--provider hardware: this machine has no RDMA device in "
+			      "/sys/class/infiniband; use --provider emulated or auto");
+		return SHCA_EXIT_FAILURE;
+	}
+	return 0;
+}
+
+int shca_environment_set(struct shca_environment *environment, struct shca_arguments *arguments)
+{
+	struct shca_settings *settings = &arguments->settings;
+	const struct shca_option *option;
+	int status = settings->provider == SHCA_PROVIDER_HARDWARE ? check_hardware(arguments) : 0;
+
+	if (status)
+		return status;
+	environment->count = 0;
+	for (size_t i = 0; (option = shca_option_at(i)); i++) {
+		if (getenv(option->variable))
+			note(environment, option->variable);
+	}
+	if (settings->provider == SHCA_PROVIDER_AUTO)
+		choose_provider(environment, settings);
+	remove_preload(environment);
+	if (settings->provider == SHCA_PROVIDER_HARDWARE)
+		return 0;
+	add_to_list(environment, "ASAN_OPTIONS", ASAN_OPTION);
+	return add_preload(environment);
+}

@@ -1,0 +1,22 @@
+/* The environment in which a program finds softhca's devices, or the real ones. */
+#ifndef SHCA_CLI_ENVIRONMENT_H
+#define SHCA_CLI_ENVIRONMENT_H
+
+#include "emulator/cli/arguments.h"
+
+struct shca_environment {
+	size_t count;
+	const char *name[32]; /* the variables that matter; one that is unset has to be */
+};
+
+/*
+ * Settles `--provider auto` in @arguments, and changes this process's environment to suit. Doing it
+ * twice changes nothing more. Returns 0, or an exit status after saying what is wrong.
+ */
+int shca_environment_set(struct shca_environment *environment, struct shca_arguments *arguments);
+
+/* The path of @file among softhca's libraries, which the caller frees; or NULL, after saying why.
+ */
+char *shca_library_path(const char *file);
+
+#endif

@@ -1,0 +1,82 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "emulator/agent/agent.h"
+#include "emulator/cli/arguments.h"
+#include "emulator/cli/commands.h"
+#include "emulator/cli/output.h"
+#include "emulator/protocol/messages.h"
+
+static int command_agent(int argc, char **argv)
+{
+	return shca_agent_main(argc == 2 ? argv[1] : "default");
+}
+
+static const struct command {
+	const char *name;
+	int (*run)(int argc, char **argv); /* NULL if this release lacks it */
+	const char *arguments;
+	const char *help; /* NULL if it is not for people */
+} commands[] = {
+	{ "run", shca_command_run, "[OPTIONS] -- COMMAND...", "run COMMAND with the devices" },
+	{ "env", shca_command_env, "[OPTIONS]", "print that environment, for eval" },
+	{ .name = "fault" },
+	{ .name = "profiles" },
+	{ .name = "decode" },
+	{ .name = SHCA_AGENT_COMMAND, .run = command_agent },
+};
+
+static void print_help(FILE *stream)
+{
+	fputs("softhca is an RDMA adapter made of software.\n\n", stream);
+	for (size_t i = 0; i < SHCA_ARRAY_SIZE(commands); i++) {
+		if (commands[i].help)
+			fprintf(stream, "  softhca %s %-*s %s\n", commands[i].name,
+				32 - (int)strlen(commands[i].name), commands[i].arguments,
+				commands[i].help);
+	}
+	fputs("  softhca --help | --version\n\n"
+	      "OPTIONS, with their [defaults]. --link-layer is also SOFTHCA_LINK_LAYER, and so "
+	      "on.\n",
+	      stream);
+	shca_print_settings(stream);
+}
+
+static int dispatch(int argc, char **argv)
+{
+	if (!strcmp(argv[0], "--help") || !strcmp(argv[0], "-h") || !strcmp(argv[0], "help")) {
+		print_help(stdout);
+		return 0;
+	}
+	if (!strcmp(argv[0], "--version")) {
+		puts("softhca " SHCA_VERSION);
+		return 0;
+	}
+	for (size_t i = 0; i < SHCA_ARRAY_SIZE(commands); i++) {
+		if (strcmp(argv[0], commands[i].name) != 0)
+			continue;
+		if (commands[i].run)
+			return commands[i].run(argc, argv);
+		shca_complain("'%s' is not available in this release", argv[0]);
+		return SHCA_EXIT_USAGE;
+	}
+	shca_complain("unknown sub-command '%s'", argv[0]);
+	print_help(stderr);
+	return SHCA_EXIT_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+	int status;
+
+	if (argc < 2) {
+		print_help(stderr);
+		return SHCA_EXIT_USAGE;
+	}
+	status = dispatch(argc - 1, argv + 1);
+	if (fflush(stdout) || ferror(stdout)) {
+		shca_complain("cannot write the output: %m");
+		return SHCA_EXIT_FAILURE;
+	}
+	return status;
+}

@@ -1,0 +1,45 @@
+#include "emulator/cli/output.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+void shca_complain(const char *format, ...)
+{
+	char line[1024];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(line, sizeof(line), format, args);
+	va_end(args);
+	fprintf(stderr, "softhca: %s\n", line);
+}
+
+void *shca_need(void *pointer)
+{
+	if (!pointer) {
+		shca_complain("out of memory");
+		exit(SHCA_EXIT_FAILURE);
+	}
+	return pointer;
+}
+
+char *shca_format(const char *format, ...)
+{
+	va_list args;
+	char *text;
+
+	va_start(args, format);
+	if (vasprintf(&text, format, args) < 0)
+		text = NULL;
+	va_end(args);
+	return shca_need(text);
+}
+
+void shca_print_json(const cJSON *json)
+{
+	char *text = shca_need(cJSON_PrintUnformatted(json));
+
+	puts(text);
+	cJSON_free(text);
+}

@@ -1,0 +1,26 @@
+/* What the sub-commands share in writing to the person or program that called them. */
+#ifndef SHCA_CLI_OUTPUT_H
+#define SHCA_CLI_OUTPUT_H
+
+#include <cJSON.h>
+
+#include "emulator/protocol/base.h"
+
+enum shca_exit {
+	SHCA_EXIT_FAILURE = 1,
+	SHCA_EXIT_USAGE = 2, /* a bad option, variable or sub-command */
+};
+
+/* Prints "softhca: " and one line on stderr. */
+void shca_complain(const char *format, ...) SHCA_PRINTF(1, 2);
+
+/* Returns @pointer; if that is NULL, says that memory has run out, and exits. */
+void *shca_need(void *pointer) __attribute__((returns_nonnull));
+
+/* As asprintf(), but exits if memory runs out. */
+char *shca_format(const char *format, ...) SHCA_PRINTF(1, 2) __attribute__((returns_nonnull));
+
+/* Prints @json as one line on stdout. */
+void shca_print_json(const cJSON *json);
+
+#endif

@@ -1,0 +1,231 @@
+/*
+ * The election: a client that finds no agent binds the agent's abstract address itself, and passes
+ * the listening socket to the agent that it starts. Only one can bind. The others, and those whose
+ * agent was just leaving, try again.
+ */
+#include "emulator/protocol/client.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "emulator/protocol/packet.h"
+#include "emulator/protocol/spawn.h"
+
+#define PATIENCE_SECONDS 30
+#define MAX_STARTS 5
+/* Not an errno: this attempt came to nothing, but the next may succeed. */
+#define TRY_AGAIN (-1)
+
+struct approach {
+	const char *fabric;
+	struct sockaddr_un address;
+	socklen_t address_length;
+	struct shca_hello hello;
+	unsigned int starts; /* agents that this client has started */
+};
+
+static void plan_approach(struct approach *approach, const struct shca_settings *settings,
+			  enum shca_role role)
+{
+	struct shca_fabric_plan *plan = &approach->hello.plan;
+	int length;
+
+	memset(approach, 0, sizeof(*approach));
+	approach->fabric = settings->fabric;
+	approach->address.sun_family = AF_UNIX;
+	length = snprintf(approach->address.sun_path + 1, sizeof(approach->address.sun_path) - 1,
+			  "softhca/%u/%s", geteuid(), settings->fabric);
+	approach->address_length = offsetof(struct sockaddr_un, sun_path) + 1 + length;
+	approach->hello.layout_version = SHCA_LAYOUT_VERSION;
+	approach->hello.role = role;
+	plan->link_layer = settings->link_layer;
+	plan->device_count = settings->device_count;
+	memcpy(plan->profile, settings->profile, plan->device_count * sizeof(plan->profile[0]));
+}
+
+static int open_socket(struct shca_descriptor *descriptor, struct shca_error *error)
+{
+	int err = shca_descriptor_adopt(
+		descriptor, syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
+
+	if (err)
+		shca_error_format(error, "cannot open a socket to the agent: %s%s", strerror(err),
+				  err == EMFILE ? "; raise ulimit -n" : "");
+	return err;
+}
+
+static int dial(const struct approach *approach, int fd)
+{
+	while (syscall(SYS_connect, fd, &approach->address, approach->address_length)) {
+		if (errno != EINTR)
+			return errno;
+	}
+	return 0;
+}
+
+static int start_agent(struct approach *approach, int fd, struct shca_error *error)
+{
+	struct shca_descriptor listener = { 0 };
+	int err;
+
+	if (approach->starts == MAX_STARTS)
+		return shca_error_set(error, ENODEV,
+				      "the agent exits as soon as it starts; try `softhca doctor`");
+	err = open_socket(&listener, error);
+	if (err)
+		return err;
+	if (syscall(SYS_bind, listener.fd, &approach->address, approach->address_length) ||
+	    syscall(SYS_listen, listener.fd, SOMAXCONN) || dial(approach, fd)) {
+		err = errno == EADDRINUSE ? TRY_AGAIN : errno;
+		shca_error_format(error, "cannot listen at the agent's address: %m");
+	} else {
+		approach->starts++;
+		err = shca_spawn_agent(approach->fabric, listener.fd, error);
+	}
+	shca_descriptor_close(&listener);
+	return err;
+}
+
+static int reach_agent(struct approach *approach, int fd, struct shca_error *error)
+{
+	uint32_t role = approach->hello.role;
+	int err = dial(approach, fd);
+
+	if (!err)
+		return 0;
+	if (err != ECONNREFUSED)
+		return shca_error_set(error, err, "cannot reach the agent of fabric '%s': %s",
+				      approach->fabric, strerror(err));
+	if (role == SHCA_ROLE_USER || role == SHCA_ROLE_MEMBER)
+		return start_agent(approach, fd, error);
+	return shca_error_set(error, ESRCH, "fabric '%s' is not running", approach->fabric);
+}
+
+static int check_owner(const struct approach *approach, int fd, struct shca_error *error)
+{
+	struct ucred peer = { .uid = (uid_t)-1 };
+	socklen_t size = sizeof(peer);
+
+	syscall(SYS_getsockopt, fd, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+	if (peer.uid == geteuid())
+		return 0;
+	return shca_error_set(error, EACCES,
+			      "the address of fabric '%s' is held by another user (uid %u); "
+			      "choose another name with --fabric",
+			      approach->fabric, peer.uid);
+}
+
+/* The kernel counts the time down, so signals do not lengthen the wait. */
+static bool wait_for_answer(int fd)
+{
+	struct pollfd watched = { .fd = fd, .events = POLLIN };
+	struct timespec left = { .tv_sec = PATIENCE_SECONDS };
+	long ready;
+
+	do
+		ready = syscall(SYS_ppoll, &watched, 1, &left, NULL, 0);
+	while (ready < 0 && errno == EINTR);
+	return ready != 0;
+}
+
+static int greet(const struct approach *approach, struct shca_client *client,
+		 struct shca_error *error)
+{
+	struct shca_welcome *welcome = &client->welcome;
+	uint32_t role = approach->hello.role;
+	int fd = client->connection.fd, memory;
+	ssize_t length;
+
+	/* If the agent has hung up already, its reason is still there to be read. */
+	shca_packet_send(fd, &approach->hello, sizeof(approach->hello), -1);
+	if (!wait_for_answer(fd))
+		return shca_error_set(error, ETIMEDOUT,
+				      "the agent of fabric '%s' does not answer; is it stopped?",
+				      approach->fabric);
+	length = shca_packet_receive(fd, welcome, sizeof(*welcome), &memory, 0);
+	if (length <= 0)
+		return TRY_AGAIN;
+	if (memory >= 0)
+		shca_descriptor_adopt(&client->memory, memory);
+	if (length != sizeof(*welcome) || welcome->layout_version != SHCA_LAYOUT_VERSION)
+		return shca_error_set(error, EPROTO,
+				      "fabric '%s' is in use by another release of softhca; "
+				      "choose another name with --fabric",
+				      approach->fabric);
+	if (welcome->err) {
+		*error = welcome->error;
+		return welcome->err;
+	}
+	if ((role == SHCA_ROLE_MEMBER || role == SHCA_ROLE_OBSERVER) && !client->memory.inode)
+		return shca_error_set(error, EMFILE,
+				      "no descriptor is free for the fabric's memory; "
+				      "raise ulimit -n");
+	return 0;
+}
+
+static int attempt(struct approach *approach, struct shca_client *client, struct shca_error *error)
+{
+	int err = open_socket(&client->connection, error);
+
+	if (!err)
+		err = reach_agent(approach, client->connection.fd, error);
+	if (!err)
+		err = check_owner(approach, client->connection.fd, error);
+	if (!err)
+		err = greet(approach, client, error);
+	if (err)
+		shca_client_close(client);
+	return err;
+}
+
+int shca_client_open(struct shca_client *client, const struct shca_settings *settings,
+		     enum shca_role role, struct shca_error *error)
+{
+	const struct timespec millisecond = { .tv_nsec = 1000000 };
+	struct approach approach;
+
+	memset(client, 0, sizeof(*client));
+	plan_approach(&approach, settings, role);
+	for (int tries = 0; tries < PATIENCE_SECONDS * 1000; tries++) {
+		int err = attempt(&approach, client, error);
+
+		if (err != TRY_AGAIN)
+			return err;
+		syscall(SYS_nanosleep, &millisecond, NULL);
+	}
+	return shca_error_set(error, ETIMEDOUT,
+			      "the address of fabric '%s' is held by a process that is not its "
+			      "agent; choose another name with --fabric",
+			      settings->fabric);
+}
+
+int shca_client_call(struct shca_client *client, const struct shca_request *request,
+		     struct shca_reply *reply, int *passed)
+{
+	int fd = shca_descriptor_get(&client->connection);
+
+	if (fd < 0 || shca_packet_send(fd, request, sizeof(*request), -1) ||
+	    shca_packet_receive(fd, reply, sizeof(*reply), passed, 0) != sizeof(*reply))
+		return ENODEV;
+	return 0;
+}
+
+bool shca_client_is_open(const struct shca_client *client)
+{
+	int fd = shca_descriptor_get(&client->connection);
+
+	return fd >= 0 && !shca_peer_has_gone(fd);
+}
+
+void shca_client_close(struct shca_client *client)
+{
+	shca_descriptor_close(&client->connection);
+	shca_descriptor_close(&client->memory);
+}

@@ -1,0 +1,40 @@
+/*
+ * A connection to the agent of a fabric.
+ *
+ * Ownership: the caller closes the descriptors that it is given.
+ * Threads:   one call at a time on a connection. No call is a cancellation point, and none is seen
+ *            by other preloaded libraries.
+ */
+#ifndef SHCA_PROTOCOL_CLIENT_H
+#define SHCA_PROTOCOL_CLIENT_H
+
+#include "emulator/protocol/descriptor.h"
+#include "emulator/protocol/messages.h"
+
+struct shca_client {
+	struct shca_descriptor connection;
+	struct shca_descriptor memory; /* members and observers: the fabric's memory file */
+	struct shca_welcome welcome;
+};
+
+/*
+ * Connects and says hello. A user or member starts the agent if there is none; the other roles get
+ * ESRCH then. Returns 0, or an errno and @error; EBUSY means that the fabric has other devices.
+ */
+int shca_client_open(struct shca_client *client, const struct shca_settings *settings,
+		     enum shca_role role, struct shca_error *error);
+
+/*
+ * Sends a user's request and waits for the reply. @passed is as in shca_packet_receive(). Returns
+ * 0, or ENODEV if the agent has gone.
+ */
+int shca_client_call(struct shca_client *client, const struct shca_request *request,
+		     struct shca_reply *reply, int *passed);
+
+/* False once the agent has gone, or the program has closed the connection. */
+bool shca_client_is_open(const struct shca_client *client);
+
+/* Async-signal-safe. */
+void shca_client_close(struct shca_client *client);
+
+#endif

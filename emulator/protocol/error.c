@@ -1,0 +1,24 @@
+#include "emulator/protocol/error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+void shca_error_format(struct shca_error *error, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(error->text, sizeof(error->text), format, args);
+	va_end(args);
+}
+
+void shca_error_append(struct shca_error *error, const char *format, ...)
+{
+	size_t used = strlen(error->text);
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(error->text + used, sizeof(error->text) - used, format, args);
+	va_end(args);
+}

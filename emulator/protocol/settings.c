@@ -1,0 +1,213 @@
+#include "emulator/protocol/settings.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "emulator/protocol/journal.h"
+
+#define NOT_AVAILABLE "not available in this release"
+
+/* Each list of words is in the order of its enum, and ends with NULL. */
+static const char *const providers[] = { "emulated", "hardware", "auto", NULL };
+static const char *const link_layers[] = { "ib", "roce", NULL };
+static const char *const links[] = { "auto", "direct", NULL };
+static const char *const map_modes[] = { "auto", "off", NULL };
+static const char *const explain_modes[] = { "errors", "all", "off", NULL };
+
+const char *shca_link_layer_name(enum shca_link_layer link_layer)
+{
+	return link_layers[link_layer];
+}
+
+/* gcc and clang give an enum with no negative member the type unsigned int. */
+static int choose(const char *const *words, const char *value, unsigned int *choice,
+		  struct shca_error *error)
+{
+	for (unsigned int i = 0; words[i]; i++) {
+		if (!strcmp(words[i], value)) {
+			*choice = i;
+			return 0;
+		}
+	}
+	shca_error_format(error, "must be %s", words[0]);
+	for (size_t i = 1; words[i]; i++)
+		shca_error_append(error, "%s%s", words[i + 1] ? ", " : " or ", words[i]);
+	return EINVAL;
+}
+
+static int parse_provider(struct shca_settings *settings, const char *value,
+			  struct shca_error *error)
+{
+	return choose(providers, value, &settings->provider, error);
+}
+
+static int parse_link_layer(struct shca_settings *settings, const char *value,
+			    struct shca_error *error)
+{
+	return choose(link_layers, value, &settings->link_layer, error);
+}
+
+static int parse_link(struct shca_settings *settings, const char *value, struct shca_error *error)
+{
+	if (!strcmp(value, "socket"))
+		return shca_error_set(error, EINVAL, NOT_AVAILABLE "; use auto or direct");
+	return choose(links, value, &settings->link, error);
+}
+
+static int parse_map_memory(struct shca_settings *settings, const char *value,
+			    struct shca_error *error)
+{
+	return choose(map_modes, value, &settings->map_memory, error);
+}
+
+static int parse_explain(struct shca_settings *settings, const char *value,
+			 struct shca_error *error)
+{
+	return choose(explain_modes, value, &settings->explain, error);
+}
+
+/* The name becomes part of a socket's address and of a folder's name. */
+static int parse_fabric(struct shca_settings *settings, const char *value, struct shca_error *error)
+{
+	static const char allowed[] = "abcdefghijklmnopqrstuvwxyz"
+				      "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-";
+	size_t length = strlen(value);
+
+	if (!length || length > SHCA_FABRIC_NAME_MAX || strspn(value, allowed) != length)
+		return shca_error_set(error, EINVAL,
+				      "must be 1 to %d letters, digits, '.', '_' or '-'",
+				      SHCA_FABRIC_NAME_MAX);
+	memcpy(settings->fabric, value, length + 1);
+	return 0;
+}
+
+static int find_profile(const char *name, size_t length, struct shca_profile *found,
+			struct shca_error *error)
+{
+	const struct shca_profile *profile;
+
+	for (size_t i = 0; (profile = shca_profile_builtin(i)); i++) {
+		if (strlen(profile->name) == length && !memcmp(profile->name, name, length)) {
+			*found = *profile;
+			return 0;
+		}
+	}
+	shca_error_format(error, "each entry must be a built-in profile (");
+	for (size_t i = 0; (profile = shca_profile_builtin(i)); i++)
+		shca_error_append(error, "%s%s", i ? ", " : "", profile->name);
+	shca_error_append(error, "); profile files are " NOT_AVAILABLE);
+	return EINVAL;
+}
+
+static int parse_profiles(struct shca_settings *settings, const char *value,
+			  struct shca_error *error)
+{
+	for (uint32_t count = 0; count < SHCA_MAX_DEVICES; count++) {
+		size_t length = strcspn(value, ",");
+
+		if (find_profile(value, length, &settings->profile[count], error))
+			return EINVAL;
+		if (!value[length]) {
+			settings->device_count = count + 1;
+			return 0;
+		}
+		value += length + 1;
+	}
+	return shca_error_set(error, EINVAL, "a fabric has at most %d devices", SHCA_MAX_DEVICES);
+}
+
+static const struct shca_option options[] = {
+	{ .name = "provider",
+	  .variable = "SOFTHCA_PROVIDER",
+	  .argument = "emulated|hardware|auto",
+	  .fallback = "emulated",
+	  .help = "auto takes a real card if one has an active port",
+	  .with_hardware = true,
+	  .parse = parse_provider },
+	{ .name = "fabric",
+	  .variable = "SOFTHCA_FABRIC",
+	  .argument = "NAME",
+	  .fallback = "default",
+	  .help = "a user's processes with one name see each other",
+	  .parse = parse_fabric },
+	{ .name = "profile",
+	  .variable = "SOFTHCA_PROFILE",
+	  .argument = "NAME[,NAME...]",
+	  .fallback = "generic",
+	  .help = "one device for each entry: softhca0, softhca1, ...",
+	  .parse = parse_profiles },
+	{ .name = "link-layer",
+	  .variable = "SOFTHCA_LINK_LAYER",
+	  .argument = "ib|roce",
+	  .fallback = "ib",
+	  .help = "InfiniBand with LIDs, or RoCE v2 with IP GIDs",
+	  .parse = parse_link_layer },
+	{ .name = "link",
+	  .variable = "SOFTHCA_LINK",
+	  .argument = "auto|direct",
+	  .fallback = "auto",
+	  .help = "how local peers are reached",
+	  .parse = parse_link },
+	{ .name = "map-memory",
+	  .variable = "SOFTHCA_MAP_MEMORY",
+	  .argument = "auto|off",
+	  .fallback = "auto",
+	  .help = "whether registered pages may be shared with peers",
+	  .parse = parse_map_memory },
+	{ .name = "explain",
+	  .variable = "SOFTHCA_EXPLAIN",
+	  .argument = "errors|all|off",
+	  .fallback = "errors",
+	  .help = "which explanations reach stderr",
+	  .with_hardware = true,
+	  .parse = parse_explain },
+	{ .name = "io", .variable = "SOFTHCA_IO", .argument = "auto|uring|epoll" },
+	{ .name = "key-file", .variable = "SOFTHCA_KEY_FILE", .argument = "FILE" },
+	{ .name = "listen", .variable = "SOFTHCA_LISTEN", .argument = "ADDR[:PORT]" },
+	{ .name = "peers", .variable = "SOFTHCA_PEERS", .argument = "LIST" },
+	{ .name = "mpi", .variable = "SOFTHCA_MPI", .argument = "dat", .with_hardware = true },
+	{ .name = "fault", .variable = "SOFTHCA_FAULT", .argument = "RULE" },
+	{ .name = "seed", .variable = "SOFTHCA_SEED", .argument = "N" },
+	{ .name = "check", .variable = "SOFTHCA_CHECK" },
+	{ .name = "trace", .variable = "SOFTHCA_TRACE", .argument = "FILE" },
+};
+
+const struct shca_option *shca_option_at(size_t index)
+{
+	return index < SHCA_ARRAY_SIZE(options) ? &options[index] : NULL;
+}
+
+int shca_option_apply(const struct shca_option *option, const char *spelling, const char *value,
+		      struct shca_settings *settings, struct shca_error *error)
+{
+	struct shca_error cause;
+	char shown[100];
+
+	if (!option->parse)
+		return shca_error_set(error, EINVAL, "%s is " NOT_AVAILABLE, spelling);
+	if (!option->parse(settings, value, &cause))
+		return 0;
+	shca_journal_escape(shown, sizeof(shown), value);
+	return shca_error_set(error, EINVAL, "%s '%s': %s", spelling, shown, cause.text);
+}
+
+int shca_settings_from_env(struct shca_settings *settings, struct shca_error *error)
+{
+	struct shca_error ignored;
+	int err = 0;
+
+	memset(settings, 0, sizeof(*settings));
+	for (size_t i = 0; i < SHCA_ARRAY_SIZE(options); i++) {
+		const struct shca_option *option = &options[i];
+		const char *value = getenv(option->variable);
+
+		if (option->fallback)
+			option->parse(settings, option->fallback, &ignored);
+		if (value && *value &&
+		    shca_option_apply(option, option->variable, value, settings,
+				      err ? &ignored : error))
+			err = EINVAL;
+	}
+	return err;
+}

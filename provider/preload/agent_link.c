@@ -1,0 +1,148 @@
+#include "provider/preload/agent_link.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "emulator/protocol/client.h"
+
+/* Written once, under `started`. */
+static pthread_once_t started = PTHREAD_ONCE_INIT;
+static struct shca_settings settings;
+static struct shca_error settings_error;
+static int settings_err;
+
+/* Guards the two below. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct shca_client client;
+static struct shca_error last_said;
+
+static void before_fork(void)
+{
+	pthread_mutex_lock(&lock);
+}
+
+static void in_parent(void)
+{
+	pthread_mutex_unlock(&lock);
+}
+
+static void in_child(void)
+{
+	int before = errno;
+
+	shca_client_close(&client);
+	pthread_mutex_unlock(&lock);
+	errno = before;
+}
+
+static void start(void)
+{
+	settings_err = shca_settings_from_env(&settings, &settings_error);
+	pthread_atfork(before_fork, in_parent, in_child);
+}
+
+/* Returns what leave() needs. */
+static int enter(void)
+{
+	int cancel_state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	pthread_once(&started, start);
+	pthread_mutex_lock(&lock);
+	return cancel_state;
+}
+
+static void leave(int cancel_state)
+{
+	pthread_mutex_unlock(&lock);
+	pthread_setcancelstate(cancel_state, NULL);
+}
+
+static void say(enum shca_level level, const char *text)
+{
+	char escaped[sizeof(last_said.text) + 64], line[sizeof(escaped) + 16];
+
+	if (settings.explain == SHCA_EXPLAIN_OFF ||
+	    (level != SHCA_LEVEL_ERROR && settings.explain != SHCA_EXPLAIN_ALL) ||
+	    !strcmp(text, last_said.text))
+		return;
+	shca_error_format(&last_said, "%s", text);
+	shca_journal_escape(escaped, sizeof(escaped), text);
+	syscall(SYS_write, STDERR_FILENO, line,
+		(size_t)snprintf(line, sizeof(line), "softhca: %s\n", escaped));
+}
+
+static int connect_anew(struct shca_error *error)
+{
+	int err = shca_client_open(&client, &settings, SHCA_ROLE_USER, error);
+
+	if (err || !syscall(SYS_faccessat, AT_FDCWD, client.welcome.tree, X_OK))
+		return err;
+	/* Containers can share a network namespace, and so an agent, without sharing files. */
+	err = shca_error_set(error, errno,
+			     "fabric '%s' has its files in %.200s, which this process cannot see "
+			     "(%m); share that folder, or choose another name with --fabric",
+			     settings.fabric, client.welcome.tree);
+	shca_client_close(&client);
+	return err;
+}
+
+static int ensure_connection(void)
+{
+	struct shca_error error;
+	int err;
+
+	if (settings_err) {
+		say(SHCA_LEVEL_ERROR, settings_error.text);
+		return settings_err;
+	}
+	if (shca_client_is_open(&client))
+		return 0;
+	shca_client_close(&client);
+	err = connect_anew(&error);
+	if (err)
+		say(SHCA_LEVEL_ERROR, error.text);
+	return err;
+}
+
+bool shca_preload_emulates(void)
+{
+	pthread_once(&started, start);
+	return settings.provider != SHCA_PROVIDER_HARDWARE;
+}
+
+int shca_preload_view(struct shca_fabric_view *view)
+{
+	int cancel_state = enter();
+	int err = ensure_connection();
+
+	view->device_count = client.welcome.device_count;
+	memcpy(view->tree, client.welcome.tree, sizeof(view->tree));
+	leave(cancel_state);
+	return err;
+}
+
+int shca_preload_call(const struct shca_request *request, struct shca_reply *reply, int *passed)
+{
+	int cancel_state = enter();
+	int err = ensure_connection();
+
+	if (!err)
+		err = shca_client_call(&client, request, reply, passed);
+	leave(cancel_state);
+	return err;
+}
+
+void shca_preload_explain(enum shca_level level, const char *text)
+{
+	int before = errno;
+	int cancel_state = enter();
+
+	say(level, text);
+	leave(cancel_state);
+	errno = before;
+}

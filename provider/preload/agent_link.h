@@ -1,0 +1,32 @@
+/*
+ * The preload layer's one connection to the agent.
+ *
+ * It is made on first use, and again if the agent has gone or the program has closed it. A forked
+ * child drops its parent's. A failure to connect is explained on stderr here.
+ *
+ * Threads: any. One lock serialises the calls, which are short and cannot be cancelled.
+ */
+#ifndef SHCA_PRELOAD_AGENT_LINK_H
+#define SHCA_PRELOAD_AGENT_LINK_H
+
+#include "emulator/protocol/journal.h"
+#include "emulator/protocol/messages.h"
+
+struct shca_fabric_view {
+	uint32_t device_count;
+	char tree[SHCA_TREE_PATH_MAX];
+};
+
+/* False under `--provider hardware`, when every call is to pass through. Does not connect. */
+bool shca_preload_emulates(void);
+
+/* Returns 0 or an errno. */
+int shca_preload_view(struct shca_fabric_view *view);
+
+/* As shca_client_call(), or the errno of a failure to connect. */
+int shca_preload_call(const struct shca_request *request, struct shca_reply *reply, int *passed);
+
+/* Prints one line on stderr, if --explain asks for it and it is not the line before over again. */
+void shca_preload_explain(enum shca_level level, const char *text);
+
+#endif

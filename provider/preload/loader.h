@@ -1,0 +1,11 @@
+/* Loads the plug-in into the program's libibverbs. */
+#ifndef SHCA_PRELOAD_LOADER_H
+#define SHCA_PRELOAD_LOADER_H
+
+/*
+ * Does nothing if libibverbs is not loaded, or if this has been done. Explains a failure on stderr.
+ * Threads: any.
+ */
+void shca_load_plugin(void);
+
+#endif

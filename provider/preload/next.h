@@ -1,0 +1,34 @@
+/*
+ * Reaches the function that a wrapper stands in front of: libc's, or another preloaded library's.
+ *
+ * Threads: any. Each use looks its function up once.
+ */
+#ifndef SHCA_PRELOAD_NEXT_H
+#define SHCA_PRELOAD_NEXT_H
+
+#include <dlfcn.h>
+#include <errno.h>
+
+#include "emulator/protocol/base.h"
+
+static inline void *shca_next_lookup(void *_Atomic *cache, const char *name)
+{
+	void *function = shca_load_relaxed(cache);
+
+	if (shca_unlikely(!function)) {
+		int before = errno;
+
+		function = dlsym(RTLD_NEXT, name);
+		shca_store_relaxed(cache, function);
+		errno = before;
+	}
+	return function;
+}
+
+#define SHCA_NEXT(name)                                                                            \
+	({                                                                                         \
+		static void *_Atomic cache_;                                                       \
+		(__typeof__(&(name)))shca_next_lookup(&cache_, #name);                             \
+	})
+
+#endif

@@ -1,0 +1,100 @@
+#include "provider/preload/paths.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "provider/preload/agent_link.h"
+
+/* Classes that the tree lacks are listed too, so that a real card does not show through. */
+static const char *const roots[] = {
+	"/sys/class/infiniband",    "/sys/class/infiniband_verbs", "/sys/class/infiniband_mad",
+	"/sys/class/infiniband_cm", "/sys/class/misc/rdma_cm",	   "/dev/infiniband",
+	"/proc/sys/net/rdma_ucm",
+};
+
+/* Skips slashes and "." components. */
+static const char *skip_separator(const char *path)
+{
+	while (path[0] == '/' || (path[0] == '.' && (path[1] == '/' || !path[1])))
+		path++;
+	return path;
+}
+
+/* If @path is @root or below it, returns the rest, without a leading slash; else NULL. */
+static const char *below(const char *path, const char *root)
+{
+	for (; *root; root++) {
+		if (*path != *root)
+			return NULL;
+		path = *root == '/' ? skip_separator(path) : path + 1;
+	}
+	return *path && *path != '/' ? NULL : skip_separator(path);
+}
+
+bool shca_is_rdma_path(const char *path)
+{
+	if (!path || path[0] != '/')
+		return false;
+	for (size_t i = 0; i < SHCA_ARRAY_SIZE(roots); i++) {
+		if (below(path, roots[i]))
+			return shca_preload_emulates();
+	}
+	return false;
+}
+
+_Static_assert(SHCA_MAX_DEVICES <= 10, "a node's number is one digit");
+
+static bool is_verbs_node(const char *name, uint32_t device_count)
+{
+	static const char stem[] = "uverbs";
+	const size_t digit = sizeof(stem) - 1;
+
+	return !strncmp(name, stem, digit) && name[digit] >= '0' &&
+	       name[digit] < '0' + (int)device_count && !name[digit + 1];
+}
+
+static enum shca_place classify(const char *path, uint32_t device_count)
+{
+	const char *node = below(path, "/dev/infiniband");
+	const char *in_class = below(path, "/sys/class/infiniband_verbs");
+
+	if (node && is_verbs_node(node, device_count))
+		return SHCA_PLACE_VERBS_NODE;
+	if (in_class && !*in_class)
+		return SHCA_PLACE_VERBS_CLASS;
+	return strstr(path, "counters") ? SHCA_PLACE_COUNTER : SHCA_PLACE_TREE;
+}
+
+static SHCA_COLD int rewrite(const char **path, struct shca_redirection *redirection)
+{
+	struct shca_fabric_view view;
+	int err = shca_preload_view(&view);
+
+	if (err)
+		return err;
+	redirection->place = classify(*path, view.device_count);
+	if (redirection->place == SHCA_PLACE_VERBS_NODE) {
+		/* Not by way of the tree's link, so that lstat() too finds a character device. */
+		*path = "/dev/null";
+		return 0;
+	}
+	if ((size_t)snprintf(redirection->path, sizeof(redirection->path), "%s%s", view.tree,
+			     *path) >= sizeof(redirection->path))
+		return ENAMETOOLONG;
+	*path = redirection->path;
+	return 0;
+}
+
+bool shca_redirect(const char **path, struct shca_redirection *redirection)
+{
+	int before, err;
+
+	redirection->place = SHCA_PLACE_ELSEWHERE;
+	if (!shca_is_rdma_path(*path))
+		return true;
+	before = errno;
+	err = rewrite(path, redirection);
+	errno = err ? err : before;
+	return !err;
+}

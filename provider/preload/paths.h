@@ -1,0 +1,36 @@
+/*
+ * Decides which paths belong to RDMA, and where in the agent's tree they lead.
+ *
+ * Only absolute paths are looked at. A relative one needs no help once the working folder, or the
+ * descriptor that it starts from, is in the tree.
+ *
+ * Threads: any. Other paths cost a few comparisons, and leave errno alone.
+ */
+#ifndef SHCA_PRELOAD_PATHS_H
+#define SHCA_PRELOAD_PATHS_H
+
+#include "emulator/protocol/base.h"
+
+enum shca_place {
+	SHCA_PLACE_ELSEWHERE,
+	SHCA_PLACE_TREE,
+	SHCA_PLACE_VERBS_CLASS, /* the folder in which libibverbs looks for devices */
+	SHCA_PLACE_COUNTER,
+	SHCA_PLACE_VERBS_NODE,
+};
+
+struct shca_redirection {
+	enum shca_place place;
+	char path[1024];
+};
+
+/* Whether @path, which may be NULL, is one to redirect. */
+bool shca_is_rdma_path(const char *path);
+
+/*
+ * If *@path is one to redirect, points it at its replacement, which may be kept in @redirection.
+ * Returns false, with errno set, if that fails.
+ */
+bool shca_redirect(const char **path, struct shca_redirection *redirection);
+
+#endif

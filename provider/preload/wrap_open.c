@@ -1,0 +1,160 @@
+/* libc's functions that open files and folders. Its own calls between them cannot be seen. */
+#include <dirent.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "provider/preload/agent_link.h"
+#include "provider/preload/loader.h"
+#include "provider/preload/next.h"
+#include "provider/preload/paths.h"
+#include "provider/preload/uverbs.h"
+
+/* What _FORTIFY_SOURCE turns open() and openat() into. */
+int __open_2(const char *path, int flags);
+int __open64_2(const char *path, int flags);
+int __openat_2(int folder, const char *path, int flags);
+int __openat64_2(int folder, const char *path, int flags);
+
+static void refresh_counters(void)
+{
+	struct shca_request request = { .kind = SHCA_REQUEST_COUNTERS };
+	struct shca_reply reply;
+	int before = errno;
+
+	shca_preload_call(&request, &reply, NULL);
+	errno = before;
+}
+
+/* As shca_redirect(), for a path that is about to be opened. */
+static bool prepare(const char **path, struct shca_redirection *redirection, bool changes)
+{
+	if (!shca_redirect(path, redirection))
+		return false;
+	if (redirection->place == SHCA_PLACE_ELSEWHERE ||
+	    redirection->place == SHCA_PLACE_VERBS_NODE)
+		return true;
+	/* sysfs refuses this even to root. */
+	if (changes) {
+		errno = EACCES;
+		return false;
+	}
+	if (redirection->place == SHCA_PLACE_COUNTER)
+		refresh_counters();
+	return true;
+}
+
+/* Returns true if the call is to go on with *@path. Otherwise its result is in *@fd. */
+static bool prepare_open(const char **path, struct shca_redirection *redirection, int flags,
+			 int *fd)
+{
+	*fd = -1;
+	if (!prepare(path, redirection, flags & (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC)))
+		return false;
+	if (redirection->place != SHCA_PLACE_VERBS_NODE)
+		return true;
+	*fd = shca_uverbs_open(flags);
+	return false;
+}
+
+/* The mode that follows @flags, if they call for one. */
+#define MODE_AFTER(flags)                                                                          \
+	({                                                                                         \
+		mode_t mode_ = 0;                                                                  \
+		if (((flags)&O_CREAT) || ((flags)&O_TMPFILE) == O_TMPFILE) {                       \
+			va_list args_;                                                             \
+			va_start(args_, flags);                                                    \
+			mode_ = va_arg(args_, mode_t);                                             \
+			va_end(args_);                                                             \
+		}                                                                                  \
+		mode_;                                                                             \
+	})
+
+#define WRAP_OPEN(name, parameters, ...)                                                           \
+	SHCA_EXPORT int name parameters                                                            \
+	{                                                                                          \
+		struct shca_redirection redirection;                                               \
+		int fd;                                                                            \
+                                                                                                   \
+		if (!prepare_open(&path, &redirection, flags, &fd))                                \
+			return fd;                                                                 \
+		return SHCA_NEXT(name)(__VA_ARGS__);                                               \
+	}
+
+#define WRAP_FOPEN(name, parameters, ...)                                                          \
+	SHCA_EXPORT FILE *name parameters                                                          \
+	{                                                                                          \
+		struct shca_redirection redirection;                                               \
+                                                                                                   \
+		if (!prepare(&path, &redirection, mode[0] != 'r' || strchr(mode, '+')))            \
+			return NULL;                                                               \
+		return SHCA_NEXT(name)(__VA_ARGS__);                                               \
+	}
+
+/* clang-format off */
+WRAP_OPEN(open, (const char *path, int flags, ...), path, flags, MODE_AFTER(flags))
+WRAP_OPEN(open64, (const char *path, int flags, ...), path, flags, MODE_AFTER(flags))
+WRAP_OPEN(openat, (int at, const char *path, int flags, ...), at, path, flags, MODE_AFTER(flags))
+WRAP_OPEN(openat64, (int at, const char *path, int flags, ...), at, path, flags, MODE_AFTER(flags))
+WRAP_OPEN(__open_2, (const char *path, int flags), path, flags)
+WRAP_OPEN(__open64_2, (const char *path, int flags), path, flags)
+WRAP_OPEN(__openat_2, (int at, const char *path, int flags), at, path, flags)
+WRAP_OPEN(__openat64_2, (int at, const char *path, int flags), at, path, flags)
+WRAP_FOPEN(fopen, (const char *path, const char *mode), path, mode)
+WRAP_FOPEN(fopen64, (const char *path, const char *mode), path, mode)
+WRAP_FOPEN(freopen, (const char *path, const char *mode, FILE *stream), path, mode, stream)
+WRAP_FOPEN(freopen64, (const char *path, const char *mode, FILE *stream), path, mode, stream)
+/* clang-format on */
+
+SHCA_EXPORT DIR *opendir(const char *path)
+{
+	struct shca_redirection redirection;
+
+	if (!prepare(&path, &redirection, false))
+		return NULL;
+	if (redirection.place == SHCA_PLACE_VERBS_CLASS)
+		shca_load_plugin();
+	return SHCA_NEXT(opendir)(path);
+}
+
+/* glob() can be told to use the wrappers, so its results keep the paths that were asked for. */
+
+static void *glob_opendir(const char *path)
+{
+	return opendir(path);
+}
+
+static struct dirent *glob_readdir(void *folder)
+{
+	return readdir(folder);
+}
+
+static struct dirent64 *glob_readdir64(void *folder)
+{
+	return readdir64(folder);
+}
+
+static void glob_closedir(void *folder)
+{
+	closedir(folder);
+}
+
+#define WRAP_GLOB(bits)                                                                            \
+	SHCA_EXPORT int glob##bits(const char *pattern, int flags,                                 \
+				   int (*on_error)(const char *, int), glob##bits##_t *found)      \
+	{                                                                                          \
+		if (!(flags & GLOB_ALTDIRFUNC) && shca_is_rdma_path(pattern)) {                    \
+			flags |= GLOB_ALTDIRFUNC;                                                  \
+			found->gl_opendir = glob_opendir;                                          \
+			found->gl_readdir = glob_readdir##bits;                                    \
+			found->gl_closedir = glob_closedir;                                        \
+			found->gl_stat = stat##bits;                                               \
+			found->gl_lstat = lstat##bits;                                             \
+		}                                                                                  \
+		return SHCA_NEXT(glob##bits)(pattern, flags, on_error, found);                     \
+	}
+
+WRAP_GLOB()
+WRAP_GLOB(64)

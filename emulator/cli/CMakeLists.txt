@@ -2,12 +2,25 @@ pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson)
 
 add_executable(softhca
 	arguments.c
+	doctor.c
 	environment.c
 	hardware.c
+	log.c
 	main.c
+	observer.c
 	output.c
-	run.c)
+	run.c
+	snapshot.c
+	status.c)
 file(RELATIVE_PATH libdir_from_command /${SOFTHCA_BINDIR} /${SOFTHCA_LIBDIR})
 target_compile_definitions(softhca PRIVATE SHCA_LIBDIR_FROM_COMMAND="${libdir_from_command}")
 target_link_libraries(softhca PRIVATE shca_agent shca_protocol PkgConfig::CJSON)
 softhca_install(softhca)
+
+# Apart from the command, so that the agent does not load libibverbs.
+add_executable(shca_self_test self_test.c)
+target_link_libraries(shca_self_test PRIVATE PkgConfig::IBVERBS)
+set_target_properties(shca_self_test PROPERTIES
+	OUTPUT_NAME self-test
+	RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${SOFTHCA_LIBDIR})
+install(TARGETS shca_self_test RUNTIME DESTINATION ${SOFTHCA_LIBDIR})

@@ -1,0 +1,207 @@
+/* `softhca doctor`: what this machine allows, what will be used, and a self-test. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "emulator/cli/commands.h"
+#include "emulator/cli/environment.h"
+#include "emulator/cli/hardware.h"
+#include "emulator/cli/output.h"
+#include "emulator/protocol/client.h"
+
+#define SELF_TEST_FILE "self-test"
+
+enum verdict {
+	GOOD,
+	REMARK,
+	BAD,
+};
+
+/* A check writes what it found, and for a fault also the mend. */
+struct check {
+	const char *name;
+	enum verdict (*run)(const struct shca_settings *settings, struct shca_error *finding);
+	bool with_hardware;
+};
+
+static enum verdict check_devices(const struct shca_settings *settings, struct shca_error *finding)
+{
+	struct shca_hardware hardware = shca_hardware_find();
+
+	if (settings->provider == SHCA_PROVIDER_HARDWARE) {
+		shca_error_format(finding, "the %u real ones; %s is active", hardware.devices,
+				  hardware.active[0] ? hardware.active : "no port");
+		return hardware.active[0] ? GOOD : BAD;
+	}
+	shca_error_format(finding,
+			  "emulated, link layer %s:", shca_link_layer_name(settings->link_layer));
+	for (uint32_t i = 0; i < settings->device_count; i++)
+		shca_error_append(finding, " softhca%u (%s)", i, settings->profile[i].name);
+	if (hardware.devices)
+		shca_error_append(finding, "; %u real ones are hidden", hardware.devices);
+	return GOOD;
+}
+
+static enum verdict check_fabric(const struct shca_settings *settings, struct shca_error *finding)
+{
+	struct shca_client client;
+	int err = shca_client_open(&client, settings, SHCA_ROLE_ENQUIRER, finding);
+
+	if (!err)
+		shca_error_format(finding, "'%s' is running, with agent pid %d", settings->fabric,
+				  client.welcome.agent_pid);
+	else if (err == ESRCH)
+		shca_error_format(finding, "'%s' will start on first use", settings->fabric);
+	shca_client_close(&client);
+	return !err || err == ESRCH ? GOOD : BAD;
+}
+
+static enum verdict check_copies(const struct shca_settings *settings SHCA_UNUSED,
+				 struct shca_error *finding)
+{
+	char from = 0, to;
+	struct iovec local = { &to, 1 }, remote = { &from, 1 };
+
+	if (process_vm_readv(getpid(), &local, 1, &remote, 1, 0) != 1) {
+		shca_error_format(finding, "process_vm_readv is refused (%m); allow it and "
+					   "process_vm_writev in the seccomp filter");
+		return BAD;
+	}
+	shca_error_format(finding, "process_vm_readv is allowed");
+	return GOOD;
+}
+
+static enum verdict check_yama(const struct shca_settings *settings SHCA_UNUSED,
+			       struct shca_error *finding)
+{
+	FILE *file = fopen("/proc/sys/kernel/yama/ptrace_scope", "re");
+	int scope = file ? fgetc(file) - '0' : 0;
+
+	if (file)
+		fclose(file);
+	if (scope > 1) {
+		shca_error_format(
+			finding,
+			"ptrace_scope is %d, so PR_SET_PTRACER cannot let processes reach "
+			"each other's memory; set kernel.yama.ptrace_scope=1",
+			scope);
+		return scope == 2 && geteuid() == 0 ? REMARK : BAD;
+	}
+	shca_error_format(finding,
+			  "%s; a process that opens a device calls prctl(PR_SET_PTRACER), so that "
+			  "this user's other processes can reach its memory",
+			  scope == 1 ? "ptrace_scope is 1" : "not in force");
+	return scope == 1 ? REMARK : GOOD;
+}
+
+static enum verdict check_pidfd(const struct shca_settings *settings SHCA_UNUSED,
+				struct shca_error *finding)
+{
+	int fd = syscall(SYS_pidfd_open, getpid(), 0);
+
+	if (fd < 0) {
+		shca_error_format(finding, "not available (%m); a process's death is noticed when "
+					   "its connection closes");
+		return REMARK;
+	}
+	close(fd);
+	shca_error_format(finding, "available");
+	return GOOD;
+}
+
+static enum verdict check_limits(const struct shca_settings *settings SHCA_UNUSED,
+				 struct shca_error *finding)
+{
+	struct rlimit files = { 0 }, size = { 0 };
+
+	getrlimit(RLIMIT_NOFILE, &files);
+	getrlimit(RLIMIT_FSIZE, &size);
+	if (size.rlim_max < SHCA_FILE_SIZE) {
+		shca_error_format(finding, "the fabric's sparse memory file needs ulimit -Hf "
+					   "unlimited");
+		return BAD;
+	}
+	shca_error_format(finding,
+			  "%ju descriptors for a program, %ju for the agent; no memory is "
+			  "locked",
+			  (uintmax_t)files.rlim_cur, (uintmax_t)files.rlim_max);
+	return GOOD;
+}
+
+static int run_and_wait(const char *path)
+{
+	pid_t child = fork();
+	int status = -1;
+
+	if (!child) {
+		execl(path, path, NULL);
+		shca_complain("cannot run %s: %m", path);
+		_exit(SHCA_EXIT_FAILURE);
+	}
+	while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR)
+		;
+	return status;
+}
+
+/* On a fabric of its own, so that it disturbs no counters and keeps nobody out. */
+static enum verdict check_transfer(const struct shca_settings *settings SHCA_UNUSED,
+				   struct shca_error *finding)
+{
+	char *path = shca_library_path(SELF_TEST_FILE);
+	char *fabric = shca_format("doctor-%d", getpid());
+	int status = -1;
+
+	if (path && !setenv("SOFTHCA_FABRIC", fabric, 1))
+		status = run_and_wait(path);
+	free(fabric);
+	free(path);
+	if (!status)
+		shca_error_format(finding, "two processes did a send, an RDMA write and an RDMA "
+					   "read through libibverbs");
+	else if (status > 0 && WIFSIGNALED(status))
+		shca_error_format(finding, "ended by signal: %s", strsignal(WTERMSIG(status)));
+	else
+		shca_error_format(finding, "failed; the lines above say why");
+	return status ? BAD : GOOD;
+}
+
+static const struct check checks[] = {
+	{ "devices", check_devices, true },    { "fabric", check_fabric, false },
+	{ "copies", check_copies, false },     { "Yama", check_yama, false },
+	{ "pidfd", check_pidfd, false },       { "limits", check_limits, false },
+	{ "self-test", check_transfer, true },
+};
+
+int shca_command_doctor(int argc, char **argv)
+{
+	static const struct shca_syntax syntax = { .usage = "doctor [OPTIONS]",
+						   .all_settings = true };
+	static const char *const marks[] = { [GOOD] = "ok", [REMARK] = "note", [BAD] = "FAILED" };
+	struct shca_environment environment;
+	struct shca_arguments arguments;
+	int status;
+
+	shca_arguments_read(&arguments, &syntax, argc, argv);
+	status = shca_environment_set(&environment, &arguments);
+	if (status)
+		return status;
+	for (size_t i = 0; i < SHCA_ARRAY_SIZE(checks); i++) {
+		struct shca_error finding;
+		enum verdict verdict;
+
+		if (arguments.settings.provider == SHCA_PROVIDER_HARDWARE &&
+		    !checks[i].with_hardware)
+			continue;
+		verdict = checks[i].run(&arguments.settings, &finding);
+		printf("%-6s %-9s %s\n", marks[verdict], checks[i].name, finding.text);
+		fflush(stdout);
+		if (verdict == BAD)
+			status = SHCA_EXIT_FAILURE;
+	}
+	return status;
+}

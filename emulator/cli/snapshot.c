@@ -1,0 +1,223 @@
+#include "emulator/cli/snapshot.h"
+
+#include <arpa/inet.h>
+#include <infiniband/verbs.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "emulator/cli/output.h"
+#include "emulator/protocol/journal.h"
+#include "emulator/protocol/traffic.h"
+
+#define NAME_OF(names, index) name_of(names, SHCA_ARRAY_SIZE(names), index)
+
+static const char *const qp_types[] = {
+	[IBV_QPT_RC] = "RC",
+	[IBV_QPT_UC] = "UC",
+	[IBV_QPT_UD] = "UD",
+	[IBV_QPT_XRC_SEND] = "XRC_SEND",
+	[IBV_QPT_XRC_RECV] = "XRC_RECV",
+};
+
+static const char *const qp_states[] = {
+	[IBV_QPS_RESET] = "RESET", [IBV_QPS_INIT] = "INIT", [IBV_QPS_RTR] = "RTR",
+	[IBV_QPS_RTS] = "RTS",	   [IBV_QPS_SQD] = "SQD",   [IBV_QPS_SQE] = "SQE",
+	[IBV_QPS_ERR] = "ERR",
+};
+
+static const char *const links[] = { [SHCA_LINK_NONE] = "none", [SHCA_LINK_DIRECT] = "direct" };
+
+/* In the order of their bits in enum ibv_access_flags. */
+static const char *const rights[] = {
+	"local_write", "remote_write", "remote_read", "remote_atomic",
+	"mw_bind",     "zero_based",   "on_demand",
+};
+
+static const char *name_of(const char *const *names, size_t count, size_t index)
+{
+	return index < count && names[index] ? names[index] : "unknown";
+}
+
+static cJSON *add_item(cJSON *array)
+{
+	cJSON *item = shca_need(cJSON_CreateObject());
+
+	cJSON_AddItemToArray(array, item);
+	return item;
+}
+
+/* A JSON number cannot hold 64 bits. */
+static void add_hex(cJSON *json, const char *name, uint64_t value, int digits)
+{
+	char text[20];
+
+	snprintf(text, sizeof(text), "0x%0*" PRIx64, digits, value);
+	cJSON_AddStringToObject(json, name, text);
+}
+
+static void add_gid(cJSON *json, const char *name, const struct shca_gid *gid)
+{
+	char text[INET6_ADDRSTRLEN];
+
+	cJSON_AddStringToObject(json, name, inet_ntop(AF_INET6, gid->raw, text, sizeof(text)));
+}
+
+static void add_device(cJSON *json, const struct shca_fabric *fabric, uint32_t index)
+{
+	static const struct shca_gid unused;
+	const struct shca_device *device = &fabric->device[index];
+	struct shca_traffic_total traffic = shca_traffic_of(fabric, index);
+	cJSON *gids;
+
+	cJSON_AddStringToObject(json, "name", device->name);
+	cJSON_AddStringToObject(json, "profile", device->profile.name);
+	add_hex(json, "guid", device->guid, 16);
+	cJSON_AddNumberToObject(json, "lid", device->lid);
+	gids = cJSON_AddArrayToObject(json, "gids");
+	for (int i = 0; i < SHCA_MAX_GIDS; i++) {
+		const struct shca_gid_entry *entry = &device->gid[i];
+		cJSON *item;
+
+		if (!memcmp(&entry->gid, &unused, sizeof(unused)))
+			continue;
+		item = add_item(gids);
+		cJSON_AddNumberToObject(item, "index", i);
+		add_gid(item, "gid", &entry->gid);
+		cJSON_AddStringToObject(item, "type", entry->roce_v2 ? "RoCE v2" : "IB/RoCE v1");
+		if (entry->netdev[0])
+			cJSON_AddStringToObject(item, "netdev", entry->netdev);
+	}
+	cJSON_AddNumberToObject(json, "xmit_bytes", (double)traffic.xmit_bytes);
+	cJSON_AddNumberToObject(json, "xmit_packets", (double)traffic.xmit_packets);
+	cJSON_AddNumberToObject(json, "rcv_bytes", (double)traffic.rcv_bytes);
+	cJSON_AddNumberToObject(json, "rcv_packets", (double)traffic.rcv_packets);
+}
+
+static void add_peer(cJSON *json, const struct shca_fabric *fabric, const struct shca_shared_qp *qp)
+{
+	const struct shca_object *peer = &fabric->object[shca_object_index(qp->dest_qpn)];
+
+	cJSON_AddNumberToObject(json, "qpn", qp->dest_qpn);
+	cJSON_AddNumberToObject(json, "lid", qp->path.dlid);
+	if (qp->path.global)
+		add_gid(json, "gid", &qp->path.dgid);
+	if (peer->number == qp->dest_qpn && peer->kind == SHCA_OBJECT_QP)
+		cJSON_AddNumberToObject(json, "pid",
+					fabric->process[peer->owner % SHCA_MAX_PROCESSES].pid);
+}
+
+static void add_qp(cJSON *json, const struct shca_fabric *fabric, const struct shca_object *object)
+{
+	const struct shca_shared_qp *qp = &object->qp;
+	uint32_t state = qp->state;
+
+	cJSON_AddNumberToObject(json, "qpn", object->number);
+	cJSON_AddStringToObject(json, "device",
+				fabric->device[object->device % SHCA_MAX_DEVICES].name);
+	cJSON_AddStringToObject(json, "type", NAME_OF(qp_types, qp->type));
+	cJSON_AddStringToObject(json, "state", NAME_OF(qp_states, state));
+	cJSON_AddStringToObject(json, "link", NAME_OF(links, qp->link));
+	if (qp->type != IBV_QPT_UD && state >= IBV_QPS_RTR && qp->dest_qpn)
+		add_peer(cJSON_AddObjectToObject(json, "peer"), fabric, qp);
+	else
+		cJSON_AddNullToObject(json, "peer");
+}
+
+static void add_objects(cJSON *json, const struct shca_fabric *fabric, uint16_t owner)
+{
+	cJSON *qps = cJSON_AddArrayToObject(json, "qps");
+	unsigned int cqs = 0, srqs = 0;
+
+	for (size_t block = 0; block < SHCA_ARRAY_SIZE(fabric->object_block_owner); block++) {
+		if (fabric->object_block_owner[block] != owner)
+			continue;
+		for (size_t i = 0; i < SHCA_OBJECTS_PER_BLOCK; i++) {
+			const struct shca_object *object =
+				&fabric->object[block * SHCA_OBJECTS_PER_BLOCK + i];
+
+			if (!object->number)
+				continue;
+			if (object->kind == SHCA_OBJECT_QP)
+				add_qp(add_item(qps), fabric, object);
+			cqs += object->kind == SHCA_OBJECT_CQ;
+			srqs += object->kind == SHCA_OBJECT_SRQ;
+		}
+	}
+	cJSON_AddNumberToObject(json, "cq_count", cqs);
+	cJSON_AddNumberToObject(json, "srq_count", srqs);
+}
+
+static void add_region(cJSON *regions, const struct shca_fabric *fabric, const struct shca_key *key)
+{
+	uint64_t version = key->version;
+	struct shca_grant grant = key->grant;
+	cJSON *json, *access;
+
+	if (!(uint32_t)version || key->kind != SHCA_KEY_REGION || key->version != version)
+		return;
+	json = add_item(regions);
+	cJSON_AddNumberToObject(json, "key", (uint32_t)version);
+	cJSON_AddStringToObject(json, "device",
+				fabric->device[key->device % SHCA_MAX_DEVICES].name);
+	add_hex(json, "iova", grant.iova, 1);
+	cJSON_AddNumberToObject(json, "length", (double)grant.length);
+	access = cJSON_AddArrayToObject(json, "access");
+	for (size_t bit = 0; bit < SHCA_ARRAY_SIZE(rights); bit++) {
+		if (grant.access & 1U << bit)
+			cJSON_AddItemToArray(access, cJSON_CreateString(rights[bit]));
+	}
+}
+
+static void add_process(cJSON *json, const struct shca_fabric *fabric, uint16_t index)
+{
+	const struct shca_process *process = &fabric->process[index];
+	char raw[sizeof(process->name) + 1] = "", name[4 * sizeof(raw)];
+	cJSON *regions;
+
+	memcpy(raw, process->name, sizeof(process->name));
+	shca_journal_escape(name, sizeof(name), raw);
+	cJSON_AddNumberToObject(json, "pid", process->pid);
+	cJSON_AddStringToObject(json, "name", name);
+	add_objects(json, fabric, index);
+	regions = cJSON_AddArrayToObject(json, "mrs");
+	for (size_t block = 0; block < SHCA_ARRAY_SIZE(fabric->key_block_owner); block++) {
+		if (fabric->key_block_owner[block] != index)
+			continue;
+		for (size_t i = 0; i < SHCA_KEYS_PER_BLOCK; i++)
+			add_region(regions, fabric, &fabric->key[block * SHCA_KEYS_PER_BLOCK + i]);
+	}
+}
+
+static void *allocate(size_t size)
+{
+	return shca_need(malloc(size));
+}
+
+cJSON *shca_snapshot_take(const char *fabric_name, const struct shca_observer *observer)
+{
+	const struct shca_fabric *fabric = observer ? observer->fabric : NULL;
+	cJSON *json, *devices, *processes;
+
+	/* cJSON would otherwise leave out, in silence, whatever it has no memory for. */
+	cJSON_InitHooks(&(cJSON_Hooks){ .malloc_fn = allocate, .free_fn = free });
+	json = cJSON_CreateObject();
+	cJSON_AddStringToObject(json, "fabric", fabric_name);
+	cJSON_AddBoolToObject(json, "running", fabric != NULL);
+	if (fabric) {
+		cJSON_AddNumberToObject(json, "agent_pid", observer->client.welcome.agent_pid);
+		cJSON_AddStringToObject(json, "tree", observer->client.welcome.tree);
+		cJSON_AddStringToObject(json, "link_layer",
+					shca_link_layer_name(fabric->link_layer));
+	}
+	devices = cJSON_AddArrayToObject(json, "devices");
+	processes = cJSON_AddArrayToObject(json, "processes");
+	for (uint32_t i = 0; fabric && i < fabric->device_count; i++)
+		add_device(add_item(devices), fabric, i);
+	for (uint32_t i = 1; fabric && i < fabric->processes_used; i++) {
+		if (fabric->process[i].state == SHCA_PROCESS_LIVE)
+			add_process(add_item(processes), fabric, i);
+	}
+	return json;
+}

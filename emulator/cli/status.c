@@ -1,0 +1,124 @@
+/* `softhca status`. The text is made from the JSON, so the two cannot disagree. */
+#include <errno.h>
+
+#include "emulator/cli/arguments.h"
+#include "emulator/cli/commands.h"
+#include "emulator/cli/output.h"
+#include "emulator/cli/snapshot.h"
+
+static const cJSON *field(const cJSON *json, const char *name)
+{
+	return cJSON_GetObjectItemCaseSensitive(json, name);
+}
+
+static const char *text(const cJSON *json, const char *name)
+{
+	return cJSON_GetStringValue(field(json, name));
+}
+
+static double number(const cJSON *json, const char *name)
+{
+	return cJSON_GetNumberValue(field(json, name));
+}
+
+static void print_device(const cJSON *device)
+{
+	const cJSON *gid;
+
+	printf("\n%s: profile %s, GUID %s, LID %.0f\n", text(device, "name"),
+	       text(device, "profile"), text(device, "guid"), number(device, "lid"));
+	cJSON_ArrayForEach(gid, field(device, "gids")) {
+		printf("  GID %.0f %s", number(gid, "index"), text(gid, "gid"));
+		if (field(gid, "netdev"))
+			printf(" (%s, %s)", text(gid, "type"), text(gid, "netdev"));
+		putchar('\n');
+	}
+	printf("  sent %.0f B in %.0f packets, received %.0f B in %.0f packets\n",
+	       number(device, "xmit_bytes"), number(device, "xmit_packets"),
+	       number(device, "rcv_bytes"), number(device, "rcv_packets"));
+}
+
+static void print_qp(const cJSON *qp)
+{
+	const cJSON *peer = field(qp, "peer");
+
+	printf("  QP %#x on %s: %s, %s", (unsigned int)number(qp, "qpn"), text(qp, "device"),
+	       text(qp, "type"), text(qp, "state"));
+	if (cJSON_IsObject(peer)) {
+		printf(", peer QP %#x", (unsigned int)number(peer, "qpn"));
+		if (field(peer, "pid"))
+			printf(" of pid %.0f", number(peer, "pid"));
+		else
+			printf(" (which does not exist)");
+	}
+	printf(", link %s\n", text(qp, "link"));
+}
+
+static void print_region(const cJSON *region)
+{
+	const cJSON *right;
+
+	printf("  MR %#x on %s: [%s, +%.0f)", (unsigned int)number(region, "key"),
+	       text(region, "device"), text(region, "iova"), number(region, "length"));
+	cJSON_ArrayForEach(right, field(region, "access"))
+		printf(" %s", cJSON_GetStringValue(right));
+	putchar('\n');
+}
+
+static void print_process(const cJSON *process)
+{
+	const cJSON *item;
+
+	printf("\npid %.0f (%s): QPs %d, CQs %.0f, SRQs %.0f, MRs %d\n", number(process, "pid"),
+	       text(process, "name"), cJSON_GetArraySize(field(process, "qps")),
+	       number(process, "cq_count"), number(process, "srq_count"),
+	       cJSON_GetArraySize(field(process, "mrs")));
+	cJSON_ArrayForEach(item, field(process, "qps"))
+		print_qp(item);
+	cJSON_ArrayForEach(item, field(process, "mrs"))
+		print_region(item);
+}
+
+static void print_text(const cJSON *snapshot)
+{
+	const cJSON *item;
+
+	if (!cJSON_IsTrue(field(snapshot, "running"))) {
+		printf("fabric '%s' is not running; it starts when a program first uses it\n",
+		       text(snapshot, "fabric"));
+		return;
+	}
+	printf("fabric '%s': link layer %s, agent pid %.0f\n", text(snapshot, "fabric"),
+	       text(snapshot, "link_layer"), number(snapshot, "agent_pid"));
+	cJSON_ArrayForEach(item, field(snapshot, "devices"))
+		print_device(item);
+	cJSON_ArrayForEach(item, field(snapshot, "processes"))
+		print_process(item);
+	if (!cJSON_GetArraySize(field(snapshot, "processes")))
+		puts("\nno process has a device open");
+}
+
+int shca_command_status(int argc, char **argv)
+{
+	bool json = false;
+	const struct shca_flag flags[] = { { "json", "print one JSON object", &json }, { 0 } };
+	const struct shca_syntax syntax = { .usage = "status [--json]", .flags = flags };
+	struct shca_arguments arguments;
+	struct shca_observer observer;
+	cJSON *snapshot;
+	int err;
+
+	shca_arguments_read(&arguments, &syntax, argc, argv);
+	err = shca_observer_open(&observer, &arguments.settings);
+	if (err && err != ESRCH)
+		return SHCA_EXIT_FAILURE;
+	snapshot = shca_snapshot_take(arguments.settings.fabric, err ? NULL : &observer);
+	if (!err)
+		shca_observer_close(&observer);
+	if (json)
+		shca_print_json(snapshot);
+	else
+		print_text(snapshot);
+	cJSON_Delete(snapshot);
+	return 0;
+}

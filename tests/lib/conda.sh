@@ -21,3 +21,12 @@ conda_env() {
 			touch "$conda_prefix/.complete"
 	) 9>"$cache/lock" || skip "conda-forge did not supply $specs"
 }
+
+# conda_programs [SPEC...]: puts the programs of those packages first in PATH, if there are any.
+conda_programs() {
+	local prefix
+
+	(($#)) || return 0
+	conda_env prefix "$@"
+	PATH=$prefix/bin:$PATH
+}

@@ -16,6 +16,19 @@
 	(IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC)
 #define SHCA_ALL_RIGHTS (IBV_ACCESS_LOCAL_WRITE | SHCA_REMOTE_RIGHTS)
 
+/* What mlx5 puts into vendor_err. */
+enum shca_syndrome {
+	SHCA_ANY_SYNDROME = 0,
+	SHCA_SYNDROME_UNWRITABLE = 0x33,
+	SHCA_SYNDROME_BAD_LKEY = 0x52,
+	SHCA_SYNDROME_PAST_REGION = 0x53,
+	SHCA_SYNDROME_RETRY = 0x81,
+	SHCA_SYNDROME_RNR = 0x87,
+	SHCA_SYNDROME_ACCESS = 0x88,
+	SHCA_SYNDROME_INVALID = 0x8a,
+	SHCA_SYNDROME_FLUSH = 0xf5,
+};
+
 /* How an end is to be made. It starts with values that work, and a test changes what it is about.
  */
 struct shca_setup {
@@ -131,11 +144,20 @@ void shca_assert_delivers(struct shca_end *from, struct shca_end *to);
 struct ibv_wc shca_poll(struct ibv_cq *cq);
 /* The next completion has @status. */
 struct ibv_wc shca_expect(struct shca_end *end, enum ibv_wc_status status);
+/*
+ * The next completion says that end->wr failed with @status, and with @vendor_err unless that is 0.
+ * The QP must then be in error: all of it if it is reliable, and otherwise its send queue.
+ */
+void shca_expect_failure(struct shca_end *end, enum ibv_wc_status status, uint32_t vendor_err);
 /* No completion comes for a short while. */
 void shca_expect_nothing(struct shca_end *end);
 void shca_expect_state(struct shca_end *end, enum ibv_qp_state state);
 /* The next asynchronous event is @type, about the QP, CQ or SRQ @element. Acknowledges it. */
 void shca_expect_event(struct shca_end *end, enum ibv_event_type type, const void *element);
+/* @a's request has failed with REM_ACCESS_ERR, @b has had its event, and both are in error. */
+void shca_expect_access_error(struct shca_end *a, struct shca_end *b);
+/* Likewise, with REM_INV_REQ_ERR. */
+void shca_expect_invalid_request(struct shca_end *a, struct shca_end *b);
 /* Whether @fd becomes readable: within the deadline if @patient, or else within a short while. */
 bool shca_readable(int fd, bool patient);
 

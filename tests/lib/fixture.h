@@ -52,10 +52,9 @@ struct shca_test {
 /* clang-format on */
 
 /* Defines main(). Its optional argument is a pattern, such as '*fence*', of the tests to run. */
-#define SHCA_MAIN(...)                                                                             \
+#define SHCA_MAIN(tests)                                                                           \
 	int main(int argc, char **argv)                                                            \
 	{                                                                                          \
-		static const struct shca_test tests[] = { __VA_ARGS__ };                           \
 		return shca_run_tests(tests, SHCA_COUNT(tests), argc > 1 ? argv[1] : NULL);        \
 	}
 

@@ -17,8 +17,8 @@
 # `SOFTHCA_LINK_LAYER=roce check ...`. SHCA_ONLY=REGEX runs only the checks that match.
 set -euo pipefail
 
-# shellcheck source=waiting.sh
-source "$(dirname "${BASH_SOURCE[0]}")/waiting.sh"
+# shellcheck source=host.sh
+source "$(dirname "${BASH_SOURCE[0]}")/host.sh"
 
 softhca=${SHCA_BUILD:?must name the build folder}/bin/softhca
 # Seconds after which a program counts as hung.
@@ -169,20 +169,22 @@ end_check() {
 	exit "$status"
 }
 
+begin_check() {
+	set -e
+	export SOFTHCA_FABRIC=test-$BASHPID-$SRANDOM
+	work=$(mktemp -d)
+	port=$(free_port)
+	trap end_check EXIT
+	"$@"
+}
+
 # check FUNCTION [ARG...]: runs one check. A failure does not stop those that follow.
 check() {
 	local status began=$SECONDS
 
 	[[ $* =~ ${SHCA_ONLY:-.} ]] || return 0
 	set +e
-	(
-		set -e
-		export SOFTHCA_FABRIC=test-$BASHPID-$SRANDOM
-		work=$(mktemp -d)
-		port=$(free_port)
-		trap end_check EXIT
-		"$@"
-	)
+	(begin_check "$@")
 	status=$?
 	set -e
 	case $status in

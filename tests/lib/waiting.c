@@ -51,6 +51,18 @@ struct ibv_wc shca_expect(struct shca_end *end, enum ibv_wc_status status)
 	return wc;
 }
 
+void shca_expect_failure(struct shca_end *end, enum ibv_wc_status status, uint32_t vendor_err)
+{
+	bool reliable = end->setup.type != IBV_QPT_UC && end->setup.type != IBV_QPT_UD;
+	struct ibv_wc wc = shca_expect(end, status);
+
+	assert_int_equal(wc.wr_id, end->wr.wr_id);
+	assert_int_equal(wc.qp_num, end->qp->qp_num);
+	if (vendor_err)
+		assert_int_equal(wc.vendor_err, vendor_err);
+	shca_expect_state(end, reliable ? IBV_QPS_ERR : IBV_QPS_SQE);
+}
+
 void shca_expect_nothing(struct shca_end *end)
 {
 	struct ibv_wc wc;
@@ -93,4 +105,18 @@ void shca_expect_event(struct shca_end *end, enum ibv_event_type type, const voi
 	assert_string_equal(ibv_event_type_str(event.event_type), ibv_event_type_str(type));
 	if (element)
 		assert_ptr_equal(event.element.qp, element);
+}
+
+void shca_expect_access_error(struct shca_end *a, struct shca_end *b)
+{
+	shca_expect_failure(a, IBV_WC_REM_ACCESS_ERR, SHCA_SYNDROME_ACCESS);
+	shca_expect_event(b, IBV_EVENT_QP_ACCESS_ERR, b->qp);
+	shca_expect_state(b, IBV_QPS_ERR);
+}
+
+void shca_expect_invalid_request(struct shca_end *a, struct shca_end *b)
+{
+	shca_expect_failure(a, IBV_WC_REM_INV_REQ_ERR, SHCA_SYNDROME_INVALID);
+	shca_expect_event(b, IBV_EVENT_QP_REQ_ERR, b->qp);
+	shca_expect_state(b, IBV_QPS_ERR);
 }

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Waiting for conditions and for TCP servers. The demo and the benchmarks use this too.
+# Waiting, TCP ports, processes and CPUs. The demo and the benchmarks use this too.
 
 # wait_until SECONDS COMMAND...: repeats COMMAND until it succeeds. Fails once the time is up.
 wait_until() {
@@ -39,4 +39,14 @@ has_ended() {
 
 	{ read -r stat <"/proc/$1/stat"; } 2>/dev/null || return 0
 	[[ ${stat##*) } == Z* ]]
+}
+
+# allowed_cpus: prints the CPUs that this process may use, one a line.
+allowed_cpus() {
+	local ranges range
+
+	ranges=$(awk '/^Cpus_allowed_list/ { print $2 }' /proc/self/status)
+	for range in ${ranges//,/ }; do
+		seq "${range%-*}" "${range#*-}"
+	done
 }

@@ -2,6 +2,25 @@ pkg_check_modules(LIBUV REQUIRED IMPORTED_TARGET GLOBAL libuv)
 
 add_library(shca_agent STATIC
 	agent.c
+	cm/address.c
+	cm/call.c
+	cm/channel.c
+	cm/cm.c
+	cm/connection.c
+	cm/events.c
+	cm/id.c
+	cm/listing.c
+	cm/multicast.c
+	cm/options.c
+	cm/path.c
+	cm/ports.c
+	cm/progress.c
+	cm/qp_attr.c
+	cm/query.c
+	cm/receive.c
+	cm/request.c
+	cm/resolve.c
+	cm/wire.c
 	counters.c
 	devices.c
 	folder.c
@@ -13,3 +32,5 @@ add_library(shca_agent STATIC
 	tree.c
 	watch.c)
 target_link_libraries(shca_agent PUBLIC shca_protocol PkgConfig::LIBUV)
+# Only for the headers: the agent loads neither library.
+target_include_directories(shca_agent PUBLIC ${IBVERBS_INCLUDE_DIRS} ${RDMACM_INCLUDE_DIRS})

@@ -41,6 +41,12 @@ static bool is_usable(const struct ifaddrs *entry, sa_family_t family)
 	       !IN6_IS_ADDR_LINKLOCAL(&((const struct sockaddr_in6 *)entry->ifa_addr)->sin6_addr);
 }
 
+/* An address's label is the interface's name, perhaps with ":alias". */
+static void read_name(char name[IF_NAMESIZE], const struct ifaddrs *entry)
+{
+	snprintf(name, IF_NAMESIZE, "%.*s", (int)strcspn(entry->ifa_name, ":"), entry->ifa_name);
+}
+
 struct interface_list {
 	struct shca_interface *interface;
 	unsigned int count;
@@ -52,8 +58,7 @@ static void add_address(struct interface_list *list, const struct ifaddrs *entry
 	struct shca_interface *interface = list->interface;
 	char name[IF_NAMESIZE];
 
-	/* An address's label is the interface's name, perhaps with ":alias". */
-	snprintf(name, sizeof(name), "%.*s", (int)strcspn(entry->ifa_name, ":"), entry->ifa_name);
+	read_name(name, entry);
 	while (interface < list->interface + list->count && strcmp(interface->name, name) != 0)
 		interface++;
 	if (interface == list->interface + list->room)
@@ -96,4 +101,29 @@ void shca_host_interfaces(struct shca_interface *interface, unsigned int count)
 		snprintf(interface[list.count++].name, IF_NAMESIZE, "lo");
 	for (unsigned int i = list.count; i < count; i++)
 		interface[i] = interface[i % list.count];
+}
+
+bool shca_host_has_address(const struct sockaddr *address, char name[IF_NAMESIZE])
+{
+	struct shca_gid sought = shca_gid_of_ip(address);
+	struct ifaddrs *all;
+	bool found;
+
+	/* It stands for this host even where IPv6 is turned off. */
+	snprintf(name, IF_NAMESIZE, "lo");
+	found = !memcmp(&sought, &in6addr_loopback, sizeof(sought));
+	if (found || getifaddrs(&all))
+		return found;
+	for (const struct ifaddrs *entry = all; entry && !found; entry = entry->ifa_next) {
+		struct shca_gid own;
+
+		if (!entry->ifa_addr || entry->ifa_addr->sa_family != address->sa_family ||
+		    !(entry->ifa_flags & IFF_UP))
+			continue;
+		own = shca_gid_of_ip(entry->ifa_addr);
+		found = !memcmp(&own, &sought, sizeof(own));
+		read_name(name, entry);
+	}
+	freeifaddrs(all);
+	return found;
 }

@@ -26,6 +26,9 @@ uint32_t shca_host_identity(void);
  */
 void shca_host_interfaces(struct shca_interface *interface, unsigned int count);
 
+/* Whether an interface that is up has this IP address; if so, sets @name to the interface's. */
+bool shca_host_has_address(const struct sockaddr *address, char name[IF_NAMESIZE]);
+
 /* An IPv4 or IPv6 address as RoCE writes it in a GID. */
 struct shca_gid shca_gid_of_ip(const struct sockaddr *address);
 

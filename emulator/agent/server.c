@@ -72,28 +72,25 @@ static bool is_busy(const struct server *server)
 		    !shca_peer_has_gone(shca_watch_fd(connection->socket)))
 			return true;
 	}
-	return false;
+	return shca_cm_in_use(server->service.cm);
 }
 
-static bool has_users(const struct server *server)
-{
-	const struct connection *connection;
+static void drop_departed(struct server *server);
 
-	LIST_FOREACH(connection, &server->connections, link) {
-		if (connection->uses_fabric)
-			return true;
-	}
-	return false;
-}
-
+/* A user that has gone this very moment starts the timer again. */
 static void on_linger(uv_timer_t *timer)
 {
-	if (!has_users(timer->data))
+	if (is_busy(timer->data))
+		return;
+	drop_departed(timer->data);
+	if (!uv_is_active((uv_handle_t *)timer))
 		leave(timer->data);
 }
 
-static void restart_linger(struct server *server)
+static void restart_linger(void *owner)
 {
+	struct server *server = owner;
+
 	uv_timer_start(&server->linger, on_linger, LINGER_MS, 0);
 }
 
@@ -206,7 +203,7 @@ static void greet(struct connection *connection, const struct shca_hello *hello,
 	failed = shca_packet_send(shca_watch_fd(connection->socket), &welcome, sizeof(welcome),
 				  passed);
 	/* An agent that cannot set up makes way for one with another client's environment. */
-	if (uses_fabric && !server->service.tree.path[0] && !has_users(server))
+	if (uses_fabric && !server->service.tree.path[0] && !is_busy(server))
 		leave(server);
 	else if (failed || welcome.err)
 		drop(connection);
@@ -215,10 +212,13 @@ static void greet(struct connection *connection, const struct shca_hello *hello,
 static void answer(struct connection *connection, const struct shca_request *request)
 {
 	struct shca_reply reply = { 0 };
+	int passed = shca_service_answer(&connection->server->service, request,
+					 connection->peer.pid, &reply);
 
-	shca_service_answer(&connection->server->service, request, &reply);
-	if (shca_packet_send(shca_watch_fd(connection->socket), &reply, sizeof(reply), -1))
+	if (shca_packet_send(shca_watch_fd(connection->socket), &reply, sizeof(reply), passed))
 		drop(connection);
+	if (passed >= 0)
+		close(passed);
 }
 
 static void on_message(void *owner)
@@ -237,7 +237,8 @@ static void on_message(void *owner)
 		return;
 	if (length > 0 && !connection->greeted)
 		greet(connection, &message.hello, length);
-	else if (length == sizeof(message.request) && connection->uses_fabric)
+	else if (length == sizeof(message.request) &&
+		 (connection->uses_fabric || message.request.kind == SHCA_REQUEST_CM_LIST))
 		answer(connection, &message.request);
 	else
 		drop(connection);
@@ -291,9 +292,9 @@ int shca_server_run(const char *fabric_name, int listener)
 	if (uv_loop_init(&server.loop))
 		return 1;
 	server.listener = shca_watch_open(&server.loop, listener, on_caller, &server);
-	if (!server.listener)
+	if (!server.listener ||
+	    !shca_service_init(&server.service, &server.loop, fabric_name, restart_linger, &server))
 		return 1;
-	shca_service_init(&server.service, &server.loop, fabric_name);
 	uv_timer_init(&server.loop, &server.linger);
 	server.linger.data = &server;
 	restart_linger(&server);

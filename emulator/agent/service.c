@@ -6,7 +6,8 @@
 
 #define UPKEEP_MS 100
 
-void shca_service_init(struct shca_service *service, uv_loop_t *loop, const char *fabric_name)
+bool shca_service_init(struct shca_service *service, uv_loop_t *loop, const char *fabric_name,
+		       void (*released)(void *owner), void *owner)
 {
 	service->fabric_name = fabric_name;
 	service->tree.fabric_name = fabric_name;
@@ -14,6 +15,8 @@ void shca_service_init(struct shca_service *service, uv_loop_t *loop, const char
 	service->members.devices = &service->devices;
 	uv_timer_init(loop, &service->upkeep);
 	service->upkeep.data = service;
+	service->cm = shca_cm_create(loop, &service->devices, released, owner);
+	return service->cm;
 }
 
 bool shca_service_differs(const struct shca_service *service, const struct shca_fabric_plan *plan)
@@ -95,21 +98,31 @@ void shca_service_dismiss(struct shca_service *service, uint16_t index)
 	on_upkeep(&service->upkeep);
 }
 
-void shca_service_answer(struct shca_service *service, const struct shca_request *request,
-			 struct shca_reply *reply)
+int shca_service_answer(struct shca_service *service, const struct shca_request *request,
+			int32_t pid, struct shca_reply *reply)
 {
 	switch (request->kind) {
 	case SHCA_REQUEST_COUNTERS:
 		shca_tree_refresh_counters(&service->tree);
 		break;
+	case SHCA_REQUEST_CM_OPEN:
+		return shca_cm_open(service->cm, pid, reply);
+	case SHCA_REQUEST_CM_COMMAND:
+		shca_cm_answer(service->cm, request, reply);
+		break;
+	case SHCA_REQUEST_CM_LIST:
+		shca_cm_list(service->cm, request->command, reply);
+		break;
 	default:
 		reply->err = EINVAL;
 	}
+	return -1;
 }
 
 void shca_service_close(struct shca_service *service)
 {
 	uv_close((uv_handle_t *)&service->upkeep, NULL);
+	shca_cm_destroy(service->cm);
 	shca_tree_remove(&service->tree);
 	shca_members_destroy(&service->members);
 	if (service->ready)

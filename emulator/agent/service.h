@@ -7,6 +7,7 @@
 
 #include <uv.h>
 
+#include "emulator/agent/cm/cm.h"
 #include "emulator/agent/members.h"
 #include "emulator/agent/tree.h"
 
@@ -17,10 +18,14 @@ struct shca_service {
 	struct shca_tree tree;
 	struct shca_members members;
 	unsigned int member_count;
+	struct shca_cm *cm;
 	uv_timer_t upkeep; /* runs while counters can move, or a dead member has visitors */
 };
 
-void shca_service_init(struct shca_service *service, uv_loop_t *loop, const char *fabric_name);
+/* @released(@owner) is called whenever an rdma_cm channel has closed. Returns false without memory.
+ */
+bool shca_service_init(struct shca_service *service, uv_loop_t *loop, const char *fabric_name,
+		       void (*released)(void *owner), void *owner);
 
 /* Whether the fabric has been set up with other devices than @plan asks for. */
 bool shca_service_differs(const struct shca_service *service, const struct shca_fabric_plan *plan);
@@ -35,8 +40,9 @@ int shca_service_admit(struct shca_service *service, const struct shca_hello *he
 /* The member with that index has died or left. */
 void shca_service_dismiss(struct shca_service *service, uint16_t index);
 
-void shca_service_answer(struct shca_service *service, const struct shca_request *request,
-			 struct shca_reply *reply);
+/* Answers a request from @pid. Returns a descriptor to pass and then close, or -1. */
+int shca_service_answer(struct shca_service *service, const struct shca_request *request,
+			int32_t pid, struct shca_reply *reply);
 
 /* Removes the tree. The loop must run once more before @service is freed. */
 void shca_service_close(struct shca_service *service);

@@ -1,11 +1,13 @@
 #include "emulator/agent/sysfs.h"
 
-#include <rdma/rdma_user_cm.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
+
+#include "emulator/agent/cm/abi.h"
+#include "emulator/agent/cm/cm.h"
 
 /* Programs take a device's bus address from its real path. No real bus has this domain. */
 #define PCI_DOMAIN "5348"
@@ -176,13 +178,18 @@ void shca_sysfs_fill(struct shca_folder root, const struct shca_devices *devices
 		"sys/class/infiniband",
 		"sys/class/infiniband_verbs",
 		"sys/bus/pci/drivers/softhca",
+		"sys/class/misc/rdma_cm",
 		"dev/infiniband",
+		"proc/sys/net/rdma_ucm",
 	};
 
 	for (size_t i = 0; i < SHCA_ARRAY_SIZE(folders); i++)
 		shca_folder_close(shca_folder_make(root, "%s", folders[i]));
 	shca_folder_put(root, "sys/class/infiniband_verbs/abi_version", "%d",
 			IB_USER_VERBS_ABI_VERSION);
+	shca_folder_put(root, "sys/class/misc/rdma_cm/abi_version", "%d", RDMA_USER_CM_ABI_VERSION);
+	shca_folder_put(root, "proc/sys/net/rdma_ucm/max_backlog", "%d", SHCA_CM_MAX_BACKLOG);
+	shca_folder_link(root, "dev/infiniband/rdma_cm", "/dev/null");
 	for (uint32_t i = 0; i < devices->plan.device_count; i++)
 		counters[i] = add_device(root, devices, i);
 }

@@ -20,7 +20,7 @@ static const struct command {
 } commands[] = {
 	{ "run", shca_command_run, "[OPTIONS] -- COMMAND...", "run COMMAND with the devices" },
 	{ "env", shca_command_env, "[OPTIONS]", "print that environment, for eval" },
-	{ "status", shca_command_status, "[--json]", "devices, processes, QPs and regions" },
+	{ "status", shca_command_status, "[--json]", "devices, processes, QPs, MRs and ports" },
 	{ "log", shca_command_log, "[--follow] [--json]",
 	  "refusals and failures, with their causes" },
 	{ "doctor", shca_command_doctor, "[OPTIONS]", "check this machine, and run a self-test" },

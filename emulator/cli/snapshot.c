@@ -190,6 +190,30 @@ static void add_process(cJSON *json, const struct shca_fabric *fabric, uint16_t 
 	}
 }
 
+static void add_text_or_null(cJSON *json, const char *name, const char *text)
+{
+	cJSON_AddItemToObject(json, name, *text ? cJSON_CreateString(text) : cJSON_CreateNull());
+}
+
+static void add_cm_ids(cJSON *ids, const struct shca_client *client)
+{
+	struct shca_request request = { .kind = SHCA_REQUEST_CM_LIST };
+	struct shca_cm_listing listing;
+	struct shca_reply reply;
+
+	while (!shca_client_call(client, &request, &reply, NULL) && !reply.err) {
+		cJSON *json = add_item(ids);
+
+		memcpy(&listing, reply.out, sizeof(listing));
+		cJSON_AddNumberToObject(json, "pid", listing.pid);
+		cJSON_AddStringToObject(json, "port_space", listing.port_space);
+		cJSON_AddStringToObject(json, "state", listing.state);
+		add_text_or_null(json, "source", listing.source);
+		add_text_or_null(json, "destination", listing.destination);
+		request.command = listing.handle + 1;
+	}
+}
+
 static void *allocate(size_t size)
 {
 	return shca_need(malloc(size));
@@ -198,7 +222,7 @@ static void *allocate(size_t size)
 cJSON *shca_snapshot_take(const char *fabric_name, const struct shca_observer *observer)
 {
 	const struct shca_fabric *fabric = observer ? observer->fabric : NULL;
-	cJSON *json, *devices, *processes;
+	cJSON *json, *devices, *processes, *cm_ids;
 
 	/* cJSON would otherwise leave out, in silence, whatever it has no memory for. */
 	cJSON_InitHooks(&(cJSON_Hooks){ .malloc_fn = allocate, .free_fn = free });
@@ -213,6 +237,9 @@ cJSON *shca_snapshot_take(const char *fabric_name, const struct shca_observer *o
 	}
 	devices = cJSON_AddArrayToObject(json, "devices");
 	processes = cJSON_AddArrayToObject(json, "processes");
+	cm_ids = cJSON_AddArrayToObject(json, "cm_ids");
+	if (observer)
+		add_cm_ids(cm_ids, &observer->client);
 	for (uint32_t i = 0; fabric && i < fabric->device_count; i++)
 		add_device(add_item(devices), fabric, i);
 	for (uint32_t i = 1; fabric && i < fabric->processes_used; i++) {

@@ -79,6 +79,16 @@ static void print_process(const cJSON *process)
 		print_region(item);
 }
 
+static void print_cm_id(const cJSON *id)
+{
+	printf("  pid %.0f: %s, %s", number(id, "pid"), text(id, "port_space"), text(id, "state"));
+	if (text(id, "source"))
+		printf(", %s", text(id, "source"));
+	if (text(id, "destination"))
+		printf(" to %s", text(id, "destination"));
+	putchar('\n');
+}
+
 static void print_text(const cJSON *snapshot)
 {
 	const cJSON *item;
@@ -96,6 +106,10 @@ static void print_text(const cJSON *snapshot)
 		print_process(item);
 	if (!cJSON_GetArraySize(field(snapshot, "processes")))
 		puts("\nno process has a device open");
+	if (cJSON_GetArraySize(field(snapshot, "cm_ids")))
+		puts("\nrdma_cm ids:");
+	cJSON_ArrayForEach(item, field(snapshot, "cm_ids"))
+		print_cm_id(item);
 }
 
 int shca_command_status(int argc, char **argv)

@@ -206,7 +206,7 @@ int shca_client_open(struct shca_client *client, const struct shca_settings *set
 			      settings->fabric);
 }
 
-int shca_client_call(struct shca_client *client, const struct shca_request *request,
+int shca_client_call(const struct shca_client *client, const struct shca_request *request,
 		     struct shca_reply *reply, int *passed)
 {
 	int fd = shca_descriptor_get(&client->connection);

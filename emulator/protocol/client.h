@@ -25,10 +25,10 @@ int shca_client_open(struct shca_client *client, const struct shca_settings *set
 		     enum shca_role role, struct shca_error *error);
 
 /*
- * Sends a user's request and waits for the reply. @passed is as in shca_packet_receive(). Returns
+ * Sends a request and waits for the reply. @passed is as in shca_packet_receive(). Returns
  * 0, or ENODEV if the agent has gone.
  */
-int shca_client_call(struct shca_client *client, const struct shca_request *request,
+int shca_client_call(const struct shca_client *client, const struct shca_request *request,
 		     struct shca_reply *reply, int *passed);
 
 /* False once the agent has gone, or the program has closed the connection. */

@@ -47,16 +47,49 @@ struct shca_welcome {
 	char tree[SHCA_TREE_PATH_MAX]; /* the folder that stands for / in sysfs and /dev paths */
 };
 
+/*
+ * An rdma_cm channel is the read end of a pipe that has this mode. It holds one byte while events
+ * wait. The agent keeps the other end, and knows the channel by its inode.
+ */
+#define SHCA_CM_CHANNEL_MODE 01601
+/* More than any command, option or response of rdma_user_cm.h. */
+#define SHCA_CM_MAX_SIZE 512
+
 enum shca_request_kind {
-	SHCA_REQUEST_COUNTERS, /* bring the counters' files up to date */
+	SHCA_REQUEST_COUNTERS,	 /* bring the counters' files up to date */
+	SHCA_REQUEST_CM_OPEN,	 /* the reply carries a new channel */
+	SHCA_REQUEST_CM_COMMAND, /* what librdmacm wrote to a channel */
+	SHCA_REQUEST_CM_LIST,	 /* describe the first id whose handle is `command` or more */
+};
+
+/* The answer to SHCA_REQUEST_CM_LIST, the one request that an observer may send. */
+struct shca_cm_listing {
+	uint32_t handle;
+	int32_t pid;
+	char port_space[8];
+	char state[16];
+	char source[64];      /* empty if there is none */
+	char destination[64]; /* likewise */
 };
 
 struct shca_request {
 	uint32_t kind; /* enum shca_request_kind */
+	uint32_t command;
+	uint16_t in_size;
+	uint16_t out_size;
+	uint64_t channel;
+	uint64_t other_channel; /* the one that an id migrates from */
+	uint8_t in[SHCA_CM_MAX_SIZE];
+	uint8_t option[SHCA_CM_MAX_SIZE]; /* the value that SET_OPTION points to */
 };
 
 struct shca_reply {
 	int32_t err;
+	uint32_t out_size;
+	uint64_t out_address; /* where in the caller's memory @out belongs */
+	uint8_t out[SHCA_CM_MAX_SIZE];
+	uint32_t level;		 /* enum shca_level */
+	struct shca_error cause; /* of a refusal, or of the event in @out; may be empty */
 };
 
 #endif

@@ -2,6 +2,7 @@ add_library(softhca-preload MODULE
 	agent_link.c
 	loader.c
 	paths.c
+	ucma.c
 	uverbs.c
 	wrap_descriptor.c
 	wrap_network.c

@@ -61,6 +61,8 @@ static enum shca_place classify(const char *path, uint32_t device_count)
 
 	if (node && is_verbs_node(node, device_count))
 		return SHCA_PLACE_VERBS_NODE;
+	if (node && !strcmp(node, "rdma_cm"))
+		return SHCA_PLACE_CM_NODE;
 	if (in_class && !*in_class)
 		return SHCA_PLACE_VERBS_CLASS;
 	return strstr(path, "counters") ? SHCA_PLACE_COUNTER : SHCA_PLACE_TREE;
@@ -74,7 +76,7 @@ static SHCA_COLD int rewrite(const char **path, struct shca_redirection *redirec
 	if (err)
 		return err;
 	redirection->place = classify(*path, view.device_count);
-	if (redirection->place == SHCA_PLACE_VERBS_NODE) {
+	if (shca_place_is_node(redirection->place)) {
 		/* Not by way of the tree's link, so that lstat() too finds a character device. */
 		*path = "/dev/null";
 		return 0;

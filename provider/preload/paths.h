@@ -17,12 +17,18 @@ enum shca_place {
 	SHCA_PLACE_VERBS_CLASS, /* the folder in which libibverbs looks for devices */
 	SHCA_PLACE_COUNTER,
 	SHCA_PLACE_VERBS_NODE,
+	SHCA_PLACE_CM_NODE,
 };
 
 struct shca_redirection {
 	enum shca_place place;
 	char path[1024];
 };
+
+static inline bool shca_place_is_node(enum shca_place place)
+{
+	return place == SHCA_PLACE_VERBS_NODE || place == SHCA_PLACE_CM_NODE;
+}
 
 /* Whether @path, which may be NULL, is one to redirect. */
 bool shca_is_rdma_path(const char *path);

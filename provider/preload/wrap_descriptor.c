@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "provider/preload/next.h"
+#include "provider/preload/ucma.h"
 #include "provider/preload/uverbs.h"
 
 static __typeof__(&write) next_write(void)
@@ -23,6 +24,8 @@ static SHCA_COLD int write_to_node(int fd, const void *data, size_t size)
 
 	if (syscall(SYS_fstat, fd, &st))
 		return EBADF;
+	if (shca_is_ucma(st.st_mode))
+		return shca_ucma_write(fd, st.st_ino, data, size);
 	return shca_is_uverbs(fd, &st) ? shca_uverbs_write(data, size) : EBADF;
 }
 
@@ -38,3 +41,23 @@ SHCA_EXPORT ssize_t write(int fd, const void *data, size_t size)
 	errno = err ? err : before;
 	return err ? -1 : (ssize_t)size;
 }
+
+/* librdmacm checks that what it has opened is a character device. */
+#define WRAP_FSTAT(name, parameters, next)                                                         \
+	SHCA_EXPORT int name parameters;                                                           \
+	SHCA_EXPORT int name parameters                                                            \
+	{                                                                                          \
+		int result = SHCA_NEXT(next)(fd, st);                                              \
+                                                                                                   \
+		if (!result && shca_is_ucma(st->st_mode))                                          \
+			st->st_mode = S_IFCHR | 0666;                                              \
+		return result;                                                                     \
+	}
+
+/* clang-format off */
+WRAP_FSTAT(fstat, (int fd, struct stat *st), fstat)
+WRAP_FSTAT(fstat64, (int fd, struct stat64 *st), fstat64)
+/* Programs built for glibc 2.32 or older call these; see wrap_path.c. */
+WRAP_FSTAT(__fxstat, (int version SHCA_UNUSED, int fd, struct stat *st), fstat)
+WRAP_FSTAT(__fxstat64, (int version SHCA_UNUSED, int fd, struct stat64 *st), fstat64)
+/* clang-format on */

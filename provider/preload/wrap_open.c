@@ -10,6 +10,7 @@
 #include "provider/preload/loader.h"
 #include "provider/preload/next.h"
 #include "provider/preload/paths.h"
+#include "provider/preload/ucma.h"
 #include "provider/preload/uverbs.h"
 
 /* What _FORTIFY_SOURCE turns open() and openat() into. */
@@ -33,8 +34,7 @@ static bool prepare(const char **path, struct shca_redirection *redirection, boo
 {
 	if (!shca_redirect(path, redirection))
 		return false;
-	if (redirection->place == SHCA_PLACE_ELSEWHERE ||
-	    redirection->place == SHCA_PLACE_VERBS_NODE)
+	if (redirection->place == SHCA_PLACE_ELSEWHERE || shca_place_is_node(redirection->place))
 		return true;
 	/* sysfs refuses this even to root. */
 	if (changes) {
@@ -53,9 +53,10 @@ static bool prepare_open(const char **path, struct shca_redirection *redirection
 	*fd = -1;
 	if (!prepare(path, redirection, flags & (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC)))
 		return false;
-	if (redirection->place != SHCA_PLACE_VERBS_NODE)
+	if (!shca_place_is_node(redirection->place))
 		return true;
-	*fd = shca_uverbs_open(flags);
+	*fd = redirection->place == SHCA_PLACE_CM_NODE ? shca_ucma_open(flags)
+						       : shca_uverbs_open(flags);
 	return false;
 }
 

@@ -1,0 +1,38 @@
+/*
+ * The connection manager: what the kernel does behind /dev/infiniband/rdma_cm. It passes QP numbers
+ * between programs, and never looks at a QP. See docs/agent.md.
+ */
+#ifndef SHCA_AGENT_CM_H
+#define SHCA_AGENT_CM_H
+
+#include <uv.h>
+
+#include "emulator/agent/devices.h"
+
+/* The most requests that can wait unread at one listener. */
+#define SHCA_CM_MAX_BACKLOG 1024
+
+struct shca_cm;
+
+/* @released(@owner) is called whenever a channel has closed. Returns NULL without memory. */
+struct shca_cm *shca_cm_create(uv_loop_t *loop, const struct shca_devices *devices,
+			       void (*released)(void *owner), void *owner);
+
+/* The loop must run once more afterwards. */
+void shca_cm_destroy(struct shca_cm *cm);
+
+/* Whether some program holds a channel. */
+bool shca_cm_in_use(const struct shca_cm *cm);
+
+/* Returns the program's end of a new channel, which the caller closes; or -1, and @reply says why.
+ */
+int shca_cm_open(struct shca_cm *cm, int32_t pid, struct shca_reply *reply);
+
+/* Runs one command. */
+void shca_cm_answer(struct shca_cm *cm, const struct shca_request *request,
+		    struct shca_reply *reply);
+
+/* Puts a struct shca_cm_listing into @reply, for the first id from @handle on; or ENOENT. */
+void shca_cm_list(const struct shca_cm *cm, uint32_t handle, struct shca_reply *reply);
+
+#endif

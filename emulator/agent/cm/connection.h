@@ -1,0 +1,37 @@
+/*
+ * The state machine of a connection. Three things move it: the program (connection.c), the peer
+ * (receive.c and request.c), and time (progress.c).
+ */
+#ifndef SHCA_AGENT_CM_CONNECTION_H
+#define SHCA_AGENT_CM_CONNECTION_H
+
+#include "emulator/agent/cm/state.h"
+
+/* @id is about to be freed: tells its peer. @orphaned is as in shca_cm_id_free(). */
+void shca_cm_abandon(struct shca_cm_id *id, bool orphaned);
+
+/* Takes any message from another connection manager. */
+void shca_cm_receive(struct shca_cm *cm, const struct shca_cm_message *message);
+
+/* Its part for a REQ or SIDR_REQ, which has no id at this end yet. */
+void shca_cm_receive_request(struct shca_cm *cm, const struct shca_cm_message *request);
+
+/* Moves @id to @state, and starts that state's timeout. */
+void shca_cm_enter(struct shca_cm_id *id, enum shca_cm_state state);
+
+/* Sends @message to @id's peer, adding the communication IDs, the path and @id's terms. */
+void shca_cm_tell_peer(const struct shca_cm_id *id, struct shca_cm_message *message);
+
+/* Sends @id's request, from its `request_data`. */
+void shca_cm_send_request(const struct shca_cm_id *id);
+
+/* Sends @answer to whoever sent @message, on behalf of no id. */
+void shca_cm_answer_stranger(struct shca_cm *cm, const struct shca_cm_message *message,
+			     struct shca_cm_message *answer);
+
+/* Takes the peer's terms from its REQ or REP, and puts them into @event as the program sees them.
+ */
+void shca_cm_take_terms(struct shca_cm_id *id, const struct shca_cm_message *message,
+			struct shca_cm_event *event);
+
+#endif

@@ -1,0 +1,78 @@
+#include "emulator/agent/cm/events.h"
+
+#include <stdlib.h>
+
+#include "emulator/agent/cm/call.h"
+#include "emulator/agent/cm/channel.h"
+
+bool shca_cm_post(struct shca_cm_id *id, const struct shca_cm_event *event)
+{
+	struct shca_cm_event *copy;
+
+	if (event->cause.text[0])
+		shca_cm_channel_log(id->channel, event->level, event->cause.text);
+	/* The program hears nothing of a request that it has not accepted; its accept will fail. */
+	if (!id->uid)
+		return true;
+	copy = malloc(sizeof(*copy));
+	if (!copy) {
+		shca_cm_channel_log(id->channel, SHCA_LEVEL_ERROR,
+				    "an rdma_cm event was lost: the agent is out of memory");
+		return false;
+	}
+	*copy = *event;
+	copy->id = id;
+	if (!copy->join) {
+		copy->body.uid = id->uid;
+		copy->body.id = (uint32_t)(copy->newcomer ? copy->newcomer : id->comm_id);
+	}
+	TAILQ_INSERT_TAIL(&id->events, copy, in_id);
+	TAILQ_INSERT_TAIL(&id->channel->events, copy, in_channel);
+	shca_cm_channel_signal(id->channel);
+	return true;
+}
+
+void shca_cm_post_plain(struct shca_cm_id *id, enum rdma_cm_event_type type)
+{
+	shca_cm_post(id, &(struct shca_cm_event){ .body.event = type });
+}
+
+void shca_cm_event_free(struct shca_cm_event *event)
+{
+	TAILQ_REMOVE(&event->id->events, event, in_id);
+	TAILQ_REMOVE(&event->id->channel->events, event, in_channel);
+	free(event);
+}
+
+/* Never waits: the program does that, on the pipe. */
+int shca_cm_get_event(struct shca_cm_call *call)
+{
+	struct shca_cm_event *event = TAILQ_FIRST(&call->channel->events);
+
+	if (!event)
+		return EAGAIN;
+	event->id->events_reported++;
+	if (event->join)
+		event->join->events_reported++;
+	if (event->newcomer)
+		event->id->backlog++;
+	call->reply->level = event->level;
+	call->reply->cause = event->cause;
+	shca_cm_respond(call, &event->body, sizeof(event->body));
+	shca_cm_event_free(event);
+	shca_cm_channel_signal(call->channel);
+	return 0;
+}
+
+int shca_cm_write_event(struct shca_cm_call *call)
+{
+	const struct shca_cm_write_event *command = &call->in.write_event;
+	struct shca_cm_event event = { .body = { .event = command->event,
+						 .status = command->status } };
+
+	if (command->event != SHCA_CM_EVENT_USER && command->event != SHCA_CM_EVENT_INTERNAL)
+		return shca_cm_refuse(call, SHCA_LEVEL_ERROR, EINVAL,
+				      "a program can only write RDMA_CM_EVENT_USER");
+	memcpy(&event.body.param, &command->argument, sizeof(command->argument));
+	return shca_cm_post(call->id, &event) ? 0 : ENOMEM;
+}

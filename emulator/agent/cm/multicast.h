@@ -1,0 +1,13 @@
+/*
+ * Multicast groups. A join only hands out the group's MGID, MLID and Q_Key: attaching a QP and
+ * delivering to it are the provider's work.
+ */
+#ifndef SHCA_AGENT_CM_MULTICAST_H
+#define SHCA_AGENT_CM_MULTICAST_H
+
+#include "emulator/agent/cm/state.h"
+
+/* @id must have no events left. */
+void shca_cm_leave_all(struct shca_cm_id *id);
+
+#endif

@@ -1,0 +1,120 @@
+/* The steps that every part of the state machine takes, and its timeouts. */
+#include "emulator/agent/cm/connection.h"
+#include "emulator/agent/cm/events.h"
+#include "emulator/agent/cm/id.h"
+#include "emulator/agent/cm/wire.h"
+
+/* The kernel sends a message 16 times, 4.3 s apart; after an MRA, 68.7 s apart. */
+#define ANSWER_MS 68700
+#define ACKNOWLEDGED_ANSWER_MS (16 * 68700)
+/* A request that met a full backlog is repeated sooner than the kernel would, for as long. */
+#define REPEAT_MS 250
+#define TIMEWAIT_MS 1024
+
+static const struct timeout {
+	uint64_t ms;
+	enum shca_cm_state next;
+	enum rdma_cm_event_type event;
+	const char *cause; /* NULL if this is no failure */
+} timeouts[SHCA_CM_CLOSED + 1] = {
+	[SHCA_CM_REQ_SENT] = { ACKNOWLEDGED_ANSWER_MS, SHCA_CM_CLOSED, RDMA_CM_EVENT_UNREACHABLE,
+			       "the listener's backlog stayed full, or it neither accepted nor "
+			       "rejected, or the path leads nowhere" },
+	[SHCA_CM_REP_SENT] = { ACKNOWLEDGED_ANSWER_MS, SHCA_CM_CLOSED, RDMA_CM_EVENT_UNREACHABLE,
+			       "the peer did not read its events, or did not call rdma_establish" },
+	[SHCA_CM_DREQ_SENT] = { ANSWER_MS, SHCA_CM_TIMEWAIT, RDMA_CM_EVENT_DISCONNECTED,
+				"the peer did not answer DISCONNECTED with rdma_disconnect" },
+	[SHCA_CM_TIMEWAIT] = { TIMEWAIT_MS, SHCA_CM_CLOSED, RDMA_CM_EVENT_TIMEWAIT_EXIT, NULL },
+};
+
+static bool repeats_request(const struct shca_cm_id *id)
+{
+	return id->state == SHCA_CM_REQ_SENT && !id->peer_comm_id;
+}
+
+static void expire(struct shca_cm_id *id)
+{
+	const struct timeout *timeout = &timeouts[id->state];
+	struct shca_cm_event event = { .body.event = timeout->event };
+
+	if (timeout->cause) {
+		event.body.status = -ETIMEDOUT;
+		shca_error_format(&event.cause, "the connection with %s timed out: %s.",
+				  shca_cm_address_text(&id->destination).text, timeout->cause);
+	}
+	shca_cm_enter(id, timeout->next);
+	shca_cm_post(id, &event);
+}
+
+static void on_timer(uv_timer_t *timer)
+{
+	struct shca_cm_id *id = timer->data;
+
+	if (repeats_request(id) && ++id->repeats < ANSWER_MS / REPEAT_MS)
+		shca_cm_send_request(id);
+	else
+		expire(id);
+	shca_cm_wire_flush(id->cm);
+}
+
+void shca_cm_enter(struct shca_cm_id *id, enum shca_cm_state state)
+{
+	id->state = state;
+	if (repeats_request(id))
+		uv_timer_start(&id->timer, on_timer, REPEAT_MS, REPEAT_MS);
+	else if (state == SHCA_CM_REQ_SENT && shca_cm_id_is_datagram(id))
+		uv_timer_start(&id->timer, on_timer, ANSWER_MS, 0);
+	else if (timeouts[state].ms)
+		uv_timer_start(&id->timer, on_timer, timeouts[state].ms, 0);
+	else
+		uv_timer_stop(&id->timer);
+}
+
+void shca_cm_tell_peer(const struct shca_cm_id *id, struct shca_cm_message *message)
+{
+	message->from = id->comm_id;
+	message->to = id->peer_comm_id;
+	message->path = id->path;
+	message->terms = id->own;
+	shca_cm_wire_send(id->cm, message);
+}
+
+void shca_cm_send_request(const struct shca_cm_id *id)
+{
+	struct shca_cm_message request = {
+		.kind = shca_cm_id_is_datagram(id) ? SHCA_CM_SIDR_REQ : SHCA_CM_REQ,
+		.status = id->repeats,
+	};
+
+	memcpy(request.data, id->request_data, sizeof(request.data));
+	shca_cm_tell_peer(id, &request);
+}
+
+void shca_cm_answer_stranger(struct shca_cm *cm, const struct shca_cm_message *message,
+			     struct shca_cm_message *answer)
+{
+	answer->from = message->to;
+	answer->to = message->from;
+	answer->path = shca_cm_path_reversed(&message->path);
+	shca_cm_wire_send(cm, answer);
+}
+
+/* One side's initiator depth is the other's responder resources. */
+void shca_cm_take_terms(struct shca_cm_id *id, const struct shca_cm_message *message,
+			struct shca_cm_event *event)
+{
+	id->peer = message->terms;
+	id->peer_comm_id = message->from;
+	id->own.responder_resources = id->peer.initiator_depth;
+	id->own.initiator_depth = id->peer.responder_resources;
+	event->body.ece = id->peer.ece;
+	event->body.param.conn = (struct rdma_ucm_conn_param){
+		.qp_num = id->peer.qpn,
+		.srq = id->peer.srq,
+		.responder_resources = id->own.responder_resources,
+		.initiator_depth = id->own.initiator_depth,
+		.flow_control = id->peer.flow_control,
+		.retry_count = id->peer.retry_count,
+		.rnr_retry_count = id->peer.rnr_retry_count,
+	};
+}

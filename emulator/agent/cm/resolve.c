@@ -1,0 +1,154 @@
+/* rdma_resolve_addr() and rdma_resolve_route(). Both finish at once, and send no packet. */
+#include "emulator/agent/cm/events.h"
+#include "emulator/agent/cm/ports.h"
+
+#define SUBNET_PREFIX_SIZE 8
+
+static int post_failure(struct shca_cm_call *call, enum rdma_cm_event_type type, int err,
+			const union shca_cm_address *destination, const char *why)
+{
+	struct shca_cm_event event = { .body = { .event = type, .status = -err } };
+
+	shca_error_format(&event.cause, "%s to %s failed (%s): %s", call->name,
+			  shca_cm_address_text(destination).text,
+			  type == RDMA_CM_EVENT_ADDR_ERROR ? "ADDR_ERROR" : "ROUTE_ERROR", why);
+	shca_cm_post(call->id, &event);
+	return 0;
+}
+
+/* Gives @address the host part of @model, and keeps its port. */
+static void take_host(union shca_cm_address *address, const union shca_cm_address *model)
+{
+	struct shca_gid host = shca_cm_address_host(model);
+
+	shca_cm_address_set_host(address, &host);
+	if (address->any.sa_family == AF_INET6)
+		address->ip6.sin6_scope_id = model->ip6.sin6_scope_id;
+	else if (address->any.sa_family == AF_IB)
+		address->ib.sib_pkey = htobe16(SHCA_CM_PKEY);
+}
+
+/* An id that has no device yet takes the destination's, as a host uses that interface. */
+static void choose_source(struct shca_cm_id *id)
+{
+	union shca_cm_address model = id->destination;
+
+	if (id->local.device)
+		return;
+	if (!id->remote.device)
+		shca_cm_default_host(id->cm->devices, &model);
+	take_host(&id->source, &model);
+	id->local = id->remote.device ? id->remote : shca_cm_port_of(id->cm->devices, &id->source);
+}
+
+/* The kernel takes any GID of the subnet here, and finds out when the route is resolved. */
+static int check_gid(struct shca_cm_call *call, const union shca_cm_address *destination)
+{
+	const struct shca_gid *own = &call->id->cm->devices->fabric->device[0].gid[0].gid;
+
+	if (call->id->local.device)
+		return 0;
+	if ((be16toh(destination->ib.sib_pkey) | 0x8000) != SHCA_CM_PKEY)
+		return shca_cm_refuse(call, SHCA_LEVEL_ERROR, ENODEV,
+				      "no device has P_Key %#x. Use %#x.",
+				      be16toh(destination->ib.sib_pkey), SHCA_CM_PKEY);
+	if (!shca_cm_port_of(call->id->cm->devices, destination).device &&
+	    memcmp(&destination->ib.sib_addr, own, SUBNET_PREFIX_SIZE) != 0)
+		return shca_cm_refuse(call, SHCA_LEVEL_ERROR, ENODEV,
+				      "no device is on the subnet of GID %s.",
+				      shca_cm_address_text(destination).text);
+	return 0;
+}
+
+static int resolve(struct shca_cm_call *call, union shca_cm_address destination)
+{
+	struct shca_cm_id *id = call->id;
+	bool is_gid = destination.any.sa_family == AF_IB;
+	struct shca_cm_port remote;
+
+	if (shca_cm_address_is_wildcard(&destination)) {
+		union shca_cm_address model = id->source;
+
+		if (!id->local.device)
+			shca_cm_default_host(id->cm->devices, &model);
+		take_host(&destination, &model);
+	}
+	if (is_gid && check_gid(call, &destination))
+		return ENODEV;
+	remote = shca_cm_port_of(id->cm->devices, &destination);
+	if (!remote.device && !is_gid && !shca_cm_address_is_multicast(&destination))
+		return post_failure(call, RDMA_CM_EVENT_ADDR_ERROR, EHOSTUNREACH, &destination,
+				    "it is not an address of this host, and the fabric has no "
+				    "other host. Use a local address, such as 127.0.0.1.");
+	id->destination = destination;
+	id->remote = remote;
+	if (!remote.device)
+		id->remote.gid = shca_cm_address_host(&destination);
+	choose_source(id);
+	id->state = SHCA_CM_ADDR_RESOLVED;
+	shca_cm_post_plain(id, RDMA_CM_EVENT_ADDR_RESOLVED);
+	return 0;
+}
+
+/* An id that is bound already keeps its address, whatever @source_field says. */
+static int bind_and_resolve(struct shca_cm_call *call, const void *source_field, size_t source_room,
+			    const void *destination_field, size_t destination_room)
+{
+	union shca_cm_address source, destination;
+	struct shca_cm_id *id = call->id;
+	int err = 0;
+
+	if (!shca_cm_address_read(&destination, destination_field, destination_room) ||
+	    (!shca_cm_address_read(&source, source_field, source_room) && source.any.sa_family))
+		return shca_cm_refuse(call, SHCA_LEVEL_ERROR, EINVAL,
+				      "an address is not a whole AF_INET, AF_INET6 or AF_IB one.");
+	if (id->state != SHCA_CM_IDLE && id->state != SHCA_CM_BOUND)
+		return shca_cm_refuse_state(call, SHCA_LEVEL_ERROR,
+					    "An id has one destination; create another.");
+	if (!source.any.sa_family)
+		source.any.sa_family = destination.any.sa_family;
+	if (id->state == SHCA_CM_IDLE)
+		err = shca_cm_bind_to(call, &source);
+	if (err)
+		return err;
+	if (id->source.any.sa_family != destination.any.sa_family)
+		return shca_cm_refuse(call, SHCA_LEVEL_PROBE, EINVAL,
+				      "the source, %s, and the destination, %s, differ in family.",
+				      shca_cm_address_text(&id->source).text,
+				      shca_cm_address_text(&destination).text);
+	return resolve(call, destination);
+}
+
+int shca_cm_resolve_addr(struct shca_cm_call *call)
+{
+	const struct rdma_ucm_resolve_addr *command = &call->in.resolve_addr;
+
+	return bind_and_resolve(call, &command->src_addr, command->src_size, &command->dst_addr,
+				command->dst_size);
+}
+
+int shca_cm_resolve_ip(struct shca_cm_call *call)
+{
+	const struct rdma_ucm_resolve_ip *command = &call->in.resolve_ip;
+
+	return bind_and_resolve(call, &command->src_addr, sizeof(command->src_addr),
+				&command->dst_addr, sizeof(command->dst_addr));
+}
+
+int shca_cm_resolve_route(struct shca_cm_call *call)
+{
+	struct shca_cm_id *id = call->id;
+
+	if (id->state != SHCA_CM_ADDR_RESOLVED)
+		return shca_cm_refuse_state(call, SHCA_LEVEL_ERROR,
+					    "Resolve the route once, after ADDR_RESOLVED.");
+	if (!id->remote.device)
+		return post_failure(call, RDMA_CM_EVENT_ROUTE_ERROR, EINVAL, &id->destination,
+				    "no port of the fabric has that address.");
+	id->path = shca_cm_path_between(&id->local, &id->remote, id->tos);
+	id->path.service_id = htobe64(shca_cm_address_service(&id->destination, id->port_space));
+	id->has_path = true;
+	id->state = SHCA_CM_ROUTE_RESOLVED;
+	shca_cm_post_plain(id, RDMA_CM_EVENT_ROUTE_RESOLVED);
+	return 0;
+}

@@ -1,0 +1,126 @@
+/*
+ * The connection manager's objects, which only this folder sees.
+ *
+ * Ownership: the manager owns the channels, a channel its ids, and an id its events and joins.
+ *            An id refers to another only by its communication ID, which is never reused.
+ */
+#ifndef SHCA_AGENT_CM_STATE_H
+#define SHCA_AGENT_CM_STATE_H
+
+#include <sys/queue.h>
+
+#include "emulator/agent/cm/cm.h"
+#include "emulator/agent/cm/message.h"
+#include "emulator/agent/cm/path.h"
+#include "emulator/protocol/journal.h"
+
+#define SHCA_CM_BUCKETS 1024
+
+/* In the order of an id's life. Those from REQ_SENT on are the states of IBTA 12.9.7. */
+enum shca_cm_state {
+	SHCA_CM_IDLE,
+	SHCA_CM_BOUND,
+	SHCA_CM_LISTENING,
+	SHCA_CM_ADDR_RESOLVED,
+	SHCA_CM_ROUTE_RESOLVED,
+	SHCA_CM_REQ_SENT,
+	SHCA_CM_REQ_RECEIVED,
+	SHCA_CM_REP_SENT,
+	SHCA_CM_REP_RECEIVED,
+	SHCA_CM_ESTABLISHED,
+	SHCA_CM_DREQ_SENT,
+	SHCA_CM_DREQ_RECEIVED,
+	SHCA_CM_TIMEWAIT,
+	SHCA_CM_CLOSED,
+};
+
+/* An id's membership of a multicast group. */
+struct shca_cm_join {
+	LIST_ENTRY(shca_cm_join) in_id;
+	struct shca_cm_group *group; /* NULL if the join failed */
+	uint32_t handle;
+	uint32_t events_reported;
+};
+
+struct shca_cm_event {
+	TAILQ_ENTRY(shca_cm_event) in_channel;
+	TAILQ_ENTRY(shca_cm_event) in_id;
+	struct shca_cm_id *id;	   /* of a connection request: the listener */
+	uint64_t newcomer;	   /* and the id that was made for it */
+	struct shca_cm_join *join; /* of a multicast event */
+	struct rdma_ucm_event_resp body;
+	enum shca_level level;
+	struct shca_error cause;
+};
+
+TAILQ_HEAD(shca_cm_events, shca_cm_event);
+
+struct shca_cm_id {
+	struct shca_cm *cm;
+	struct shca_cm_channel *channel;
+	LIST_ENTRY(shca_cm_id) in_channel;
+	uint64_t comm_id; /* its low half is the handle that the program uses */
+	uint64_t uid;	  /* the program's name for it; without one it gets no events */
+	uint16_t port_space;
+	enum shca_cm_state state;
+	struct shca_cm_events events;
+	uint32_t events_reported;
+	LIST_HEAD(, shca_cm_join) joins;
+
+	/* Options. -1 is "not set". */
+	uint8_t tos;
+	bool reuse_address;
+	int8_t af_only;
+	int16_t ack_timeout;
+
+	/* Addresses. An id that came from a listener holds no port. */
+	union shca_cm_address source;
+	union shca_cm_address destination;
+	LIST_ENTRY(shca_cm_id) at_port;
+	uint64_t service; /* the port that it holds, as a service ID; or 0 */
+	uint32_t backlog; /* how many more requests may wait unread */
+	struct shca_cm_port local;
+	struct shca_cm_port remote;
+	bool has_path;
+	struct ibv_path_record path;
+
+	/* The connection. */
+	struct shca_cm_terms own;
+	struct shca_cm_terms peer;
+	uint64_t peer_comm_id;
+	bool passive;
+	uint8_t request_data[SHCA_CM_SIDR_REQ_DATA]; /* kept, to be sent again */
+	unsigned int repeats;
+	uv_timer_t timer;
+};
+
+struct shca_cm_channel {
+	struct shca_cm *cm;
+	LIST_ENTRY(shca_cm_channel) in_bucket;
+	uint64_t inode;
+	struct shca_watch *pipe;
+	int32_t pid; /* of the process that opened it */
+	char process[16];
+	LIST_HEAD(, shca_cm_id) ids;
+	struct shca_cm_events events;
+};
+
+struct shca_cm {
+	uv_loop_t *loop;
+	const struct shca_devices *devices;
+	void (*released)(void *owner);
+	void *owner;
+
+	LIST_HEAD(, shca_cm_channel) channels[SHCA_CM_BUCKETS]; /* by inode */
+	LIST_HEAD(, shca_cm_id) ports[SHCA_CM_BUCKETS];		/* by port number */
+	struct shca_cm_id **ids;				/* by handle */
+	uint32_t id_room;
+	uint32_t next_handle;
+	uint32_t ids_made;
+
+	LIST_HEAD(, shca_cm_group) groups;
+	uint32_t joins_made;
+	STAILQ_HEAD(, shca_cm_parcel) in_transit;
+};
+
+#endif

@@ -1,0 +1,19 @@
+/*
+ * Carries messages to the connection manager at the end of their path. Every port is on this host,
+ * so that is this one.
+ *
+ * Sending only queues. A message is received after the command or timer that sent it has finished,
+ * so the state machine is never entered twice.
+ */
+#ifndef SHCA_AGENT_CM_WIRE_H
+#define SHCA_AGENT_CM_WIRE_H
+
+#include "emulator/agent/cm/state.h"
+
+/* Copies @message. Without memory it is lost, as on a real fabric. */
+void shca_cm_wire_send(struct shca_cm *cm, const struct shca_cm_message *message);
+
+/* Passes what is queued to shca_cm_receive(), and then the answers to that. */
+void shca_cm_wire_flush(struct shca_cm *cm);
+
+#endif

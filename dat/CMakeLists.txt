@@ -1,0 +1,38 @@
+# uDAPL 2.0. Everything is installed under softhca/, so that it overwrites nothing of the system's.
+
+add_library(shca_dat_headers INTERFACE)
+target_include_directories(shca_dat_headers INTERFACE include)
+install(DIRECTORY include/dat2 DESTINATION include/softhca)
+
+add_library(shca_dat_common STATIC common/explain.c common/names.c)
+target_link_libraries(shca_dat_common PUBLIC shca_dat_headers Threads::Threads)
+
+add_library(shca_dat_conf STATIC registry/conf.c registry/near_miss.c)
+target_link_libraries(shca_dat_conf PUBLIC shca_dat_headers)
+
+# The registry, libdat2.so.2.
+add_library(dat2 SHARED registry/forward.c registry/handles.c registry/providers.c
+	registry/strerror.c)
+target_link_libraries(dat2 PUBLIC shca_dat_headers
+	PRIVATE shca_dat_common shca_dat_conf ${CMAKE_DL_LIBS})
+target_link_options(dat2 PRIVATE
+	LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/registry/exports.map)
+set_property(TARGET dat2 PROPERTY LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/registry/exports.map)
+
+# The provider, libdaplsofthca.so.2. It is never unloaded: stale handles point at its table.
+add_library(daplsofthca SHARED
+	provider/address.c provider/cno.c provider/completion.c provider/connect.c
+	provider/connection.c provider/counters.c provider/datagram.c provider/device_events.c
+	provider/ep.c provider/ep_attr.c provider/evd.c provider/evd_wait.c provider/extensions.c
+	provider/find_port.c provider/ia.c provider/ia_query.c provider/memory.c provider/object.c
+	provider/progress.c provider/qp.c provider/queue.c provider/request.c provider/rmr.c
+	provider/service.c provider/srq.c provider/table.c provider/transfer.c)
+target_link_libraries(daplsofthca PRIVATE dat2 shca_dat_common PkgConfig::IBVERBS PkgConfig::RDMACM)
+target_link_options(daplsofthca PRIVATE LINKER:-z,nodelete)
+
+set_target_properties(dat2 daplsofthca PROPERTIES
+	SOVERSION 2 INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
+softhca_install(dat2 daplsofthca)
+
+configure_file(dat.conf ${PROJECT_BINARY_DIR}/${SOFTHCA_LIBDIR}/dat.conf COPYONLY)
+install(FILES dat.conf DESTINATION ${SOFTHCA_LIBDIR})

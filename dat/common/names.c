@@ -1,0 +1,115 @@
+#include "dat/common/names.h"
+
+struct name {
+	unsigned int value;
+	const char *text;
+};
+
+#define NAME(constant)                                                                             \
+	{                                                                                          \
+		constant, #constant                                                                \
+	}
+#define LISTED_NAME(constant) NAME(constant),
+
+static const struct name types[] = {
+	NAME(DAT_SUCCESS),
+	NAME(DAT_ABORT),
+	NAME(DAT_CONN_QUAL_IN_USE),
+	NAME(DAT_INSUFFICIENT_RESOURCES),
+	NAME(DAT_INTERNAL_ERROR),
+	NAME(DAT_INVALID_HANDLE),
+	NAME(DAT_INVALID_PARAMETER),
+	NAME(DAT_INVALID_STATE),
+	NAME(DAT_LENGTH_ERROR),
+	NAME(DAT_MODEL_NOT_SUPPORTED),
+	NAME(DAT_PROVIDER_NOT_FOUND),
+	NAME(DAT_PRIVILEGES_VIOLATION),
+	NAME(DAT_PROTECTION_VIOLATION),
+	NAME(DAT_QUEUE_EMPTY),
+	NAME(DAT_QUEUE_FULL),
+	NAME(DAT_TIMEOUT_EXPIRED),
+	NAME(DAT_PROVIDER_ALREADY_REGISTERED),
+	NAME(DAT_PROVIDER_IN_USE),
+	NAME(DAT_INVALID_ADDRESS),
+	NAME(DAT_INTERRUPTED_CALL),
+	NAME(DAT_CONN_QUAL_UNAVAILABLE),
+	NAME(DAT_RESERVED_LMR),
+	NAME(DAT_PORT_IN_USE),
+	NAME(DAT_COMM_NOT_SUPPORTED),
+	NAME(DAT_NOT_IMPLEMENTED),
+};
+
+static const struct name subtypes[] = { SHCA_DAT_SUBTYPES(LISTED_NAME) };
+
+static const struct name events[] = {
+	NAME(DAT_DTO_COMPLETION_EVENT),
+	NAME(DAT_RMR_BIND_COMPLETION_EVENT),
+	NAME(DAT_CONNECTION_REQUEST_EVENT),
+	NAME(DAT_CONNECTION_EVENT_ESTABLISHED),
+	NAME(DAT_CONNECTION_EVENT_PEER_REJECTED),
+	NAME(DAT_CONNECTION_EVENT_NON_PEER_REJECTED),
+	NAME(DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR),
+	NAME(DAT_CONNECTION_EVENT_DISCONNECTED),
+	NAME(DAT_CONNECTION_EVENT_BROKEN),
+	NAME(DAT_CONNECTION_EVENT_TIMED_OUT),
+	NAME(DAT_CONNECTION_EVENT_UNREACHABLE),
+	NAME(DAT_ASYNC_ERROR_EVD_OVERFLOW),
+	NAME(DAT_ASYNC_ERROR_IA_CATASTROPHIC),
+	NAME(DAT_ASYNC_ERROR_EP_BROKEN),
+	NAME(DAT_ASYNC_ERROR_TIMED_OUT),
+	NAME(DAT_ASYNC_ERROR_PROVIDER_INTERNAL_ERROR),
+	NAME(DAT_HA_DOWN_TO_1),
+	NAME(DAT_HA_UP_TO_MULTI_PATH),
+	NAME(DAT_SOFTWARE_EVENT),
+	NAME(DAT_EXTENSION_EVENT),
+	NAME(DAT_IB_DTO_EVENT),
+	NAME(DAT_IB_UD_CONNECTION_REQUEST_EVENT),
+	NAME(DAT_IB_UD_CONNECTION_EVENT_ESTABLISHED),
+	NAME(DAT_IB_UD_CONNECTION_REJECT_EVENT),
+	NAME(DAT_IB_UD_CONNECTION_ERROR_EVENT),
+	NAME(DAT_IB_COLLECTIVE_EVENT),
+};
+
+static const struct name statuses[] = {
+	NAME(DAT_DTO_SUCCESS),
+	NAME(DAT_DTO_ERR_FLUSHED),
+	NAME(DAT_DTO_ERR_LOCAL_LENGTH),
+	NAME(DAT_DTO_ERR_LOCAL_EP),
+	NAME(DAT_DTO_ERR_LOCAL_PROTECTION),
+	NAME(DAT_DTO_ERR_BAD_RESPONSE),
+	NAME(DAT_DTO_ERR_REMOTE_ACCESS),
+	NAME(DAT_DTO_ERR_REMOTE_RESPONDER),
+	NAME(DAT_DTO_ERR_TRANSPORT),
+	NAME(DAT_DTO_ERR_RECEIVER_NOT_READY),
+	NAME(DAT_DTO_ERR_PARTIAL_PACKET),
+	NAME(DAT_RMR_OPERATION_FAILED),
+	NAME(DAT_DTO_ERR_LOCAL_MM_ERROR),
+};
+
+static const char *find(const struct name *names, size_t count, unsigned int value)
+{
+	for (size_t i = 0; i < count; i++)
+		if (names[i].value == value)
+			return names[i].text;
+	return NULL;
+}
+
+const char *shca_dat_type_name(DAT_RETURN ret)
+{
+	return find(types, SHCA_DAT_COUNT_OF(types), DAT_GET_TYPE(ret));
+}
+
+const char *shca_dat_subtype_name(DAT_RETURN ret)
+{
+	return find(subtypes, SHCA_DAT_COUNT_OF(subtypes), DAT_GET_SUBTYPE(ret));
+}
+
+const char *shca_dat_event_name(unsigned int number)
+{
+	return find(events, SHCA_DAT_COUNT_OF(events), number);
+}
+
+const char *shca_dat_status_name(DAT_DTO_COMPLETION_STATUS status)
+{
+	return find(statuses, SHCA_DAT_COUNT_OF(statuses), status);
+}

@@ -1,0 +1,199 @@
+/* From the device's completions to DAT events. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "dat/provider/ep.h"
+#include "dat/provider/evd.h"
+#include "dat/provider/srq.h"
+
+#define BATCH 16
+
+struct outcome {
+	DAT_DTO_COMPLETION_STATUS status;
+	const char *cause;
+};
+
+static const struct outcome outcomes[] = {
+	[IBV_WC_LOC_LEN_ERR] = { DAT_DTO_ERR_LOCAL_LENGTH,
+				 "the message is longer than the buffer" },
+	[IBV_WC_LOC_QP_OP_ERR] = { DAT_DTO_ERR_LOCAL_EP,
+				   "the device found the request inconsistent" },
+	[IBV_WC_LOC_PROT_ERR] = { DAT_DTO_ERR_LOCAL_PROTECTION,
+				  "a segment has a wrong lmr_context, lies outside its LMR or in "
+				  "another PZ, or is written without the privilege" },
+	[IBV_WC_WR_FLUSH_ERR] = { DAT_DTO_ERR_FLUSHED, "the connection has ended" },
+	[IBV_WC_MW_BIND_ERR] = { DAT_RMR_OPERATION_FAILED, "the device refused the binding" },
+	[IBV_WC_BAD_RESP_ERR] = { DAT_DTO_ERR_BAD_RESPONSE, "the peer's answer was malformed" },
+	[IBV_WC_LOC_ACCESS_ERR] = { DAT_DTO_ERR_LOCAL_PROTECTION,
+				    "the peer's write broke this side's protection" },
+	[IBV_WC_REM_INV_REQ_ERR] = { DAT_DTO_ERR_REMOTE_RESPONDER,
+				     "the peer's receive buffer is too short, an atomic is not "
+				     "aligned to 8, or the peer allows no such operation" },
+	[IBV_WC_REM_ACCESS_ERR] = { DAT_DTO_ERR_REMOTE_ACCESS,
+				    "the rmr_context is wrong or has ended, or does not cover this "
+				    "range with this privilege" },
+	[IBV_WC_REM_OP_ERR] = { DAT_DTO_ERR_REMOTE_RESPONDER,
+				"the peer could not carry it out; look at its receive buffer" },
+	[IBV_WC_RETRY_EXC_ERR] = { DAT_DTO_ERR_TRANSPORT, "the peer does not answer: it has died "
+							  "or disconnected, or the link is down" },
+	[IBV_WC_RNR_RETRY_EXC_ERR] = { DAT_DTO_ERR_RECEIVER_NOT_READY,
+				       "the peer has posted no receive" },
+};
+
+static struct outcome outcome_of(enum ibv_wc_status status)
+{
+	if (status < SHCA_DAT_COUNT_OF(outcomes) && outcomes[status].cause)
+		return outcomes[status];
+	return (struct outcome){ DAT_DTO_ERR_TRANSPORT, "the device reports an error" };
+}
+
+static void report_failure(struct shca_dat_ep *ep, const struct shca_dat_work *work,
+			   const struct ibv_wc *wc)
+{
+	struct outcome outcome = outcome_of(wc->status);
+	char target[64] = "";
+
+	if (work->op >= SHCA_DAT_WRITE && work->op != SHCA_DAT_BIND)
+		snprintf(target, sizeof(target), " at %#" PRIx64 " with rmr_context %#x",
+			 work->remote_address, work->key);
+	shca_dat_explain(shca_dat_ops[work->op].name,
+			 "%u bytes%s, cookie %#" PRIx64
+			 ", on endpoint %p: %s (%s, vendor_err %#x). %s",
+			 work->length, target, work->cookie.as_64, (void *)ep, outcome.cause,
+			 ibv_wc_status_str(wc->status), wc->vendor_err,
+			 shca_dat_status_name(outcome.status));
+	if (ep) {
+		ep->alerts |= SHCA_DAT_TRANSFER_FAILED;
+		shca_dat_progress_alert();
+	}
+}
+
+static void extend(DAT_EVENT *event, int operation, DAT_IB_EXT_TYPE type, uint32_t immediate)
+{
+	DAT_DTO_COMPLETION_EVENT_DATA *dto = &event->event_data.dto_completion_event_data;
+	const DAT_IB_EXTENSION_EVENT_DATA extension = { .type = type,
+							.status = dto->status ? DAT_IB_OP_ERR
+									      : DAT_OP_SUCCESS,
+							.val.immed.data = immediate };
+
+	event->event_number = (DAT_EVENT_NUMBER)DAT_IB_DTO_EVENT;
+	dto->operation = operation;
+	memcpy(event->event_extension_data, &extension, sizeof(extension));
+}
+
+/* Returns the counter of this kind of message. The immediate data is not byte-swapped. */
+static DAT_EP_COUNTERS describe_message(struct shca_dat_ep *ep, const struct ibv_wc *wc,
+					DAT_EVENT *event)
+{
+	DAT_DTO_COMPLETION_EVENT_DATA *dto = &event->event_data.dto_completion_event_data;
+
+	dto->transfered_length = wc->byte_len;
+	if (wc->opcode == IBV_WC_RECV_RDMA_WITH_IMM) {
+		extend(event, DAT_IB_DTO_RECV_IMMED, DAT_IB_RDMA_WRITE_IMMED_DATA, wc->imm_data);
+		return DCNT_EP_RECV_RDMA_IMM;
+	}
+	if (ep && shca_dat_ep_is_ud(ep)) {
+		extend(event, DAT_IB_DTO_RECV_UD, DAT_IB_UD_RECV, 0);
+		return DCNT_EP_RECV_UD;
+	}
+	if (wc->wc_flags & IBV_WC_WITH_IMM) {
+		extend(event, DAT_IB_DTO_RECV_MSG_IMMED, DAT_IB_RECV_IMMED_DATA, wc->imm_data);
+		return DCNT_EP_RECV_IMM;
+	}
+	if (wc->wc_flags & IBV_WC_WITH_INV) {
+		dto->operation = DAT_DTO_RECEIVE_WITH_INVALIDATE;
+		dto->rmr_context = wc->invalidated_rkey;
+	}
+	return DCNT_EP_RECV;
+}
+
+static void describe(struct shca_dat_ep *ep, const struct shca_dat_work *work,
+		     DAT_DTO_COMPLETION_STATUS status, DAT_EVENT *event)
+{
+	const struct shca_dat_op_info *info = &shca_dat_ops[work->op];
+
+	if (work->op == SHCA_DAT_BIND) {
+		*event = (DAT_EVENT){ .event_number = DAT_RMR_BIND_COMPLETION_EVENT };
+		event->event_data.rmr_completion_event_data =
+			(DAT_RMR_BIND_COMPLETION_EVENT_DATA){ work->rmr, work->cookie, status };
+		return;
+	}
+	*event = (DAT_EVENT){
+		.event_number = DAT_DTO_COMPLETION_EVENT,
+		.event_data.dto_completion_event_data = { .ep_handle = ep,
+							  .user_cookie = work->cookie,
+							  .status = status,
+							  .transfered_length =
+								  status ? 0 : work->length,
+							  .operation = info->operation },
+	};
+	if (info->operation >= DAT_DTO_EXTENSION_BASE)
+		extend(event, info->operation, info->extension, 0);
+}
+
+static void note_arrival(struct shca_dat_evd *evd, struct shca_dat_ep *ep, const struct ibv_wc *wc,
+			 DAT_EVENT *event)
+{
+	DAT_EP_COUNTERS counter = describe_message(ep, wc, event);
+
+	if (wc->wc_flags & IBV_WC_WITH_INV)
+		shca_dat_rmr_revoke(evd->object.ia, wc->invalidated_rkey);
+	if (!ep)
+		return;
+	shca_dat_count(&ep->counters[counter], 1);
+	shca_dat_count(&ep->counters[counter + 1], wc->byte_len);
+	if (ep->config.srq)
+		shca_dat_ep_check_watermarks(ep, 1);
+}
+
+/* The ring has room for one more event. */
+static void complete(struct shca_dat_evd *evd, const struct ibv_wc *wc)
+{
+	struct shca_dat_work *work = (struct shca_dat_work *)(uintptr_t)wc->wr_id;
+	struct shca_dat_queue *queue = work->queue;
+	struct shca_dat_ep *ep = queue ? queue->ep : shca_dat_find_srq_ep(evd, wc->qp_num);
+	struct shca_dat_entry *entry = shca_dat_evd_at(evd, evd->count);
+	bool failed = wc->status != IBV_WC_SUCCESS;
+
+	if (failed && wc->status != IBV_WC_WR_FLUSH_ERR)
+		report_failure(ep, work, wc);
+	if (failed && work->op == SHCA_DAT_BIND)
+		shca_dat_rmr_revoke(evd->object.ia, work->key);
+	if (!work->internal && (failed || !(work->flags & DAT_COMPLETION_SUPPRESS_FLAG))) {
+		describe(ep, work, failed ? outcome_of(wc->status).status : DAT_DTO_SUCCESS,
+			 &entry->event);
+		if (!failed && work->op == SHCA_DAT_RECV)
+			note_arrival(evd, ep, wc, &entry->event);
+		entry->event.evd_handle = evd;
+		evd->count++;
+		evd->fresh |= failed || !(work->flags & DAT_COMPLETION_UNSIGNALLED_FLAG);
+	}
+	entry->owner = queue ? NULL : shca_dat_srq_recycle(work);
+	if (queue)
+		atomic_store_explicit(&queue->tail, work->sequence + 1, memory_order_release);
+}
+
+void shca_dat_evd_drain(struct shca_dat_evd *evd, size_t enough)
+{
+	struct ibv_wc wcs[BATCH];
+	int polled = BATCH;
+
+	while (evd->cq && polled == BATCH && evd->count < enough &&
+	       shca_dat_evd_reserve(evd, BATCH)) {
+		polled = ibv_poll_cq(evd->cq, BATCH, wcs);
+		shca_dat_count(&evd->counters[DCNT_EVD_DEQUEUE_POLL], 1);
+		if (polled > 0)
+			shca_dat_count(&evd->counters[DCNT_EVD_DEQUEUE_POLL_FOUND], polled);
+		for (int i = 0; i < polled; i++)
+			complete(evd, &wcs[i]);
+	}
+}
+
+void shca_dat_complete_flushed(struct shca_dat_ep *ep, const struct shca_dat_work *work)
+{
+	DAT_EVENT event;
+
+	describe(ep, work, DAT_DTO_ERR_FLUSHED, &event);
+	shca_dat_evd_post(work->op == SHCA_DAT_RECV ? ep->config.recv_evd : ep->config.request_evd,
+			  &event, NULL);
+}

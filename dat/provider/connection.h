@@ -1,0 +1,105 @@
+/*
+ * Connections, over rdma_cm and with the stock cma provider's wire conventions.
+ *
+ * The provider moves its queue pairs through their states itself, so an endpoint outlives its
+ * rdma_cm ids. For a UD endpoint, a "connection" is only the exchange that yields an address.
+ *
+ * Ownership: an endpoint owns its connections. One keeps the peer's private data, which its
+ *            event points at, until the endpoint is reset or freed.
+ * Threads:   everything here needs shca_dat_lock.
+ */
+#ifndef SHCA_DAT_CONNECTION_H
+#define SHCA_DAT_CONNECTION_H
+
+#include "dat/provider/ep.h"
+
+/* A reject that a program made starts with the versions of DAT and of the provider. */
+#define SHCA_DAT_REJECT_MARK "\2\0\2\0"
+#define SHCA_DAT_REJECT_MARK_SIZE 4
+
+/* The stock provider's retry counts; 7 RNR retries means for ever. */
+#define SHCA_DAT_RETRIES 7
+
+enum shca_dat_step {
+	SHCA_DAT_RESOLVING_ADDRESS,
+	SHCA_DAT_RESOLVING_ROUTE,
+	SHCA_DAT_REQUESTING,
+	SHCA_DAT_ACCEPTING,
+	SHCA_DAT_ESTABLISHED,
+	SHCA_DAT_ENDED,
+};
+
+struct shca_dat_private_data {
+	uint8_t bytes[UINT8_MAX + 1] __attribute__((aligned(8)));
+	size_t size;
+};
+
+struct shca_dat_connection {
+	struct shca_dat_cm cm;
+	struct shca_dat_timer timer;
+	LIST_ENTRY(shca_dat_connection) link;
+	struct shca_dat_ep *ep;
+	union shca_dat_address peer; /* with its port */
+	enum shca_dat_step step;
+	unsigned int tries;		   /* of the present step */
+	struct shca_dat_private_data data; /* ours until it is sent, then the peer's */
+};
+
+/* What a UD endpoint sends ahead of its private data: rdma_cm does not tell the passive side. */
+struct shca_dat_ud_hello {
+	char mark[4];
+	__be32 qp_number;
+	__be16 lid;
+	uint8_t service_level;
+	uint8_t hop_limit;
+	union ibv_gid source_gid;
+	union ibv_gid destination_gid;
+};
+
+/* NULL if there is no memory. */
+struct shca_dat_connection *shca_dat_connection_new(struct shca_dat_ep *ep,
+						    const union shca_dat_address *peer);
+void shca_dat_connection_free(struct shca_dat_connection *connection);
+/* Frees all of an endpoint's connections, and their queued events. The peer is told. */
+void shca_dat_connections_drop(struct shca_dat_ep *ep);
+
+/* Takes the queue pair to RTS with what rdma_cm has learnt. Returns 0 or an errno. */
+int shca_dat_connection_ready_qp(struct shca_dat_connection *connection, int reads_in,
+				 int reads_out);
+/* The handler for a connection that has been accepted or established. */
+void shca_dat_connection_on_event(struct shca_dat_cm *cm, const struct rdma_cm_event *event);
+void shca_dat_connection_established(struct shca_dat_connection *connection);
+/* Ends the attempt with the event @number, and explains it with the step and @cause. */
+void shca_dat_connection_fail(struct shca_dat_connection *connection, DAT_EVENT_NUMBER number,
+			      const char *cause);
+/* Ends the endpoint's connection, if it has one, as broken. */
+void shca_dat_connection_break(struct shca_dat_ep *ep, const char *cause);
+/* A message has overtaken the last step of the handshake. */
+void shca_dat_connection_confirm(struct shca_dat_ep *ep);
+
+/* Checks a call's private data, whose size is argument @position. */
+DAT_RETURN shca_dat_check_private_data(const char *call, int position, DAT_COUNT size,
+				       const void *data, DAT_COUNT limit);
+void shca_dat_set_private_data(struct shca_dat_private_data *to, const void *from, size_t size);
+
+/* Datagrams */
+
+/* Puts the hello in front of connection->data. */
+void shca_dat_ud_greet(struct shca_dat_connection *connection);
+/* Takes the hello off the front of @data. False if there is none. */
+bool shca_dat_ud_take_hello(struct shca_dat_private_data *data, struct shca_dat_ud_hello *hello);
+/* These end the exchange with an event that carries the peer's address, or with a failure. */
+void shca_dat_ud_connected(struct shca_dat_connection *connection,
+			   const struct rdma_ud_param *reply);
+void shca_dat_ud_accepted(struct shca_dat_connection *connection,
+			  const struct shca_dat_ud_hello *hello);
+void shca_dat_ud_failed(struct shca_dat_connection *connection, bool rejected);
+void shca_dat_ud_free_addresses(struct shca_dat_ep *ep);
+/* A failed send stops a UD queue pair's send queue; this restarts it. */
+void shca_dat_ud_recover(struct shca_dat_ep *ep);
+DAT_RETURN shca_dat_ud_free_connection(const char *call, struct shca_dat_ep *ep,
+				       const void *context);
+DAT_RETURN shca_dat_ud_free_address(const char *call, struct shca_dat_ep *ep,
+				    const DAT_IB_ADDR_HANDLE *address);
+
+#endif

@@ -1,0 +1,105 @@
+/*
+ * Event dispatchers and notification objects.
+ *
+ * An EVD is a ring of events in front of a completion queue. Whoever wants an event moves
+ * completions into the ring, so no other thread is on the data path. The ring grows, and the
+ * completion queue grows with its endpoints, rather than lose an event.
+ *
+ * Ownership: an EVD owns its completion queue and channel, and holds its CNO.
+ * Threads:   each function says which lock it needs.
+ */
+#ifndef SHCA_DAT_EVD_H
+#define SHCA_DAT_EVD_H
+
+#include "dat/provider/ia.h"
+
+struct shca_dat_entry {
+	DAT_EVENT event;
+	const void *owner; /* what the event points into, or the SRQ that its buffer came from */
+};
+
+struct shca_dat_evd {
+	struct shca_dat_object object;
+	DAT_EVD_FLAGS flags;
+	struct ibv_cq *cq; /* with the channel, only for DTO and RMR events */
+	struct ibv_comp_channel *channel;
+	TAILQ_ENTRY(shca_dat_evd) cno_link; /* under the CNO's lock */
+
+	pthread_mutex_t lock; /* guards all below */
+	pthread_cond_t waiter_left;
+	struct shca_dat_entry *ring;
+	size_t capacity; /* 0, or a power of two */
+	size_t first;
+	size_t count;
+	DAT_COUNT qlen;
+	DAT_COUNT requests; /* the connection requests among the events */
+	struct shca_dat_cno *cno;
+	int wake_fd; /* wakes the waiter; -1 until a wait first blocks */
+	bool has_waiter;
+	bool dead;
+	bool unwaitable;
+	bool evicted; /* the EVD has been unwaitable during the present wait */
+	bool disabled;
+	bool armed; /* the channel has, or will get, an event for the next completion */
+	bool fresh; /* there is news that neither a waiter nor the CNO has been given */
+
+	long long committed; /* the completions that the attached queues can have pending */
+	int srq_depth;	     /* the same for the deepest SRQ behind them */
+	unsigned int queues;
+	unsigned int solicited_queues; /* those that wake a waiter only if the sender asks */
+	void *srq_eps; /* tsearch(3) tree: an SRQ's completion names only a QP number */
+	shca_dat_counter counters[DCNT_EVD_ALL_COUNTERS];
+};
+
+/* These need shca_dat_lock, and take the EVD's. */
+
+DAT_RETURN shca_dat_evd_new(const char *call, struct shca_dat_ia *ia, DAT_COUNT qlen,
+			    DAT_EVD_FLAGS flags, struct shca_dat_evd **result);
+/* The EVD if it takes events of @kind and belongs to @ia (NULL for any); else explains. */
+struct shca_dat_evd *shca_dat_evd_for(const char *call, const struct shca_dat_ia *ia,
+				      DAT_EVD_HANDLE handle, DAT_EVD_FLAGS kind);
+/* Queues an event behind the completions that there are. Does nothing if @evd is NULL. */
+void shca_dat_evd_post(struct shca_dat_evd *evd, const DAT_EVENT *event, const void *owner);
+/* Moves every completion into the ring. Does nothing if @evd is NULL. */
+void shca_dat_evd_flush(struct shca_dat_evd *evd);
+size_t shca_dat_evd_length(struct shca_dat_evd *evd);
+size_t shca_dat_evd_count_owned(struct shca_dat_evd *evd, const void *owner);
+void shca_dat_evd_purge_owned(struct shca_dat_evd *evd, const void *owner);
+bool shca_dat_evd_has_room_for_request(struct shca_dat_evd *evd);
+/* Moves the EVD to another CNO, or to none. */
+DAT_RETURN shca_dat_evd_set_cno(const char *call, struct shca_dat_evd *evd,
+				struct shca_dat_cno *cno);
+
+/* These need only the EVD's lock. */
+
+/* Enlarges the completion queue, if the device can, for what is now attached. */
+void shca_dat_evd_fit(struct shca_dat_evd *evd);
+/* Makes room for @more events. False if there is no memory. */
+bool shca_dat_evd_reserve(struct shca_dat_evd *evd, size_t more);
+/* Moves completions into the ring until there are no more, or it holds @enough events. */
+void shca_dat_evd_drain(struct shca_dat_evd *evd, size_t enough);
+/* Wakes the waiter, or else the CNO, if there is news. */
+void shca_dat_evd_notify(struct shca_dat_evd *evd);
+/* Takes the channel's event if there is one. */
+void shca_dat_evd_acknowledge(struct shca_dat_evd *evd);
+/* Arms the channel, then drains: after this, sleeping on the channel misses nothing. */
+void shca_dat_evd_arm(struct shca_dat_evd *evd);
+void shca_dat_cno_signal(struct shca_dat_cno *cno);
+
+static inline struct shca_dat_entry *shca_dat_evd_at(struct shca_dat_evd *evd, size_t index)
+{
+	return &evd->ring[(evd->first + index) & (evd->capacity - 1)];
+}
+
+static inline bool shca_dat_evd_is_solicited(const struct shca_dat_evd *evd)
+{
+	return evd->queues && evd->solicited_queues == evd->queues;
+}
+
+static inline bool shca_dat_is_request(const DAT_EVENT *event)
+{
+	return event->event_number == DAT_CONNECTION_REQUEST_EVENT ||
+	       (int)event->event_number == DAT_IB_UD_CONNECTION_REQUEST_EVENT;
+}
+
+#endif

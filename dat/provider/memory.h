@@ -1,0 +1,58 @@
+/*
+ * Protection zones, local memory regions and windows on them.
+ *
+ * Ownership: an LMR or RMR holds its PZ, and a bound RMR holds its LMR.
+ * Threads:   PZs and LMRs are constant. An RMR's binding is under its IA's window_lock.
+ */
+#ifndef SHCA_DAT_MEMORY_H
+#define SHCA_DAT_MEMORY_H
+
+#include "dat/provider/ia.h"
+
+#define SHCA_DAT_PRIVILEGES (DAT_MEM_PRIV_ALL_FLAG | DAT_IB_MEM_PRIV_REMOTE_ATOMIC)
+
+struct shca_dat_pz {
+	struct shca_dat_object object;
+	struct ibv_pd *pd;
+};
+
+struct shca_dat_lmr {
+	struct shca_dat_object object;
+	struct shca_dat_pz *pz;
+	struct ibv_mr *mr;
+	DAT_MEM_TYPE type;
+	DAT_REGION_DESCRIPTION region;
+	DAT_MEM_PRIV_FLAGS privileges;
+};
+
+/* What an RMR context gives access to. */
+struct shca_dat_exposure {
+	const struct shca_dat_pz *pz;
+	DAT_VADDR start;
+	DAT_VLEN length;
+	DAT_LMR_CONTEXT lmr_context;
+	DAT_MEM_PRIV_FLAGS privileges;
+};
+
+/* None of these needs a lock. */
+
+/* The verbs access flags for the remote ones of @privileges. */
+unsigned int shca_dat_remote_access(const struct shca_dat_ia *ia, DAT_MEM_PRIV_FLAGS privileges);
+DAT_RETURN shca_dat_check_va_type(const char *call, int position, DAT_VA_TYPE va_type);
+
+static inline bool shca_dat_covers(DAT_VADDR start, DAT_VLEN length, DAT_VADDR part,
+				   DAT_VLEN part_length)
+{
+	return part >= start && part_length <= length && part - start <= length - part_length;
+}
+
+/* Each is false if @key is not that kind's. The first takes shca_dat_lock. */
+bool shca_dat_lmr_exposure(struct shca_dat_ia *ia, DAT_RMR_CONTEXT key,
+			   struct shca_dat_exposure *found);
+bool shca_dat_rmr_exposure(struct shca_dat_ia *ia, DAT_RMR_CONTEXT key,
+			   struct shca_dat_exposure *found);
+
+/* The binding that has @key has ended: the peer invalidated it, or its bind failed. */
+void shca_dat_rmr_revoke(struct shca_dat_ia *ia, DAT_RMR_CONTEXT key);
+
+#endif

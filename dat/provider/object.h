@@ -1,0 +1,119 @@
+/*
+ * What every DAT object has in common, and the provider's locking.
+ *
+ * Ownership: an object is on its IA's list from shca_dat_publish() to shca_dat_destroy(). Its
+ *            memory outlives it for a while, so that a stale handle is refused, not followed.
+ * Threads:   shca_dat_lock guards all but the data path: lists, users, connections and the
+ *            progress thread's state. Posting and polling take only the locks of their own queue
+ *            and EVD. The order is shca_dat_lock, work queue, CNO, EVD, then SRQ or window lock.
+ *            In every header here, a function needs shca_dat_lock unless it says otherwise.
+ */
+#ifndef SHCA_DAT_OBJECT_H
+#define SHCA_DAT_OBJECT_H
+
+#include <dat2/dat_ib_extensions.h>
+#include <dat2/dat_registry.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <sys/queue.h>
+
+#include "dat/common/explain.h"
+#include "dat/common/guard.h"
+#include "dat/common/names.h"
+
+#define SHCA_DAT_TYPES DAT_HANDLE_TYPE_EXTENSION_BASE
+#define SHCA_DAT_LIVE 0x5ca0da70u /* plus the type */
+
+#define SHCA_DAT_BAD_HANDLE(kind) SHCA_DAT_ERROR(DAT_INVALID_HANDLE, DAT_INVALID_HANDLE_##kind)
+#define SHCA_DAT_BAD_EVD SHCA_DAT_ERROR(DAT_INVALID_HANDLE, DAT_INVALID_HANDLE1)
+#define SHCA_DAT_BAD_STATE(why) SHCA_DAT_ERROR(DAT_INVALID_STATE, DAT_INVALID_STATE_##why)
+#define SHCA_DAT_EXHAUSTED(what) SHCA_DAT_ERROR(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_##what)
+
+#define shca_dat_container(pointer, type, member)                                                  \
+	((type *)((char *)(pointer)-offsetof(type, member)))
+
+/* The first member of every object, so an object's address is its handle. */
+struct shca_dat_object {
+	const DAT_PROVIDER *provider; /* first: the registry dispatches on it */
+	unsigned int magic;
+	DAT_HANDLE_TYPE type;
+	struct shca_dat_ia *ia;
+	LIST_ENTRY(shca_dat_object) link;
+	atomic_uint users; /* the objects that keep this one from being freed */
+	_Atomic DAT_UINT64 context;
+};
+
+LIST_HEAD(shca_dat_objects, shca_dat_object);
+
+extern pthread_mutex_t shca_dat_lock;
+
+/* The table without a name, which freed objects point at. */
+extern const DAT_PROVIDER shca_dat_table;
+
+/* Entry shca_dat_X() has the contract of dat_X(). None is called with shca_dat_lock held. */
+#define SHCA_DAT_DECLARE_ENTRY(call) __typeof__(dat_##call) shca_dat_##call;
+SHCA_DAT_FORWARDED_CALLS(SHCA_DAT_DECLARE_ENTRY)
+DAT_RETURN shca_dat_ia_ha_related(DAT_IA_HANDLE ia, const char *name, DAT_BOOLEAN *related);
+DAT_RETURN shca_dat_extension_op(DAT_HANDLE handle, DAT_EXTENDED_OP op, va_list args);
+
+/* No lock. */
+static inline bool shca_dat_is(DAT_HANDLE handle, DAT_HANDLE_TYPE type)
+{
+	return (uintptr_t)handle >= 4096 &&
+	       ((struct shca_dat_object *)handle)->magic == SHCA_DAT_LIVE + type;
+}
+
+void shca_dat_explain_handle(const char *call, DAT_HANDLE handle, DAT_HANDLE_TYPE type);
+
+/* The object, or NULL after explaining what @handle is instead. No lock. */
+static inline void *shca_dat_object(const char *call, DAT_HANDLE handle, DAT_HANDLE_TYPE type)
+{
+	if (shca_dat_is(handle, type))
+		return handle;
+	shca_dat_explain_handle(call, handle, type);
+	return NULL;
+}
+
+/* The same for an object that must belong to @ia. */
+void *shca_dat_object_of(const char *call, const struct shca_dat_ia *ia, DAT_HANDLE handle,
+			 DAT_HANDLE_TYPE type);
+
+/* Checks the three arguments of a dat_*_query(); @all is the widest mask. No lock. */
+DAT_RETURN shca_dat_check_query(const char *call, DAT_HANDLE handle, DAT_HANDLE_TYPE type,
+				DAT_UINT64 mask, DAT_UINT64 all, const void *param);
+
+/* Makes an object from calloc() valid, and returns its handle. */
+DAT_HANDLE shca_dat_publish(struct shca_dat_object *object, struct shca_dat_ia *ia,
+			    DAT_HANDLE_TYPE type);
+/* Releases what the object holds, whatever uses it, and then retires it. */
+void shca_dat_destroy(struct shca_dat_object *object);
+/* Makes the handle invalid, and frees the memory some time later. */
+void shca_dat_retire(struct shca_dat_object *object);
+
+/* These take any object, or NULL. No lock. */
+void shca_dat_hold(void *object);
+void shca_dat_drop(void *object);
+
+const char *shca_dat_kind_name(DAT_HANDLE_TYPE type);
+
+/* What shca_dat_destroy() calls for each type. */
+void shca_dat_cno_release(struct shca_dat_object *object);
+void shca_dat_cr_release(struct shca_dat_object *object);
+void shca_dat_ep_release(struct shca_dat_object *object);
+void shca_dat_evd_release(struct shca_dat_object *object);
+void shca_dat_lmr_release(struct shca_dat_object *object);
+void shca_dat_pz_release(struct shca_dat_object *object);
+void shca_dat_rmr_release(struct shca_dat_object *object);
+void shca_dat_sp_release(struct shca_dat_object *object);
+void shca_dat_srq_release(struct shca_dat_object *object);
+
+/* A counter has one writer at a time, under the lock of what it counts, and any reader. */
+typedef _Atomic DAT_UINT64 shca_dat_counter;
+
+static inline void shca_dat_count(shca_dat_counter *counter, DAT_UINT64 amount)
+{
+	atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + amount,
+			      memory_order_relaxed);
+}
+
+#endif

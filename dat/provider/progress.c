@@ -1,0 +1,318 @@
+#include "dat/provider/progress.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "dat/provider/ep.h"
+
+struct engine {
+	pthread_t thread;
+	int epoll;
+	int wake;
+	struct rdma_event_channel *channel;
+	struct shca_dat_watch channel_watch;
+	struct shca_dat_watch wake_watch;
+	LIST_HEAD(, shca_dat_timer) timers;
+	unsigned int users;
+	unsigned int stopped_watches; /* a change makes an epoll result stale */
+	atomic_bool alerted;
+	bool in_agent;
+};
+
+static struct engine *engine;
+static pthread_cond_t changed = PTHREAD_COND_INITIALIZER; /* in_agent, or users to 0 */
+
+uint64_t shca_dat_deadline(DAT_TIMEOUT timeout)
+{
+	struct timespec now;
+
+	if (timeout == DAT_TIMEOUT_INFINITE)
+		return SHCA_DAT_NEVER;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * UINT64_C(1000000) + now.tv_nsec / 1000 + timeout;
+}
+
+static uint64_t time_left(uint64_t deadline)
+{
+	uint64_t now = shca_dat_deadline(0);
+
+	return deadline > now ? deadline - now : 0;
+}
+
+int shca_dat_poll(struct pollfd *fds, nfds_t count, uint64_t deadline)
+{
+	if (deadline == SHCA_DAT_NEVER)
+		return poll(fds, count, -1);
+
+	uint64_t left = time_left(deadline);
+	struct timespec timeout = { .tv_sec = left / 1000000, .tv_nsec = left % 1000000 * 1000 };
+
+	return ppoll(fds, count, &timeout, NULL);
+}
+
+int shca_dat_set_nonblocking(int fd)
+{
+	return fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK);
+}
+
+int shca_dat_watch_start(struct shca_dat_watch *watch, int fd)
+{
+	struct epoll_event event = { .events = EPOLLIN, .data.ptr = watch };
+
+	return epoll_ctl(engine->epoll, EPOLL_CTL_ADD, fd, &event);
+}
+
+void shca_dat_watch_stop(int fd)
+{
+	epoll_ctl(engine->epoll, EPOLL_CTL_DEL, fd, NULL);
+	engine->stopped_watches++;
+}
+
+void shca_dat_timer_start(struct shca_dat_timer *timer, DAT_TIMEOUT timeout)
+{
+	shca_dat_timer_stop(timer);
+	timer->deadline = shca_dat_deadline(timeout);
+	LIST_INSERT_HEAD(&engine->timers, timer, link);
+	eventfd_write(engine->wake, 1);
+}
+
+void shca_dat_timer_stop(struct shca_dat_timer *timer)
+{
+	if (timer->deadline)
+		LIST_REMOVE(timer, link);
+	timer->deadline = 0;
+}
+
+/* Fires a timer that is due. Returns the milliseconds until the next call, or -1 for never. */
+static int run_timers(struct engine *self)
+{
+	struct shca_dat_timer *first = LIST_FIRST(&self->timers);
+	struct shca_dat_timer *timer;
+
+	LIST_FOREACH(timer, &self->timers, link)
+		if (timer->deadline < first->deadline)
+			first = timer;
+	if (!first || first->deadline == SHCA_DAT_NEVER)
+		return -1;
+
+	uint64_t left = time_left(first->deadline);
+
+	if (!left) {
+		shca_dat_timer_stop(first);
+		first->expired(first);
+	}
+	return (left + 999) / 1000;
+}
+
+int shca_dat_cm_open(struct shca_dat_cm *cm, enum rdma_port_space space)
+{
+	return rdma_create_id(engine->channel, &cm->id, cm, space);
+}
+
+void shca_dat_cm_adopt(struct shca_dat_cm *cm, struct rdma_cm_id *id)
+{
+	cm->id = id;
+	id->context = cm;
+}
+
+void shca_dat_cm_close(struct shca_dat_cm *cm)
+{
+	if (cm->id)
+		rdma_destroy_id(cm->id);
+	cm->id = NULL;
+}
+
+static void on_cm_event(struct shca_dat_watch *watch)
+{
+	struct engine *self = shca_dat_container(watch, struct engine, channel_watch);
+	struct rdma_cm_event *original;
+	uint8_t data[UINT8_MAX] = { 0 };
+
+	if (rdma_get_cm_event(self->channel, &original)) {
+		if (errno == EAGAIN || errno == EINTR || errno == ENOMEM)
+			return;
+		shca_dat_explain("rdma_cm", "no more connection events can be read: %m");
+		shca_dat_watch_stop(self->channel->fd);
+		return;
+	}
+
+	/* The datagram parameters begin with the same two fields as the connected ones. */
+	struct rdma_cm_event event = *original;
+	bool is_request = event.event == RDMA_CM_EVENT_CONNECT_REQUEST;
+	struct shca_dat_cm *cm = (is_request ? event.listen_id : event.id)->context;
+
+	if (event.param.conn.private_data)
+		memcpy(data, event.param.conn.private_data, event.param.conn.private_data_len);
+	event.param.conn.private_data = data;
+	rdma_ack_cm_event(original);
+	cm->on_event(cm, &event);
+}
+
+void shca_dat_progress_alert(void)
+{
+	engine->alerted = true;
+	eventfd_write(engine->wake, 1);
+}
+
+static void on_wake(struct shca_dat_watch *watch)
+{
+	struct engine *self = shca_dat_container(watch, struct engine, wake_watch);
+	eventfd_t ignored;
+
+	eventfd_read(self->wake, &ignored);
+	if (atomic_exchange(&self->alerted, false))
+		shca_dat_serve_alerts();
+}
+
+void shca_dat_progress_call_agent(DAT_OS_WAIT_PROXY_AGENT agent, DAT_EVD_HANDLE evd)
+{
+	struct engine *self = engine; /* the agent may close the last IA */
+
+	self->in_agent = true;
+	pthread_mutex_unlock(&shca_dat_lock);
+	agent.proxy_agent_func(agent.instance_data, evd);
+	pthread_mutex_lock(&shca_dat_lock);
+	self->in_agent = false;
+	pthread_cond_broadcast(&changed);
+}
+
+void shca_dat_progress_await_agent(void)
+{
+	while (engine && engine->in_agent && !pthread_equal(engine->thread, pthread_self()))
+		pthread_cond_wait(&changed, &shca_dat_lock);
+}
+
+static void free_engine(struct engine *self)
+{
+	if (self->channel)
+		rdma_destroy_event_channel(self->channel);
+	if (self->wake >= 0)
+		close(self->wake);
+	if (self->epoll >= 0)
+		close(self->epoll);
+	free(self);
+}
+
+static void *run(void *argument)
+{
+	struct engine *self = argument;
+
+	pthread_mutex_lock(&shca_dat_lock);
+	while (self->users) {
+		int timeout = run_timers(self);
+		unsigned int stopped_watches = self->stopped_watches;
+		struct epoll_event event;
+
+		pthread_mutex_unlock(&shca_dat_lock);
+		int ready = epoll_wait(self->epoll, &event, 1, timeout);
+		bool lost = ready < 0 && errno != EINTR;
+
+		if (lost)
+			shca_dat_explain("DAT", "the provider can serve no more events: %m");
+		pthread_mutex_lock(&shca_dat_lock);
+		while (lost && self->users)
+			pthread_cond_wait(&changed, &shca_dat_lock);
+		if (ready == 1 && self->users && stopped_watches == self->stopped_watches) {
+			struct shca_dat_watch *watch = event.data.ptr;
+
+			watch->ready(watch);
+		}
+	}
+	pthread_mutex_unlock(&shca_dat_lock);
+	free_engine(self);
+	return NULL;
+}
+
+static int start_thread(void)
+{
+	sigset_t all;
+	sigset_t previous;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &previous);
+	int err = pthread_create(&engine->thread, NULL, run, engine);
+
+	pthread_sigmask(SIG_SETMASK, &previous, NULL);
+	if (err)
+		errno = err;
+	else
+		pthread_setname_np(engine->thread, "softhca-dat");
+	return err;
+}
+
+static DAT_RETURN start_engine(const char *call)
+{
+	engine->channel_watch.ready = on_cm_event;
+	engine->wake_watch.ready = on_wake;
+	engine->epoll = epoll_create1(EPOLL_CLOEXEC);
+	engine->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	engine->channel = rdma_create_event_channel();
+	if (!engine->channel)
+		return shca_dat_fail(call, SHCA_DAT_EXHAUSTED(DEVICE),
+				     "rdma_cm is unavailable: %m. Load rdma_ucm for a real card, "
+				     "or use `softhca run`");
+	if (engine->epoll < 0 || engine->wake < 0 ||
+	    shca_dat_set_nonblocking(engine->channel->fd) ||
+	    shca_dat_watch_start(&engine->channel_watch, engine->channel->fd) ||
+	    shca_dat_watch_start(&engine->wake_watch, engine->wake) || start_thread())
+		return shca_dat_fail(call, SHCA_DAT_NO_MEMORY,
+				     "cannot start the provider's thread: %m");
+	return DAT_SUCCESS;
+}
+
+/* The thread does not exist in a forked child, which may open IAs of its own. */
+static void start_afresh(void)
+{
+	engine = NULL;
+	shca_dat_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+	LIST_INIT(&shca_dat_ias);
+}
+
+DAT_RETURN shca_dat_progress_get(const char *call)
+{
+	static bool fork_is_handled;
+
+	if (!fork_is_handled)
+		fork_is_handled = !pthread_atfork(NULL, NULL, start_afresh);
+	if (!engine) {
+		engine = calloc(1, sizeof(*engine));
+		if (!engine)
+			return shca_dat_no_memory(call);
+
+		DAT_RETURN ret = start_engine(call);
+
+		if (ret) {
+			free_engine(engine);
+			engine = NULL;
+			return ret;
+		}
+	}
+	engine->users++;
+	return DAT_SUCCESS;
+}
+
+void shca_dat_progress_put(void)
+{
+	if (--engine->users)
+		return;
+
+	pthread_t thread = engine->thread;
+
+	eventfd_write(engine->wake, 1);
+	pthread_cond_broadcast(&changed);
+	engine = NULL;
+	if (pthread_equal(thread, pthread_self())) {
+		pthread_detach(thread);
+		return;
+	}
+	pthread_mutex_unlock(&shca_dat_lock);
+	pthread_join(thread, NULL);
+	pthread_mutex_lock(&shca_dat_lock);
+}

@@ -1,0 +1,37 @@
+/*
+ * Service points: the three kinds of listener. Each listens for RC and for UD requests.
+ *
+ * Ownership: a service point holds its EVD, and an RSP its endpoint until a request takes that
+ *            over. Requests do not depend on the service point that received them.
+ * Threads:   everything here needs shca_dat_lock.
+ */
+#ifndef SHCA_DAT_SERVICE_H
+#define SHCA_DAT_SERVICE_H
+
+#include "dat/provider/connection.h"
+
+struct shca_dat_listener {
+	struct shca_dat_cm cm;
+	struct shca_dat_sp *sp;
+};
+
+struct shca_dat_sp {
+	struct shca_dat_object object;
+	struct shca_dat_listener rc;
+	struct shca_dat_listener ud;
+	struct shca_dat_evd *evd;
+	DAT_CONN_QUAL qualifier;
+	union shca_dat_address address; /* with the port */
+	DAT_PSP_FLAGS flags;		/* a PSP's */
+	DAT_COMM comm;			/* a CSP's */
+	struct shca_dat_ep *ep;		/* an RSP's; only a handle once it is spent */
+	bool spent;			/* an RSP has had its one request */
+};
+
+/* NULL if the IA has none with that qualifier. */
+struct shca_dat_sp *shca_dat_find_sp(const struct shca_dat_ia *ia, DAT_CONN_QUAL qualifier);
+
+/* Turns rdma_cm's request into a DAT one, or rejects it. */
+void shca_dat_on_request(struct shca_dat_sp *sp, const struct rdma_cm_event *event, bool ud);
+
+#endif

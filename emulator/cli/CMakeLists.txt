@@ -2,6 +2,8 @@ pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson)
 
 add_executable(softhca
 	arguments.c
+	decode.c
+	decode_dat.c
 	doctor.c
 	environment.c
 	hardware.c
@@ -14,7 +16,7 @@ add_executable(softhca
 	status.c)
 file(RELATIVE_PATH libdir_from_command /${SOFTHCA_BINDIR} /${SOFTHCA_LIBDIR})
 target_compile_definitions(softhca PRIVATE SHCA_LIBDIR_FROM_COMMAND="${libdir_from_command}")
-target_link_libraries(softhca PRIVATE shca_agent shca_protocol PkgConfig::CJSON)
+target_link_libraries(softhca PRIVATE shca_agent shca_dat_common shca_protocol PkgConfig::CJSON)
 softhca_install(softhca)
 
 # Apart from the command, so that the agent does not load libibverbs.

@@ -111,6 +111,26 @@ static int add_preload(struct shca_environment *environment)
 	return status;
 }
 
+/* Offers our libdat2 and its IA names. The user's own libraries and dat.conf come first. */
+static int add_dat(struct shca_environment *environment)
+{
+	char *path = shca_library_path("dat.conf");
+
+	if (!path)
+		return SHCA_EXIT_FAILURE;
+	set(environment, "DAT_OVERRIDE",
+	    *value_of("DAT_OVERRIDE") ? value_of("DAT_OVERRIDE") : path);
+	*strrchr(path, '/') = '\0';
+	if (strpbrk(path, ":;"))
+		shca_complain(
+			"DAT programs will not find libdat2: the dynamic loader cannot search %s",
+			path);
+	else
+		add_to_list(environment, "LD_LIBRARY_PATH", path);
+	free(path);
+	return 0;
+}
+
 static void choose_provider(struct shca_environment *environment, struct shca_settings *settings)
 {
 	struct shca_hardware hardware = shca_hardware_find();
@@ -157,8 +177,9 @@ int shca_environment_set(struct shca_environment *environment, struct shca_argum
 	if (settings->provider == SHCA_PROVIDER_AUTO)
 		choose_provider(environment, settings);
 	remove_preload(environment);
-	if (settings->provider == SHCA_PROVIDER_HARDWARE)
-		return 0;
+	status = add_dat(environment);
+	if (status || settings->provider == SHCA_PROVIDER_HARDWARE)
+		return status;
 	add_to_list(environment, "ASAN_OPTIONS", ASAN_OPTION);
 	return add_preload(environment);
 }

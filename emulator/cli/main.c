@@ -26,7 +26,7 @@ static const struct command {
 	{ "doctor", shca_command_doctor, "[OPTIONS]", "check this machine, and run a self-test" },
 	{ .name = "fault" },
 	{ .name = "profiles" },
-	{ .name = "decode" },
+	{ "decode", shca_command_decode, "CODE", "name a return, event or status, and its causes" },
 	{ .name = SHCA_AGENT_COMMAND, .run = command_agent },
 };
 

@@ -1,0 +1,26 @@
+add_library(shca_device STATIC
+	admission.c
+	attention.c
+	cause.c
+	cq.c
+	cq_ring.c
+	delivery.c
+	heap.c
+	host.c
+	keys.c
+	multicast.c
+	pool.c
+	port.c
+	qp.c
+	qp_state.c
+	recv_queue.c
+	recv_ring.c
+	region.c
+	requester.c
+	responder.c
+	send_queue.c
+	srq.c
+	timer.c
+	visit.c)
+target_link_libraries(shca_device PUBLIC Threads::Threads)
+target_include_directories(shca_device PUBLIC ${IBVERBS_INCLUDE_DIRS})

@@ -11,28 +11,12 @@
 #ifndef SHCA_PROTOCOL_OBJECTS_H
 #define SHCA_PROTOCOL_OBJECTS_H
 
-#include "emulator/protocol/base.h"
+#include "emulator/protocol/wire.h"
 
 /* A place in the fabric's memory file: its offset there. 0 is no place. */
 typedef uint64_t shca_ref;
 
 #define SHCA_MAX_SGE 32
-
-struct shca_gid {
-	uint8_t raw[16];
-};
-
-/* Where a QP or an address handle sends to. */
-struct shca_path {
-	struct shca_gid dgid;
-	uint32_t flow_label;
-	uint16_t dlid;
-	uint8_t global; /* the packets have a GRH; dgid and the next three fields count */
-	uint8_t sgid_index;
-	uint8_t hop_limit;
-	uint8_t traffic_class;
-	uint8_t sl;
-};
 
 /* Has the layout of struct ibv_sge. */
 struct shca_sge {
@@ -71,6 +55,7 @@ struct shca_key {
 	 */
 	SHCA_OWN_LINE _Atomic uint64_t version;
 	struct shca_grant grant;
+	uint32_t region; /* of a window: the key of the region that it was last bound to */
 	uint16_t owner;
 	uint8_t kind; /* enum shca_key_kind */
 	uint8_t device;
@@ -80,7 +65,7 @@ struct shca_key {
 
 /* ---- Receive queues ---- */
 
-/* The largest send that is staged in shared memory, and room for a GRH. */
+/* The largest send that is staged in shared memory, and room for a GRH and a timestamp. */
 #define SHCA_STAGE_PAYLOAD 1024
 #define SHCA_STAGE_SIZE (SHCA_STAGE_PAYLOAD + 64)
 
@@ -91,8 +76,9 @@ struct shca_recv_result {
 	uint32_t qpn;
 	uint32_t src_qp;
 	uint16_t slid;
-	uint8_t outcome; /* enum shca_outcome */
-	uint8_t flags;	 /* enum shca_recv_flags, and the service level */
+	uint8_t flags;	     /* enum shca_recv_flags */
+	uint8_t outcome : 4; /* enum shca_outcome */
+	uint8_t sl : 4;
 };
 
 /* One receive. A small message crosses between two cores in this one cache line. */
@@ -163,20 +149,30 @@ struct shca_shared_qp {
 	uint8_t min_rnr_timer;
 	uint8_t max_dest_rd_atomic;
 	uint8_t link; /* enum shca_link_kind, for `softhca status` */
+	_Atomic uint8_t resets;
 	struct shca_path path;
 
-	/* The responder of a connected QP. Only its one peer writes this, from RTR on. */
-	SHCA_OWN_LINE uint32_t expected_psn;
-	uint32_t established;
-	_Atomic uint64_t last_staged; /* as a cursor of struct shca_recv_ring */
-	uint64_t receiving;	      /* the claim on the receive of a message in progress */
+	/* The responder. In a connected QP only its one peer writes this, from RTR on. */
+	SHCA_OWN_LINE _Atomic uint32_t expected_psn;
+	uint32_t received;	      /* bytes of the message that has that PSN */
+	_Atomic uint64_t last_staged; /* as a cursor of struct shca_recv_ring, or 0 */
+	uint64_t receiving;	      /* the claim on that message's receive, or 0 */
 	uint32_t receiving_slot;
 	uint32_t receiving_queue;
-	uint32_t atomic_psn; /* the last atomic, whose result a repeat gets again */
-	uint64_t atomic_result;
+	uint64_t atomic_result; /* of the last atomic, which a repeat of it gets again */
+	uint32_t atomic_psn;
+	uint32_t refused_psn;  /* likewise the request that put the QP in error */
+	uint8_t refusal;       /* enum shca_outcome */
+	uint8_t refusal_event; /* enum ibv_event_type, or 0 if a completion reports it */
+	uint8_t established;
 
-	SHCA_OWN_LINE _Atomic shca_ref mailbox; /* see emulator/link/direct_mailbox.c */
-	_Atomic uint32_t openers;		/* of an XRC target: handles that refer to it */
+	/* A request that the owner of the memory has to run; see emulator/link/direct.c. */
+	SHCA_OWN_LINE _Atomic uint32_t mail_version;
+	_Atomic uint32_t mail_for;
+	struct shca_packet mail;
+
+	_Atomic uint32_t openers;  /* of an XRC target: the handles that refer to it */
+	struct shca_cause failure; /* why a request put it in error */
 };
 
 /* The receiving half of an SRQ, or of a QP that has none. */
@@ -194,6 +190,7 @@ enum shca_object_kind {
 	SHCA_OBJECT_QP = 1,
 	SHCA_OBJECT_CQ,
 	SHCA_OBJECT_SRQ,
+	SHCA_OBJECT_XRCD, /* only says that a process has the domain in queue.xrcd open */
 };
 
 /* A number is (generation << SHCA_OBJECT_INDEX_BITS | index), in 24 bits. A QP's is its QPN. */

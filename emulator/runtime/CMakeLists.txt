@@ -1,0 +1,10 @@
+add_library(shca_runtime STATIC
+	address_space.c
+	doorbell.c
+	idle.c
+	mapping.c
+	report.c
+	runtime.c
+	system.c
+	thread.c)
+target_link_libraries(shca_runtime PUBLIC shca_link shca_device shca_protocol)

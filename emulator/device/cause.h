@@ -1,0 +1,50 @@
+/*
+ * Failures and their explanations. Every refusal and failure goes through shca_explain().
+ *
+ * Threads: any. shca_explain() does I/O, so a visit only writes a struct shca_cause, and its
+ *          thread explains that afterwards.
+ */
+#ifndef SHCA_DEVICE_CAUSE_H
+#define SHCA_DEVICE_CAUSE_H
+
+#include "emulator/device/host.h"
+
+/* What a card reports for an enum shca_outcome. */
+struct shca_outcome_facts {
+	enum ibv_wc_status status;
+	uint32_t vendor_err;
+	const char *name;
+};
+
+const struct shca_outcome_facts *shca_outcome_facts(enum shca_outcome outcome);
+
+/*
+ * Reports one line, and returns @code. If @code is an errno, errno is set to it too; if it is 0,
+ * errno is left alone. @call names the verb that is being refused, or is NULL.
+ */
+int shca_explain(struct shca_host *host, enum shca_level level, const char *call, int code,
+		 const char *format, ...) SHCA_COLD SHCA_PRINTF(5, 6);
+
+/* A call is refused for a mistake. */
+#define shca_refuse(host, call, code, ...)                                                         \
+	shca_explain(host, SHCA_LEVEL_ERROR, call, code, __VA_ARGS__)
+/* A call is refused for going past a limit, which healthy programs do in order to find it. */
+#define shca_refuse_limit(host, call, code, ...)                                                   \
+	shca_explain(host, SHCA_LEVEL_PROBE, call, code, __VA_ARGS__)
+
+#define SHCA_NO_OBJECTS "the fabric has no number left: it holds 262144 QPs, CQs and SRQs in all."
+#define SHCA_NO_QUEUE_MEMORY "shared memory for the queue could not be mapped. Check `ulimit -v`."
+
+void shca_cause_set(struct shca_cause *cause, const char *format, ...) SHCA_COLD SHCA_PRINTF(2, 3);
+
+/* For "%s": a process as "pid 12 (name)". The text lives until the end of the enclosing block. */
+#define SHCA_WHO(fabric, index) shca_who(fabric, index, (char[40]){ 0 })
+const char *shca_who(const struct shca_fabric *fabric, uint16_t index, char text[40]);
+
+const char *shca_qp_state_name(enum ibv_qp_state state);
+const char *shca_qp_type_name(enum ibv_qp_type type);
+/* Names the lowest of the enum ibv_access_flags in @access. */
+const char *shca_access_name(uint32_t access);
+const char *shca_op_name(enum shca_op op);
+
+#endif

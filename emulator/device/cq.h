@@ -1,0 +1,59 @@
+/*
+ * A completion queue, as its owner sees it.
+ *
+ * Ownership: the caller provides the memory, and destroys it after the QPs that use it.
+ * Threads:   any. The functions take the CQ's lock, except where they say otherwise.
+ */
+#ifndef SHCA_DEVICE_CQ_H
+#define SHCA_DEVICE_CQ_H
+
+#include "emulator/device/host.h"
+
+/* One for each doubling, from the smallest ring to the largest. */
+#define SHCA_CQ_MAX_RINGS 20
+
+struct shca_cq {
+	struct shca_local local;
+	/* Sends a completion event. Set by the creator; must not block. */
+	void (*signal)(struct shca_cq *cq);
+
+	pthread_mutex_t lock;		   /* guards the rest, and the reaping of its entries */
+	struct shca_cq_ring *_Atomic ring; /* the one that holds the head */
+	struct shca_block rings[SHCA_CQ_MAX_RINGS];
+	uint32_t ring_count;
+	uint64_t unreported; /* no event has been sent for the entries from this ticket on */
+	bool failed;	     /* its overrun has been reported; guarded by host->lock */
+};
+
+/* What became of a token. */
+enum shca_reaped {
+	SHCA_REAPED,	     /* it gave a completion */
+	SHCA_REAPED_EARLIER, /* it gave an earlier one, and is still good for its own */
+	SHCA_REAPED_NOTHING, /* its completion was given before, or has been discarded */
+};
+
+/* The size is rounded up, as mlx5 does; shca_cq_capacity() has the result. Returns an errno. */
+int shca_cq_create(struct shca_cq *cq, struct shca_host *host, uint8_t device, int entries,
+		   bool timestamps);
+void shca_cq_destroy(struct shca_cq *cq);
+int shca_cq_resize(struct shca_cq *cq, int entries);
+
+static inline uint32_t shca_cq_capacity(const struct shca_cq *cq)
+{
+	return shca_load_relaxed(&cq->local.shared->cq.capacity);
+}
+
+/* Takes up to @count completions. @times may be NULL. Takes no lock if there are none. */
+int shca_cq_poll(struct shca_cq *cq, int count, struct ibv_wc *wc, uint64_t *times);
+void shca_cq_arm(struct shca_cq *cq, bool solicited_only);
+
+/* The caller holds the CQ's lock for these. */
+
+/* Drops the entries of the QP or SRQ @number. */
+void shca_cq_purge(struct shca_cq *cq, uint32_t number);
+/* Is there an entry for that receive? */
+bool shca_cq_holds(struct shca_cq *cq, uint32_t number, uint16_t slot);
+/* Copies the staged bytes of the QP @number, or with 0 of every entry, to their buffers. */
+void shca_cq_deliver_staged(struct shca_cq *cq, uint32_t number);
+
+#endif

@@ -1,0 +1,99 @@
+#include "emulator/device/host.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "emulator/device/visit.h"
+
+#define GENERATIONS (1U << (24 - SHCA_OBJECT_INDEX_BITS))
+
+int shca_host_init(struct shca_host *host, struct shca_fabric *fabric, uint16_t index,
+		   const struct shca_system_ops *system, const struct shca_link_ops *link)
+{
+	host->local = calloc(SHCA_MAX_OBJECTS, sizeof(*host->local));
+	if (!host->local)
+		return ENOMEM;
+	host->system = system;
+	host->link = link;
+	host->fabric = fabric;
+	host->self = &fabric->process[index];
+	host->index = index;
+	host->next_wake = UINT64_MAX;
+	pthread_mutex_init(&host->lock, NULL);
+	pthread_mutex_init(&host->timer_lock, NULL);
+	pthread_mutex_init(&host->window_lock, NULL);
+	pthread_mutex_init(&host->quarantine_lock, NULL);
+	/* The last block is left out because it would hold the multicast QPN. */
+	shca_pool_init(&host->objects, index, fabric->object_block_owner,
+		       SHCA_ARRAY_SIZE(fabric->object_block_owner) - 1, SHCA_OBJECTS_PER_BLOCK,
+		       &fabric->next_object_block);
+	shca_pool_init(&host->keys, index, fabric->key_block_owner,
+		       SHCA_ARRAY_SIZE(fabric->key_block_owner), SHCA_KEYS_PER_BLOCK,
+		       &fabric->next_key_block);
+	shca_heap_init(&host->heap, host);
+	return 0;
+}
+
+void shca_host_destroy(struct shca_host *host)
+{
+	shca_quarantine_forget(host);
+	shca_heap_destroy(&host->heap);
+	shca_pool_destroy(&host->keys);
+	shca_pool_destroy(&host->objects);
+	free((void *)host->local);
+}
+
+uint64_t shca_host_new_domain(struct shca_host *host)
+{
+	return host->self->serial << 32 | (atomic_fetch_add(&host->domains, 1) + 1);
+}
+
+int shca_local_create(struct shca_local *local, struct shca_host *host, enum shca_object_kind kind,
+		      uint8_t device)
+{
+	uint32_t index = shca_pool_take(&host->objects);
+	struct shca_object *object = &host->fabric->object[index];
+	uint32_t generation;
+
+	if (!index)
+		return ENOMEM;
+	generation = object->generation % GENERATIONS;
+	memset(&object->queue, 0, sizeof(*object) - offsetof(struct shca_object, queue));
+	object->generation = generation + 1;
+	object->owner = host->index;
+	object->kind = kind;
+	object->device = device;
+	atomic_store(&object->pending, 0);
+
+	local->host = host;
+	local->shared = object;
+	local->number = generation << SHCA_OBJECT_INDEX_BITS | index;
+	return 0;
+}
+
+void shca_local_publish(struct shca_local *local)
+{
+	struct shca_host *host = local->host;
+	struct shca_locals *list =
+		local->shared->kind == SHCA_OBJECT_CQ ? &host->cqs : &host->queues;
+
+	pthread_mutex_lock(&host->lock);
+	LIST_INSERT_HEAD(list, local, link);
+	atomic_store(&host->local[shca_object_index(local->number)], local);
+	atomic_store(&local->shared->number, local->number);
+	pthread_mutex_unlock(&host->lock);
+}
+
+void shca_local_withdraw(struct shca_local *local, struct shca_timer *timer)
+{
+	struct shca_host *host = local->host;
+
+	pthread_mutex_lock(&host->lock);
+	atomic_store(&local->shared->number, 0);
+	atomic_store(&host->local[shca_object_index(local->number)], NULL);
+	LIST_REMOVE(local, link);
+	if (timer)
+		shca_timer_cancel(host, timer);
+	pthread_mutex_unlock(&host->lock);
+}

@@ -1,0 +1,179 @@
+/*
+ * The host: one process's part of the emulated card. It holds the process's objects and what they
+ * share. The device does no I/O; the runtime hands it the system and the link as tables of
+ * functions.
+ *
+ * Ownership: the runtime owns the host, and destroys it after the last object.
+ * Threads:   any. Locks are taken in this order, and none is taken during a visit:
+ *            host->lock, a QP's lock, a CQ's lock, a receive queue's lock, then the leaves
+ *            (heap, pools, timers, windows, quarantine, and whatever an object's `raise` takes).
+ */
+#ifndef SHCA_DEVICE_HOST_H
+#define SHCA_DEVICE_HOST_H
+
+#include <infiniband/verbs.h>
+#include <sys/queue.h>
+
+#include "emulator/device/heap.h"
+#include "emulator/device/pool.h"
+#include "emulator/protocol/journal.h"
+
+struct shca_host;
+struct shca_qp;
+
+/* What the device needs from the operating system. */
+struct shca_system_ops {
+	uint64_t (*now)(void); /* monotonic nanoseconds */
+	int32_t (*thread_id)(void);
+	void (*yield)(void);
+	/* Wakes the library thread of @process. */
+	void (*ring)(struct shca_host *host, const struct shca_process *process);
+	/* Maps a segment of the fabric's file, or returns NULL. */
+	void *(*map_segment)(struct shca_host *host, uint32_t segment);
+	void (*unmap_segment)(void *base);
+	/* Gives whole pages of a segment back. They read as zeros afterwards. */
+	void (*discard)(void *pages, size_t size);
+	/* True unless the visitor's thread is running, runnable or inside a copy. */
+	bool (*is_held_up)(struct shca_host *host, const struct shca_process *process,
+			   const struct shca_visitor *visitor);
+	bool (*is_writable)(void *word);
+	/* @call is NULL for something that the device found by itself. */
+	void (*journal)(struct shca_host *host, enum shca_level level, const char *call,
+			const char *text);
+};
+
+/* The requester's side of a message: its own memory, after the keys have been checked. */
+struct shca_payload {
+	struct iovec iov[SHCA_MAX_SGE];
+	uint32_t count;
+	bool on_demand; /* it may be unmapped, so only the kernel may touch it */
+};
+
+struct shca_link_ops {
+	/*
+	 * Carries the message from packet->offset on, or a first piece of that, and sets
+	 * packet->piece. Called during a visit, with the QP's lock held, so it must not block. An
+	 * answer that comes later goes to shca_requester_answer().
+	 */
+	void (*transmit)(struct shca_qp *qp, struct shca_visitor *visitor,
+			 struct shca_packet *packet, const struct shca_payload *payload,
+			 struct shca_answer *answer);
+	/* Another process has asked this one to look at @object, which may be anybody's. */
+	void (*attend)(struct shca_host *host, struct shca_object *object);
+};
+
+/* Work that a peer, or a thread that holds the wrong locks, leaves for an object's owner. */
+enum shca_pending {
+	SHCA_PENDING_FAILED = 1 << 0,	   /* QP: a request put it in error */
+	SHCA_PENDING_ESTABLISHED = 1 << 1, /* QP: its first packet came while it was in RTR */
+	SHCA_PENDING_RESUME = 1 << 2,	   /* QP: the link can take its requests again */
+	SHCA_PENDING_RECOVER = 1 << 3,	   /* any: a peer may have left something half done */
+	SHCA_PENDING_FATAL = 1 << 4,	   /* QP: the device or one of its CQs has failed */
+	SHCA_PENDING_COMPLETION = 1 << 5,  /* CQ: it was armed, and has fired */
+	SHCA_PENDING_OVERRUN = 1 << 6,	   /* CQ */
+	SHCA_PENDING_LIMIT = 1 << 7,	   /* SRQ: it has fallen below its limit */
+};
+
+/* The owner's side of a QP, CQ or SRQ. Each of them embeds one. */
+struct shca_local {
+	struct shca_host *host;
+	struct shca_object *shared;
+	uint32_t number;
+	struct shca_recv_queue *recv; /* where its receives come from, if it has any */
+	/* Does the work of some enum shca_pending bits, with host->lock held. */
+	void (*serve)(struct shca_local *local, uint32_t pending);
+	/* Reports an asynchronous event. Set by whoever creates the object; must not block. */
+	void (*raise)(struct shca_local *local, enum ibv_event_type event);
+	LIST_ENTRY(shca_local) link;
+};
+
+/* A deadline. It fires with host->lock held, so never after its object has been withdrawn. */
+struct shca_timer {
+	uint64_t deadline; /* 0 while it is not on the host's list */
+	void (*fire)(struct shca_timer *timer);
+	LIST_ENTRY(shca_timer) link;
+};
+
+struct shca_host {
+	const struct shca_system_ops *system;
+	const struct shca_link_ops *link;
+	struct shca_fabric *fabric;
+	struct shca_process *self;
+	uint16_t index;
+	_Atomic bool fatal;	  /* the agent is gone */
+	_Atomic uint32_t domains; /* counts the domains made here */
+
+	pthread_mutex_t lock; /* guards the lists, and keeps objects alive while they are served */
+	LIST_HEAD(shca_locals, shca_local) queues; /* QPs and SRQs */
+	struct shca_locals cqs;
+	struct shca_local *_Atomic *local; /* by object index */
+
+	pthread_mutex_t timer_lock; /* guards the next two, and each timer's fields */
+	LIST_HEAD(, shca_timer) timers;
+	uint64_t next_wake;
+
+	pthread_mutex_t window_lock; /* serialises changes to the keys of memory windows */
+
+	pthread_mutex_t quarantine_lock;
+	SLIST_HEAD(, shca_remains) quarantine; /* see shca_retire() */
+
+	struct shca_pool objects;
+	struct shca_pool keys;
+	struct shca_heap heap;
+};
+
+/* Returns 0 or ENOMEM. */
+int shca_host_init(struct shca_host *host, struct shca_fabric *fabric, uint16_t index,
+		   const struct shca_system_ops *system, const struct shca_link_ops *link);
+void shca_host_destroy(struct shca_host *host);
+
+/* Returns an id for a protection or XRC domain that is unique in the fabric. */
+uint64_t shca_host_new_domain(struct shca_host *host);
+
+/* Takes a cleared slot in the object table for @local, not yet visible. Returns 0 or ENOMEM. */
+int shca_local_create(struct shca_local *local, struct shca_host *host, enum shca_object_kind kind,
+		      uint8_t device);
+/* Makes it visible to peers and to shca_host_attend(). */
+void shca_local_publish(struct shca_local *local);
+/* Undoes that, and cancels @timer unless it is NULL. Visitors may still be at work on it. */
+void shca_local_withdraw(struct shca_local *local, struct shca_timer *timer);
+
+/* Returns the fabric's object of that number, whoever owns it, or NULL. */
+static inline struct shca_object *shca_object_find(struct shca_fabric *fabric, uint32_t number)
+{
+	struct shca_object *object = &fabric->object[shca_object_index(number)];
+
+	return number && shca_load_acquire(&object->number) == number ? object : NULL;
+}
+
+/*
+ * Leaves @pending for the owner of @object. It takes no lock, so it is fit for a visit. If the
+ * owner is this process, nobody is woken: call shca_host_attend() once no lock is held.
+ */
+void shca_notify(struct shca_host *host, struct shca_object *object, uint32_t pending);
+/* Likewise asks @process to pass @object to its link's attend(). */
+void shca_summon(struct shca_host *host, uint16_t process, const struct shca_object *object);
+/* Leaves @pending on every object of this process. The caller holds no lock. */
+void shca_host_notify_all(struct shca_host *host, uint32_t pending);
+
+void shca_host_serve(struct shca_host *host);
+
+static inline bool shca_host_is_wanted(const struct shca_host *host)
+{
+	return atomic_load(&host->self->attention.top);
+}
+
+/* Does the work that was left for this process, if there is any. The caller holds no lock. */
+static inline void shca_host_attend(struct shca_host *host)
+{
+	if (shca_unlikely(shca_host_is_wanted(host)))
+		shca_host_serve(host);
+}
+
+/* Makes @timer fire at @deadline, or sooner if it was already due sooner. */
+void shca_timer_start(struct shca_host *host, struct shca_timer *timer, uint64_t deadline);
+/* The library thread only. Fires what is due; returns the next deadline, or UINT64_MAX. */
+uint64_t shca_host_run_timers(struct shca_host *host);
+void shca_timer_cancel(struct shca_host *host, struct shca_timer *timer);
+
+#endif

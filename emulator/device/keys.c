@@ -1,0 +1,178 @@
+#include "emulator/device/keys.h"
+
+#include <inttypes.h>
+
+#include "emulator/device/cause.h"
+
+#define CHANGE (1ULL << 32)
+
+uint32_t shca_key_create(struct shca_host *host, enum shca_key_kind kind, uint8_t device)
+{
+	uint32_t index = shca_pool_take(&host->keys);
+	struct shca_key *entry = &host->fabric->key[index];
+
+	if (!index)
+		return 0;
+	entry->owner = host->index;
+	entry->kind = kind;
+	entry->device = device;
+	shca_store_relaxed(&entry->staged, 0);
+	return index << 8 | entry->next_tag++;
+}
+
+void shca_key_revoke(struct shca_fabric *fabric, uint32_t key)
+{
+	_Atomic uint64_t *version = &shca_key_entry(fabric, key)->version;
+
+	atomic_store(version, (shca_load_relaxed(version) & -CHANGE) + CHANGE);
+}
+
+void shca_key_grant(struct shca_host *host, uint32_t key, const struct shca_grant *grant)
+{
+	struct shca_key *entry = shca_key_entry(host->fabric, key);
+
+	shca_key_revoke(host->fabric, key);
+	entry->grant = *grant;
+	entry->next_tag = key + 1;
+	shca_store_release(&entry->version, (shca_load_relaxed(&entry->version) & -CHANGE) | key);
+}
+
+void shca_key_destroy(struct shca_host *host, uint32_t key)
+{
+	shca_key_entry(host->fabric, key)->kind = SHCA_KEY_FREE;
+	shca_pool_give(&host->keys, key >> 8);
+}
+
+bool shca_key_read(struct shca_fabric *fabric, uint32_t key, struct shca_grant *grant)
+{
+	struct shca_key *entry = shca_key_entry(fabric, key);
+	uint64_t version;
+
+	do {
+		version = atomic_load(&entry->version);
+		if (!key || (uint32_t)version != key)
+			return false;
+		*grant = entry->grant;
+		atomic_thread_fence(memory_order_acquire);
+	} while (shca_load_relaxed(&entry->version) != version);
+	return true;
+}
+
+static const char *key_name(const struct shca_access *access)
+{
+	return access->needs & SHCA_ACCESS_REMOTE ? "rkey" : "lkey";
+}
+
+static SHCA_COLD enum shca_outcome
+unknown_key(struct shca_fabric *fabric, const struct shca_access *access, struct shca_cause *cause)
+{
+	const struct shca_key *entry = shca_key_entry(fabric, access->key);
+	const char *why = "is not the key of any region or window";
+
+	if (entry->kind == SHCA_KEY_WINDOW_1 || entry->kind == SHCA_KEY_WINDOW_2)
+		why = "names a memory window that is not bound, or is bound with another key";
+	else if (entry->owner && (uint8_t)(entry->next_tag - access->key - 1) < 8)
+		why = "is no longer valid: its region has been deregistered";
+	shca_cause_set(cause, "%s %#x %s. Use the key of a region that is registered now.",
+		       key_name(access), access->key, why);
+	return SHCA_LOCAL_KEY;
+}
+
+static SHCA_COLD enum shca_outcome out_of_bounds(struct shca_fabric *fabric,
+						 const struct shca_access *access,
+						 const struct shca_grant *grant,
+						 struct shca_cause *cause)
+{
+	const struct shca_key *entry = shca_key_entry(fabric, access->key);
+	bool early = access->iova < grant->iova;
+
+	shca_cause_set(cause,
+		       "[%#" PRIx64 ", +%" PRIu64 ") %s %" PRIu64 " B %s %s %s %#x [%#" PRIx64
+		       ", +%" PRIu64 ") of %s. Check the address, or register a larger region.",
+		       access->iova, access->length, early ? "starts" : "ends",
+		       early ? grant->iova - access->iova
+			     : access->iova - grant->iova + access->length - grant->length,
+		       early ? "before" : "past",
+		       entry->kind == SHCA_KEY_REGION ? "region" : "window", key_name(access),
+		       access->key, grant->iova, grant->length, SHCA_WHO(fabric, entry->owner));
+	return SHCA_LOCAL_BOUNDS;
+}
+
+static SHCA_COLD enum shca_outcome misplaced_key(struct shca_fabric *fabric,
+						 const struct shca_access *access, const char *why,
+						 struct shca_cause *cause)
+{
+	shca_cause_set(cause, "%s %#x of %s %s.", key_name(access), access->key,
+		       SHCA_WHO(fabric, shca_key_entry(fabric, access->key)->owner), why);
+	return SHCA_LOCAL_KEY;
+}
+
+enum shca_outcome shca_key_check(struct shca_fabric *fabric, const struct shca_access *access,
+				 struct shca_span *span, struct shca_cause *cause)
+{
+	const struct shca_key *entry = shca_key_entry(fabric, access->key);
+	struct shca_grant grant;
+	uint64_t offset;
+
+	if (!shca_key_read(fabric, access->key, &grant))
+		return unknown_key(fabric, access, cause);
+	if (grant.pd != access->pd)
+		return misplaced_key(fabric, access,
+				     "belongs to another protection domain than the QP or SRQ that "
+				     "uses it",
+				     cause);
+	if (entry->kind != SHCA_KEY_REGION && !(access->needs & SHCA_ACCESS_REMOTE))
+		return misplaced_key(fabric, access, "is a memory window, which only peers can use",
+				     cause);
+	if (grant.qpn && grant.qpn != access->qpn)
+		return misplaced_key(fabric, access,
+				     "is a type 2 window that was bound through another QP", cause);
+	if (access->needs & ~grant.access) {
+		shca_cause_set(cause, "%s %#x of %s does not grant %s. Add it to the access flags.",
+			       key_name(access), access->key, SHCA_WHO(fabric, entry->owner),
+			       shca_access_name(access->needs & ~grant.access));
+		return SHCA_LOCAL_RIGHTS;
+	}
+	offset = access->iova - grant.iova;
+	if (access->iova < grant.iova || offset > grant.length ||
+	    access->length > grant.length - offset)
+		return out_of_bounds(fabric, access, &grant, cause);
+	span->addr = grant.addr + offset;
+	span->on_demand = grant.access & IBV_ACCESS_ON_DEMAND;
+	return SHCA_OK;
+}
+
+enum shca_outcome shca_key_add_sge(struct shca_fabric *fabric, const struct shca_sge *sge,
+				   uint64_t pd, uint32_t needs, struct shca_payload *payload,
+				   struct shca_cause *cause)
+{
+	struct shca_access access = {
+		.key = sge->lkey, .needs = needs, .iova = sge->addr, .length = sge->length, .pd = pd
+	};
+	struct shca_span span;
+	enum shca_outcome outcome = shca_key_check(fabric, &access, &span, cause);
+
+	if (outcome != SHCA_OK)
+		return outcome;
+	payload->iov[payload->count++] = (struct iovec){ (void *)span.addr, sge->length };
+	payload->on_demand |= span.on_demand;
+	return SHCA_OK;
+}
+
+bool shca_key_can_invalidate(struct shca_fabric *fabric, uint32_t key, uint64_t pd,
+			     struct shca_cause *cause)
+{
+	struct shca_grant grant;
+	const char *why;
+
+	if (!shca_key_read(fabric, key, &grant))
+		why = "is not valid";
+	else if (shca_key_entry(fabric, key)->kind != SHCA_KEY_WINDOW_2)
+		why = "is not a type 2 memory window";
+	else if (grant.pd != pd)
+		why = "belongs to another protection domain";
+	else
+		return true;
+	shca_cause_set(cause, "the key to invalidate, %#x, %s.", key, why);
+	return false;
+}

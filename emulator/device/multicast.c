@@ -1,0 +1,131 @@
+#include "emulator/device/multicast.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "emulator/device/cause.h"
+#include "emulator/device/port.h"
+
+#define PERMISSIVE_LID 0xffff
+
+static uint32_t used(const struct shca_fabric *fabric)
+{
+	return shca_min(atomic_load(&fabric->attachments_used), SHCA_MAX_ATTACHMENTS);
+}
+
+static bool is_group(const struct shca_fabric *fabric, const struct shca_attachment *attachment,
+		     const struct shca_gid *mgid, uint16_t mlid)
+{
+	return !memcmp(&attachment->mgid, mgid, sizeof(*mgid)) &&
+	       (shca_is_roce(fabric) || attachment->mlid == mlid);
+}
+
+/* With a NULL @mgid, finds any attachment of the QP. */
+static struct shca_attachment *find(struct shca_qp *qp, const struct shca_gid *mgid, uint16_t mlid)
+{
+	struct shca_fabric *fabric = qp->local.host->fabric;
+
+	for (uint32_t i = 0; i < used(fabric); i++) {
+		struct shca_attachment *attachment = &fabric->attachment[i];
+
+		if (atomic_load(&attachment->qpn) == qp->local.number &&
+		    (!mgid || is_group(fabric, attachment, mgid, mlid)))
+			return attachment;
+	}
+	return NULL;
+}
+
+static int add(struct shca_qp *qp, const struct shca_gid *mgid, uint16_t mlid)
+{
+	struct shca_host *host = qp->local.host;
+
+	for (uint32_t i = 0; i < SHCA_MAX_ATTACHMENTS; i++) {
+		struct shca_attachment *attachment = &host->fabric->attachment[i];
+
+		shca_raise_mark(&host->fabric->attachments_used, i + 1);
+		if (!shca_take_entry(&attachment->owner, host->index))
+			continue;
+		attachment->mgid = *mgid;
+		attachment->mlid = mlid;
+		atomic_store(&attachment->qpn, qp->local.number);
+		return 0;
+	}
+	return ENOMEM;
+}
+
+static void drop(struct shca_attachment *attachment)
+{
+	atomic_store(&attachment->qpn, 0);
+	atomic_store(&attachment->owner, 0);
+}
+
+int shca_multicast_attach(struct shca_qp *qp, const struct shca_gid *mgid, uint16_t mlid)
+{
+	static const char call[] = "ibv_attach_mcast";
+	struct shca_host *host = qp->local.host;
+	struct shca_path group = { .dgid = *mgid, .dlid = mlid, .global = 1 };
+	int err;
+
+	if (qp->type != IBV_QPT_UD)
+		return shca_refuse(host, call, EINVAL,
+				   "QP %#x is of type %s; only UD has multicast.", qp->local.number,
+				   shca_qp_type_name(qp->type));
+	if (!shca_gid_is_multicast(mgid) ||
+	    (!shca_is_roce(host->fabric) &&
+	     (mlid < SHCA_FIRST_MULTICAST_LID || mlid == PERMISSIVE_LID)))
+		return shca_refuse(host, call, EINVAL,
+				   "%s is no multicast group. Its GID starts with ff, and on "
+				   "InfiniBand its LID is 0xc000 to 0xfffe.",
+				   SHCA_WHERE(host->fabric, &group));
+	pthread_mutex_lock(&qp->lock);
+	err = find(qp, mgid, mlid) ? 0 : add(qp, mgid, mlid);
+	pthread_mutex_unlock(&qp->lock);
+	if (err)
+		return shca_refuse(host, call, err, "the fabric already has its %d attachments.",
+				   SHCA_MAX_ATTACHMENTS);
+	return 0;
+}
+
+int shca_multicast_detach(struct shca_qp *qp, const struct shca_gid *mgid, uint16_t mlid)
+{
+	struct shca_path group = { .dgid = *mgid, .dlid = mlid, .global = 1 };
+	struct shca_attachment *attachment;
+
+	pthread_mutex_lock(&qp->lock);
+	attachment = find(qp, mgid, mlid);
+	if (attachment)
+		drop(attachment);
+	pthread_mutex_unlock(&qp->lock);
+	if (attachment)
+		return 0;
+	return shca_refuse(qp->local.host, "ibv_detach_mcast", EINVAL,
+			   "QP %#x is not attached to %s.", qp->local.number,
+			   SHCA_WHERE(qp->local.host->fabric, &group));
+}
+
+bool shca_multicast_is_attached(struct shca_qp *qp)
+{
+	return qp->type == IBV_QPT_UD && find(qp, NULL, 0);
+}
+
+void shca_multicast_detach_all(struct shca_qp *qp)
+{
+	struct shca_attachment *attachment;
+
+	while (qp->type == IBV_QPT_UD && (attachment = find(qp, NULL, 0)))
+		drop(attachment);
+}
+
+uint32_t shca_multicast_next(struct shca_fabric *fabric, const struct shca_path *path,
+			     uint32_t *position)
+{
+	while (path->global && *position < used(fabric)) {
+		const struct shca_attachment *attachment = &fabric->attachment[(*position)++];
+		uint32_t qpn = atomic_load(&attachment->qpn);
+
+		if (qpn && is_group(fabric, attachment, &path->dgid, path->dlid) &&
+		    atomic_load(&attachment->qpn) == qpn)
+			return qpn;
+	}
+	return 0;
+}

@@ -1,0 +1,234 @@
+#include "emulator/device/port.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <netinet/ip.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "emulator/device/cause.h"
+
+/* Header sizes in bytes, from the InfiniBand specification. */
+#define LOCAL_HEADERS (8 + 12 + 4)    /* LRH, BTH, ICRC */
+#define DATAGRAM_HEADERS (12 + 8 + 4) /* BTH, DETH, ICRC */
+#define ACK_HEADER 4
+#define UDP_HEADER 8
+#define NEXT_HEADER_IB 0x1b
+
+static bool gid_equal(const struct shca_gid *a, const struct shca_gid *b)
+{
+	return !memcmp(a, b, sizeof(*a));
+}
+
+static bool gid_is_ipv4(const struct shca_gid *gid)
+{
+	static const uint8_t prefix[12] = { [10] = 0xff, [11] = 0xff };
+
+	return !memcmp(gid->raw, prefix, sizeof(prefix));
+}
+
+static bool gid_is_unused(const struct shca_gid *gid)
+{
+	return gid_equal(gid, &(struct shca_gid){ 0 });
+}
+
+bool shca_gid_is_multicast(const struct shca_gid *gid)
+{
+	return gid->raw[0] == 0xff || (gid_is_ipv4(gid) && gid->raw[12] >> 4 == 0xe);
+}
+
+int shca_path_from_attr(struct shca_host *host, const char *call, uint8_t device,
+			const struct ibv_ah_attr *attr, struct shca_path *path)
+{
+	const struct shca_device *port = &host->fabric->device[device];
+	uint8_t index = attr->grh.sgid_index;
+
+	if (attr->port_num != SHCA_PORT)
+		return shca_refuse(host, call, EINVAL,
+				   "the address has port_num %u, but %s has only port 1.",
+				   attr->port_num, port->name);
+	if (!attr->is_global && shca_is_roce(host->fabric))
+		return shca_refuse(host, call, EINVAL,
+				   "the address has is_global 0, but RoCE has no LIDs. Set "
+				   "is_global, grh.dgid and grh.sgid_index.");
+	if (attr->is_global && (index >= SHCA_MAX_GIDS || gid_is_unused(&port->gid[index].gid)))
+		return shca_refuse(host, call, EINVAL,
+				   "the address has grh.sgid_index %u, where %s has no GID. "
+				   "ibv_devinfo -v lists them.",
+				   index, port->name);
+
+	*path = (struct shca_path){ .dlid = attr->dlid, .sl = attr->sl & 0xf };
+	if (attr->is_global) {
+		memcpy(path->dgid.raw, attr->grh.dgid.raw, sizeof(path->dgid.raw));
+		path->global = 1;
+		path->sgid_index = index;
+		path->flow_label = attr->grh.flow_label & 0xfffff;
+		path->hop_limit = attr->grh.hop_limit;
+		path->traffic_class = attr->grh.traffic_class;
+	}
+	return 0;
+}
+
+void shca_port_stamp(const struct shca_fabric *fabric, uint8_t device, struct shca_packet *packet)
+{
+	const struct shca_device *port = &fabric->device[device];
+	const struct shca_gid_entry *source = &port->gid[packet->path.sgid_index];
+
+	packet->slid = port->lid;
+	packet->sgid = source->gid;
+	if (source->roce_v2)
+		packet->flags |= SHCA_PACKET_ROCE_V2;
+}
+
+static bool has_gid(const struct shca_device *port, const struct shca_gid *gid)
+{
+	for (size_t i = 0; i < SHCA_MAX_GIDS; i++)
+		if (gid_equal(&port->gid[i].gid, gid))
+			return !gid_is_unused(gid);
+	return false;
+}
+
+bool shca_port_is_at(const struct shca_fabric *fabric, uint8_t device, const struct shca_path *path)
+{
+	const struct shca_device *port = &fabric->device[device];
+
+	return (shca_is_roce(fabric) || path->dlid == port->lid) &&
+	       (!path->global || has_gid(port, &path->dgid));
+}
+
+bool shca_path_returns(const struct shca_fabric *fabric, const struct shca_path *path,
+		       const struct shca_packet *packet)
+{
+	if (!shca_is_roce(fabric) && path->dlid != packet->slid)
+		return false;
+	if (!path->global || gid_equal(&path->dgid, &packet->sgid))
+		return true;
+	/* Another address of the sender's port does as well. */
+	for (uint32_t i = 0; i < fabric->device_count; i++)
+		if (has_gid(&fabric->device[i], &packet->sgid) &&
+		    has_gid(&fabric->device[i], &path->dgid))
+			return true;
+	return false;
+}
+
+const char *shca_where(const struct shca_fabric *fabric, const struct shca_path *path,
+		       char text[72])
+{
+	char gid[INET6_ADDRSTRLEN];
+
+	inet_ntop(AF_INET6, path->dgid.raw, gid, sizeof(gid));
+	if (shca_is_roce(fabric))
+		snprintf(text, 72, "GID %s", gid);
+	else if (path->global)
+		snprintf(text, 72, "LID %#x, GID %s", path->dlid, gid);
+	else
+		snprintf(text, 72, "LID %#x", path->dlid);
+	return text;
+}
+
+/* RoCE v2 over IPv4 leaves the IP header in the last 20 bytes, and nothing in the first. */
+static void write_ipv4_header(const struct shca_packet *packet, uint16_t length, uint8_t *grh)
+{
+	struct iphdr header = {
+		.version = 4,
+		.ihl = sizeof(header) / 4,
+		.tos = packet->path.traffic_class,
+		.tot_len = htons(sizeof(header) + length),
+		.frag_off = htons(IP_DF),
+		.ttl = packet->path.hop_limit,
+		.protocol = IPPROTO_UDP,
+	};
+	uint16_t words[sizeof(header) / 2];
+	uint32_t sum = 0;
+
+	memcpy(&header.saddr, &packet->sgid.raw[12], sizeof(header.saddr));
+	memcpy(&header.daddr, &packet->path.dgid.raw[12], sizeof(header.daddr));
+	memcpy(words, &header, sizeof(words));
+	for (size_t i = 0; i < SHCA_ARRAY_SIZE(words); i++)
+		sum += words[i];
+	while (sum >> 16)
+		sum = (sum & 0xffff) + (sum >> 16);
+	header.check = ~sum;
+	memset(grh, 0, SHCA_GRH_SIZE - sizeof(header));
+	memcpy(grh + SHCA_GRH_SIZE - sizeof(header), &header, sizeof(header));
+}
+
+void shca_port_write_grh(const struct shca_packet *packet, uint8_t grh[SHCA_GRH_SIZE])
+{
+	bool udp = packet->flags & SHCA_PACKET_ROCE_V2;
+	uint16_t length = shca_align_up(packet->length, 4) + DATAGRAM_HEADERS +
+			  (udp ? UDP_HEADER : 0) + (packet->flags & SHCA_PACKET_IMM ? 4 : 0);
+	struct ibv_grh header = {
+		.version_tclass_flow = htonl(6U << 28 | packet->path.traffic_class << 20 |
+					     packet->path.flow_label),
+		.paylen = htons(length),
+		.next_hdr = udp ? IPPROTO_UDP : NEXT_HEADER_IB,
+		.hop_limit = packet->path.hop_limit,
+	};
+
+	if (udp && gid_is_ipv4(&packet->sgid)) {
+		write_ipv4_header(packet, length, grh);
+		return;
+	}
+	memcpy(header.sgid.raw, packet->sgid.raw, sizeof(header.sgid.raw));
+	memcpy(header.dgid.raw, packet->path.dgid.raw, sizeof(header.dgid.raw));
+	memcpy(grh, &header, sizeof(header));
+}
+
+struct flow {
+	uint64_t bytes;
+	uint64_t packets;
+};
+
+/* Returns false if nothing went over the wire yet: the piece will be offered again. */
+static bool measure(const struct shca_packet *packet, const struct shca_answer *answer,
+		    struct flow *request, struct flow *reply)
+{
+	uint64_t headers = LOCAL_HEADERS + (packet->path.global ? SHCA_GRH_SIZE : 0);
+	uint64_t packets = shca_packet_count(packet->piece, packet->log_mtu);
+	struct flow data = { shca_align_up(packet->piece, 4) + packets * headers, packets };
+	bool answered = shca_is_reliable(packet->transport) && answer->kind != SHCA_ANSWER_NONE &&
+			answer->kind < SHCA_ANSWER_SILENCE;
+	bool first = !(packet->flags & SHCA_PACKET_CONTINUED);
+
+	*request = data;
+	*reply = (struct flow){ answered * (headers + ACK_HEADER), answered };
+	if (packet->op == SHCA_OP_READ) {
+		*request = (struct flow){ first * headers, first };
+		if (answer->kind == SHCA_ANSWER_NONE || answer->kind == SHCA_ANSWER_RESPONSE)
+			*reply = data;
+	}
+	return answer->kind <= SHCA_ANSWER_SILENCE;
+}
+
+/* A visitor has one writer, so this need not be one atomic step. */
+static void add(_Atomic uint64_t *counter, uint64_t amount)
+{
+	shca_store_relaxed(counter, shca_load_relaxed(counter) + amount);
+}
+
+static void count(struct shca_traffic *traffic, struct flow out, struct flow in)
+{
+	add(&traffic->xmit_bytes, out.bytes);
+	add(&traffic->xmit_packets, out.packets);
+	add(&traffic->rcv_bytes, in.bytes);
+	add(&traffic->rcv_packets, in.packets);
+}
+
+void shca_count_requester(struct shca_visitor *visitor, uint8_t device,
+			  const struct shca_packet *packet, const struct shca_answer *answer)
+{
+	struct flow request, reply;
+
+	if (measure(packet, answer, &request, &reply))
+		count(&visitor->traffic[device], request, reply);
+}
+
+void shca_count_responder(struct shca_visitor *visitor, uint8_t device,
+			  const struct shca_packet *packet, const struct shca_answer *answer)
+{
+	struct flow request, reply;
+
+	if (measure(packet, answer, &request, &reply))
+		count(&visitor->traffic[device], reply, request);
+}

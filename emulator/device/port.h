@@ -1,0 +1,62 @@
+/*
+ * A device's port: its addresses, and what it counts.
+ *
+ * Threads: any. The addresses never change while the fabric is in use.
+ */
+#ifndef SHCA_DEVICE_PORT_H
+#define SHCA_DEVICE_PORT_H
+
+#include "emulator/device/host.h"
+
+#define SHCA_PORT 1
+
+static inline bool shca_is_reliable(enum ibv_qp_type type)
+{
+	return type != IBV_QPT_UC && type != IBV_QPT_UD;
+}
+
+static inline bool shca_is_roce(const struct shca_fabric *fabric)
+{
+	return fabric->link_layer == SHCA_LINK_LAYER_ROCE;
+}
+
+static inline void shca_port_count(struct shca_fabric *fabric, uint8_t device,
+				   enum shca_counter counter)
+{
+	atomic_fetch_add_explicit(&fabric->device[device].counter[counter], 1,
+				  memory_order_relaxed);
+}
+
+/* Checks an address that a program gave to @call, and converts it. Returns 0 or EINVAL. */
+int shca_path_from_attr(struct shca_host *host, const char *call, uint8_t device,
+			const struct ibv_ah_attr *attr, struct shca_path *path);
+
+/* Fills in the sender's addresses, for a packet that leaves @device along packet->path. */
+void shca_port_stamp(const struct shca_fabric *fabric, uint8_t device, struct shca_packet *packet);
+
+/* Would a packet along @path arrive at @device? */
+bool shca_port_is_at(const struct shca_fabric *fabric, uint8_t device,
+		     const struct shca_path *path);
+/* Would an answer along @path get back to the sender of @packet? */
+bool shca_path_returns(const struct shca_fabric *fabric, const struct shca_path *path,
+		       const struct shca_packet *packet);
+bool shca_gid_is_multicast(const struct shca_gid *gid);
+
+/* For "%s": "LID 0x2", "GID fe80::1" or both. The text lives until the end of the block. */
+#define SHCA_WHERE(fabric, path) shca_where(fabric, path, (char[72]){ 0 })
+const char *shca_where(const struct shca_fabric *fabric, const struct shca_path *path,
+		       char text[72]);
+
+/* Writes the 40 bytes that a UD receive begins with. */
+void shca_port_write_grh(const struct shca_packet *packet, uint8_t grh[SHCA_GRH_SIZE]);
+
+/*
+ * Add the packets that a piece and its answer stand for to the traffic of the requester's port, or
+ * of the responder's.
+ */
+void shca_count_requester(struct shca_visitor *visitor, uint8_t device,
+			  const struct shca_packet *packet, const struct shca_answer *answer);
+void shca_count_responder(struct shca_visitor *visitor, uint8_t device,
+			  const struct shca_packet *packet, const struct shca_answer *answer);
+
+#endif

@@ -1,0 +1,270 @@
+#include "emulator/device/qp.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "emulator/device/cause.h"
+#include "emulator/device/port.h"
+#include "emulator/device/region.h"
+#include "emulator/device/requester.h"
+#include "emulator/device/visit.h"
+
+static const char create_call[] = "ibv_create_qp";
+
+static bool has_own_queue(const struct shca_qp *qp)
+{
+	return qp->local.recv == &qp->own_queue;
+}
+
+static int check_cap(struct shca_host *host, const struct shca_qp_spec *spec,
+		     const struct ibv_qp_cap *cap)
+{
+	const struct shca_profile *profile = &host->fabric->device[spec->device].profile;
+	const struct {
+		const char *name;
+		uint32_t asked, most;
+	} limits[] = {
+		{ "max_send_wr", cap->max_send_wr, profile->max_qp_wr },
+		{ "max_recv_wr", cap->max_recv_wr, profile->max_qp_wr },
+		{ "max_send_sge", cap->max_send_sge, profile->max_sge },
+		{ "max_recv_sge", cap->max_recv_sge, profile->max_sge },
+		{ "max_inline_data", cap->max_inline_data,
+		  spec->type == IBV_QPT_UD ? profile->max_inline_ud : profile->max_inline },
+	};
+
+	for (size_t i = 0; i < SHCA_ARRAY_SIZE(limits); i++)
+		if (limits[i].asked > limits[i].most)
+			return shca_refuse_limit(
+				host, create_call, EINVAL,
+				"cap.%s is %u, but the device allows %u for a %s QP.",
+				limits[i].name, limits[i].asked, limits[i].most,
+				shca_qp_type_name(spec->type));
+	return 0;
+}
+
+static uint32_t round_depth(uint32_t asked)
+{
+	return asked ? 1U << shca_log2_up(asked) : 0;
+}
+
+/* Like mlx5, leaves out the queues that the QP will not have, and rounds the others up. */
+static int grant_cap(struct shca_host *host, const struct shca_qp_spec *spec,
+		     struct ibv_qp_cap *cap)
+{
+	int err;
+
+	*cap = spec->cap;
+	if (!spec->send_cq)
+		cap->max_send_wr = cap->max_send_sge = cap->max_inline_data = 0;
+	if (!spec->recv_cq || spec->srq)
+		cap->max_recv_wr = cap->max_recv_sge = 0;
+	err = check_cap(host, spec, cap);
+	if (err)
+		return err;
+	cap->max_send_wr = round_depth(cap->max_send_wr);
+	cap->max_recv_wr = round_depth(cap->max_recv_wr);
+	if (cap->max_recv_wr && !cap->max_recv_sge)
+		cap->max_recv_sge = 1;
+	return 0;
+}
+
+static int create_queues(struct shca_qp *qp, const struct shca_qp_spec *spec)
+{
+	struct shca_send_queue *sq = &qp->sq;
+	struct shca_object *shared = qp->local.shared;
+	size_t tail =
+		shca_max(qp->cap.max_send_sge * sizeof(struct shca_sge), qp->cap.max_inline_data);
+
+	sq->depth = qp->cap.max_send_wr;
+	sq->stride = shca_align_up(
+		sizeof(struct shca_wqe) + shca_max(tail, sizeof(struct shca_bind)), 64);
+	if (sq->depth) {
+		sq->wqes = shca_heap_alloc(&qp->local.host->heap, (size_t)sq->depth * sq->stride,
+					   &sq->block);
+		if (!sq->wqes)
+			return ENOMEM;
+	}
+	if (!spec->recv_cq)
+		return 0;
+	shared->queue.cq = spec->recv_cq->local.number;
+	shared->qp.recv_queue = spec->srq ? spec->srq->number : qp->local.number;
+	qp->local.recv = spec->srq ? spec->srq->recv : &qp->own_queue;
+	if (spec->srq)
+		return 0;
+	return shca_recv_queue_create(&qp->own_queue, &qp->local, spec->pd, qp->cap.max_recv_wr,
+				      shca_max(qp->cap.max_recv_sge, 1));
+}
+
+static void report_failure(struct shca_qp *qp)
+{
+	const struct shca_shared_qp *shared = &qp->local.shared->qp;
+
+	shca_explain(qp->local.host, SHCA_LEVEL_ERROR, NULL, 0,
+		     "QP %#x: an incoming request put it in error (%s): %.*s", qp->local.number,
+		     !shared->refusal_event			     ? "its receive failed"
+		     : shared->refusal_event == IBV_EVENT_QP_REQ_ERR ? "IBV_EVENT_QP_REQ_ERR"
+								     : "IBV_EVENT_QP_ACCESS_ERR",
+		     (int)sizeof(shared->failure.text) - 1, shared->failure.text);
+	if (shared->refusal_event)
+		qp->local.raise(&qp->local, shared->refusal_event);
+}
+
+static void serve(struct shca_local *local, uint32_t pending)
+{
+	struct shca_qp *qp = shca_container_of(local, struct shca_qp, local);
+
+	pthread_mutex_lock(&qp->lock);
+	if (pending & SHCA_PENDING_ESTABLISHED)
+		local->raise(local, IBV_EVENT_COMM_EST);
+	if (pending & SHCA_PENDING_FAILED && local->shared->qp.refusal != SHCA_OK)
+		report_failure(qp);
+	if (pending & SHCA_PENDING_FATAL && shca_qp_state(qp) != IBV_QPS_RESET) {
+		if (!local->host->fatal && shca_qp_state(qp) != IBV_QPS_ERR)
+			local->raise(local, IBV_EVENT_QP_FATAL);
+		shca_qp_enter_error(qp);
+	}
+	if (pending & SHCA_PENDING_RECOVER && local->recv)
+		shca_recv_recover(local, qp->recv_cq);
+	if (shca_qp_state(qp) == IBV_QPS_ERR)
+		shca_qp_enter_error(qp);
+	else if (pending & (SHCA_PENDING_RESUME | SHCA_PENDING_RECOVER))
+		shca_requester_resume(qp);
+	pthread_mutex_unlock(&qp->lock);
+}
+
+int shca_qp_create(struct shca_qp *qp, struct shca_host *host, const struct shca_qp_spec *spec)
+{
+	int err = grant_cap(host, spec, &qp->cap);
+
+	if (err)
+		return err;
+	if (shca_local_create(&qp->local, host, SHCA_OBJECT_QP, spec->device))
+		return shca_refuse(host, create_call, ENOMEM, SHCA_NO_OBJECTS);
+	if (create_queues(qp, spec)) {
+		shca_retire(host, &qp->local, qp->sq.block);
+		return shca_refuse(host, create_call, ENOMEM, SHCA_NO_QUEUE_MEMORY);
+	}
+	pthread_mutex_init(&qp->lock, NULL);
+	qp->type = spec->type;
+	qp->send_cq = spec->send_cq;
+	qp->recv_cq = spec->recv_cq;
+	qp->signal_all = spec->signal_all;
+	qp->local.serve = serve;
+	qp->local.shared->qp.type = spec->type;
+	qp->local.shared->qp.pd = spec->pd;
+	shca_requester_init(qp);
+	shca_local_publish(&qp->local);
+	return 0;
+}
+
+/* An XRC target may hold a receive of an SRQ that another process owns. */
+static void release_foreign_receive(struct shca_qp *qp)
+{
+	struct shca_shared_qp *shared = &qp->local.shared->qp;
+	struct shca_object *srq;
+
+	if (qp->type != IBV_QPT_XRC_RECV || !shared->receiving)
+		return;
+	shared->receiving = 0;
+	srq = shca_object_find(qp->local.host->fabric, shared->receiving_queue);
+	if (srq)
+		shca_notify(qp->local.host, srq, SHCA_PENDING_RECOVER);
+}
+
+uint32_t shca_qp_enter_error(struct shca_qp *qp)
+{
+	struct shca_local *local = &qp->local;
+	bool first = !qp->flushed;
+	uint32_t count;
+
+	atomic_store(&local->shared->qp.state, IBV_QPS_ERR);
+	qp->flushed = true;
+	if (first) {
+		shca_fence(local->host);
+		release_foreign_receive(qp);
+	}
+	count = shca_requester_flush(qp);
+	if (first && local->recv)
+		shca_recv_flush_begun(local, qp->recv_cq);
+	if (has_own_queue(qp))
+		count += shca_recv_flush_posted(local, qp->recv_cq);
+	else if (first && local->recv)
+		local->raise(local, IBV_EVENT_QP_LAST_WQE_REACHED);
+	return count;
+}
+
+static void purge(struct shca_qp *qp, struct shca_cq *cq, bool receives)
+{
+	if (!cq)
+		return;
+	pthread_mutex_lock(&cq->lock);
+	if (receives) {
+		shca_cq_deliver_staged(cq, qp->local.number);
+		shca_recv_discard(&qp->local);
+	}
+	shca_cq_purge(cq, qp->local.number);
+	pthread_mutex_unlock(&cq->lock);
+}
+
+/* Like mlx5, drops the QP's completions that have not been polled. */
+void shca_qp_reset(struct shca_qp *qp)
+{
+	struct shca_shared_qp *shared = &qp->local.shared->qp;
+
+	atomic_store(&shared->state, IBV_QPS_RESET);
+	atomic_fetch_add(&shared->resets, 1);
+	shca_fence(qp->local.host);
+	release_foreign_receive(qp);
+	purge(qp, qp->recv_cq, true);
+	purge(qp, qp->send_cq, false);
+	shca_requester_reset(qp);
+
+	shared->received = 0;
+	shared->receiving = 0;
+	shared->refusal = SHCA_OK;
+	shared->established = 0;
+	shared->link = SHCA_LINK_NONE;
+	atomic_store(&shared->last_staged, 0);
+	atomic_store(&shared->mail_for, 0);
+	memset(&qp->attr, 0, sizeof(qp->attr));
+	qp->flushed = false;
+}
+
+void shca_qp_destroy(struct shca_qp *qp)
+{
+	struct shca_host *host = qp->local.host;
+
+	pthread_mutex_lock(&qp->lock);
+	shca_qp_reset(qp);
+	pthread_mutex_unlock(&qp->lock);
+	shca_local_withdraw(&qp->local, &qp->requester.timer);
+	/* Again, for the entry of a sender that was held up, and the poll that may have seen it. */
+	purge(qp, qp->recv_cq, false);
+
+	shca_heap_free(&host->heap, qp->sq.block);
+	shca_retire(host, &qp->local, qp->own_queue.block);
+	pthread_mutex_destroy(&qp->lock);
+	shca_host_attend(host);
+}
+
+int shca_qp_post_recv(struct shca_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+{
+	static const char call[] = "ibv_post_recv";
+	struct shca_host *host = qp->local.host;
+	int err;
+
+	if (shca_unlikely(!has_own_queue(qp) || shca_qp_state(qp) == IBV_QPS_RESET)) {
+		*bad_wr = wr;
+		return shca_refuse(host, call, EINVAL, "QP %#x %s", qp->local.number,
+				   has_own_queue(qp)
+					   ? "is in state RESET. Move it to INIT first."
+					   : "has no receive queue of its own. Post to the SRQ.");
+	}
+	err = shca_recv_post(&qp->own_queue, call, wr, bad_wr);
+	/* If it goes to error after this look, the flush comes after the post. */
+	if (shca_unlikely(shca_qp_state(qp) == IBV_QPS_ERR)) {
+		shca_notify(host, qp->local.shared, 0);
+		shca_host_attend(host);
+	}
+	return err;
+}

@@ -1,0 +1,140 @@
+/*
+ * A queue pair, as its owner sees it: its life, its states and its send queue.
+ *
+ * Ownership: the caller provides the memory, and keeps the CQs and the SRQ alive for as long.
+ * Threads:   any. The functions take the QP's lock, except where they say otherwise.
+ */
+#ifndef SHCA_DEVICE_QP_H
+#define SHCA_DEVICE_QP_H
+
+#include "emulator/device/recv_queue.h"
+
+/* One work request in the send queue. Its SGEs, its inline data or a struct shca_bind follow it. */
+struct shca_wqe {
+	uint64_t wr_id;
+	uint64_t time;	/* of its completion, for a CQ that wants it */
+	uint32_t index; /* counts the QP's posts */
+	uint8_t opcode; /* enum ibv_wr_opcode */
+	uint8_t flags;	/* enum ibv_send_flags */
+	uint8_t num_sge;
+	uint8_t outcome; /* enum shca_outcome, once it is complete */
+	uint64_t length; /* as posted, which may be more than a message can be */
+	struct shca_packet packet;
+};
+
+static inline void *shca_wqe_tail(struct shca_wqe *wqe)
+{
+	return wqe + 1;
+}
+
+/* The indexes count posts, and wrap. polled <= done <= started <= posted <= written. */
+struct shca_send_queue {
+	char *wqes;
+	struct shca_block block;
+	uint32_t stride;
+	uint32_t depth; /* 0 or a power of two */
+
+	_Atomic uint32_t polled; /* the slots before this are free; written under the CQ's lock */
+	uint32_t done;		 /* the oldest that has not completed */
+	uint32_t next;		 /* the one to transmit; it goes back for a retry */
+	uint32_t started;	 /* those before this have a PSN */
+	uint32_t posted;
+	uint32_t written; /* the end of the batch that is being built */
+};
+
+/* The requester's state between calls. */
+struct shca_requester {
+	uint32_t offset; /* how much of the message at `next` has been transmitted */
+	uint32_t next_psn;
+	uint8_t retries_left;
+	uint8_t rnr_retries_left;
+	uint8_t visitor_hint;
+	bool paused;	       /* until a timer fires, or the link resumes it */
+	bool waits_for_owner;  /* the last attempt was held up by the emulator, not by the fabric */
+	uint64_t resume_at;    /* 0 if that timer is not running */
+	uint64_t ack_deadline; /* likewise */
+	/* Reads and atomics that a card would still have outstanding; see count_outstanding(). */
+	uint32_t burst;
+	uint32_t burst_polled;
+	uint64_t burst_time;
+	struct shca_timer timer;
+	struct shca_cause silence; /* why the last attempt got no answer */
+};
+
+struct shca_qp {
+	struct shca_local local;
+	struct shca_cq *send_cq; /* NULL in an XRC target */
+	struct shca_cq *recv_cq; /* NULL in both kinds of XRC QP */
+	struct shca_recv_queue own_queue;
+	struct ibv_qp_cap cap; /* as granted */
+	enum ibv_qp_type type;
+	bool signal_all;
+
+	pthread_mutex_t lock;	 /* guards the rest, and the owner's changes to the shared QP */
+	struct ibv_qp_attr attr; /* as last set; the state is in the shared QP */
+	bool flushed;		 /* it has been wound down since it went to error */
+	struct shca_send_queue sq;
+	struct shca_requester requester;
+};
+
+struct shca_qp_spec {
+	enum ibv_qp_type type;
+	uint8_t device;
+	uint64_t pd; /* of an XRC target: its XRC domain */
+	struct shca_cq *send_cq;
+	struct shca_cq *recv_cq;
+	struct shca_local *srq;
+	struct ibv_qp_cap cap;
+	bool signal_all;
+};
+
+static inline enum ibv_qp_state shca_qp_state(const struct shca_qp *qp)
+{
+	return shca_load_relaxed(&qp->local.shared->qp.state);
+}
+
+static inline struct shca_wqe *shca_wqe_at(const struct shca_send_queue *sq, uint32_t index)
+{
+	return (struct shca_wqe *)(void *)(sq->wqes +
+					   (size_t)(index & (sq->depth - 1)) * sq->stride);
+}
+
+/* qp.c */
+
+/* @qp is zeroed but for local.raise. Returns an errno. */
+int shca_qp_create(struct shca_qp *qp, struct shca_host *host, const struct shca_qp_spec *spec);
+void shca_qp_destroy(struct shca_qp *qp);
+int shca_qp_post_recv(struct shca_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
+/* The caller holds the QP's lock for these two. The first returns how many requests it flushed. */
+uint32_t shca_qp_enter_error(struct shca_qp *qp);
+void shca_qp_reset(struct shca_qp *qp);
+
+/* qp_state.c */
+
+int shca_qp_modify(struct shca_qp *qp, const struct ibv_qp_attr *attr, int mask);
+void shca_qp_query(struct shca_qp *qp, struct ibv_qp_attr *attr);
+
+/* send_queue.c. A batch is begun, which takes the QP's lock, added to, and committed or aborted. */
+
+void shca_send_begin(struct shca_qp *qp);
+/* Ignores wr->next. @path is that of a UD request's address handle. Returns an errno. */
+int shca_send_add(struct shca_qp *qp, const struct ibv_send_wr *wr, const struct shca_path *path);
+void shca_send_commit(struct shca_qp *qp);
+void shca_send_abort(struct shca_qp *qp);
+/* The caller holds the send CQ's lock. */
+void shca_send_reap(struct shca_qp *qp, uint16_t slot, struct ibv_wc *wc, uint64_t *time);
+
+/* What an enum ibv_wr_opcode means. */
+struct shca_opcode_facts {
+	const char *name;
+	enum ibv_wc_opcode completion;
+	enum shca_op op;
+	uint8_t flags;	     /* enum shca_packet_flags */
+	bool local;	     /* it sends nothing */
+	uint32_t transports; /* a bit for each enum ibv_qp_type that has it */
+};
+
+/* Returns NULL for an opcode that the device does not have. */
+const struct shca_opcode_facts *shca_opcode_facts(unsigned int opcode);
+
+#endif

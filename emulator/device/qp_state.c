@@ -1,0 +1,311 @@
+/* The QP state machine: which moves exist, what each takes, and what it does. */
+#include <errno.h>
+
+#include "emulator/device/cause.h"
+#include "emulator/device/port.h"
+#include "emulator/device/qp.h"
+#include "emulator/device/requester.h"
+
+static const char call[] = "ibv_modify_qp";
+
+enum column {
+	UD,
+	UC,
+	RC,
+	XRC_SEND,
+	XRC_RECV,
+	COLUMNS
+};
+
+struct move {
+	enum ibv_qp_state from, to;
+	int needs[COLUMNS];
+	int allows[COLUMNS];
+};
+
+#define INIT_UD (IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY)
+#define INIT (IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS)
+#define PEER (IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN)
+#define RESPONDER (IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER)
+#define REQUESTER (IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC)
+#define TO_RTR (IBV_QP_ALT_PATH | IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX)
+#define LIVE_UD (IBV_QP_CUR_STATE | IBV_QP_QKEY)
+#define LIVE (IBV_QP_CUR_STATE | IBV_QP_ALT_PATH | IBV_QP_ACCESS_FLAGS | IBV_QP_PATH_MIG_STATE)
+#define LIVE_ALL                                                                                   \
+	{                                                                                          \
+		LIVE_UD, LIVE, LIVE | IBV_QP_MIN_RNR_TIMER, LIVE, LIVE | IBV_QP_MIN_RNR_TIMER      \
+	}
+#define DRAINED (TO_RTR | IBV_QP_AV | IBV_QP_PATH_MIG_STATE)
+#define NOTIFY IBV_QP_EN_SQD_ASYNC_NOTIFY
+
+/*
+ * The InfiniBand specification's table, as Linux enforces it. A move that has no row is illegal,
+ * but for those to RESET, and to ERR from any state but RESET, which take no attribute.
+ */
+static const struct move moves[] = {
+	{ IBV_QPS_RESET, IBV_QPS_INIT, .needs = { INIT_UD, INIT, INIT, INIT, INIT } },
+	{ IBV_QPS_INIT, IBV_QPS_INIT, .allows = { INIT_UD, INIT, INIT, INIT, INIT } },
+	{ IBV_QPS_INIT, IBV_QPS_RTR, .needs = { 0, PEER, PEER | RESPONDER, PEER, PEER | RESPONDER },
+	  .allows = { IBV_QP_PKEY_INDEX | IBV_QP_QKEY, TO_RTR, TO_RTR, TO_RTR, TO_RTR } },
+	{ IBV_QPS_RTR, IBV_QPS_RTS,
+	  .needs = { IBV_QP_SQ_PSN, IBV_QP_SQ_PSN, IBV_QP_SQ_PSN | REQUESTER,
+		     IBV_QP_SQ_PSN | REQUESTER, IBV_QP_SQ_PSN | IBV_QP_TIMEOUT },
+	  .allows = LIVE_ALL },
+	{ IBV_QPS_RTS, IBV_QPS_RTS, .allows = LIVE_ALL },
+	{ IBV_QPS_RTS, IBV_QPS_SQD, .allows = { NOTIFY, NOTIFY, NOTIFY, NOTIFY, NOTIFY } },
+	{ IBV_QPS_SQD, IBV_QPS_RTS, .allows = LIVE_ALL },
+	{ IBV_QPS_SQD, IBV_QPS_SQD,
+	  .allows = { IBV_QP_PKEY_INDEX | IBV_QP_QKEY, DRAINED,
+		      DRAINED | IBV_QP_PORT | REQUESTER | RESPONDER,
+		      DRAINED | IBV_QP_PORT | REQUESTER,
+		      DRAINED | IBV_QP_PORT | IBV_QP_TIMEOUT | RESPONDER } },
+	{ IBV_QPS_SQE, IBV_QPS_RTS, .allows = { LIVE_UD, IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS } },
+};
+
+static enum column column_of(enum ibv_qp_type type)
+{
+	switch (type) {
+	case IBV_QPT_UD:
+		return UD;
+	case IBV_QPT_UC:
+		return UC;
+	case IBV_QPT_XRC_SEND:
+		return XRC_SEND;
+	case IBV_QPT_XRC_RECV:
+		return XRC_RECV;
+	default:
+		return RC;
+	}
+}
+
+static const struct move *find_move(enum ibv_qp_state from, enum ibv_qp_state to)
+{
+	static const struct move bare;
+
+	if (to == IBV_QPS_RESET || (to == IBV_QPS_ERR && from != IBV_QPS_RESET))
+		return &bare;
+	for (size_t i = 0; i < SHCA_ARRAY_SIZE(moves); i++)
+		if (moves[i].from == from && moves[i].to == to)
+			return &moves[i];
+	return NULL;
+}
+
+/* Names the lowest of the enum ibv_qp_attr_mask bits in @mask. */
+static const char *attr_name(int mask)
+{
+	static const char *const names[] = {
+		"IBV_QP_STATE",
+		"IBV_QP_CUR_STATE",
+		"IBV_QP_EN_SQD_ASYNC_NOTIFY",
+		"IBV_QP_ACCESS_FLAGS",
+		"IBV_QP_PKEY_INDEX",
+		"IBV_QP_PORT",
+		"IBV_QP_QKEY",
+		"IBV_QP_AV",
+		"IBV_QP_PATH_MTU",
+		"IBV_QP_TIMEOUT",
+		"IBV_QP_RETRY_CNT",
+		"IBV_QP_RNR_RETRY",
+		"IBV_QP_RQ_PSN",
+		"IBV_QP_MAX_QP_RD_ATOMIC",
+		"IBV_QP_ALT_PATH",
+		"IBV_QP_MIN_RNR_TIMER",
+		"IBV_QP_SQ_PSN",
+		"IBV_QP_MAX_DEST_RD_ATOMIC",
+		"IBV_QP_PATH_MIG_STATE",
+		"IBV_QP_CAP",
+		"IBV_QP_DEST_QPN",
+	};
+	size_t bit = __builtin_ctz(mask);
+
+	if (bit < SHCA_ARRAY_SIZE(names))
+		return names[bit];
+	return 1 << bit == IBV_QP_RATE_LIMIT ? "IBV_QP_RATE_LIMIT" : "an unknown bit of the mask";
+}
+
+static int check_mask(struct shca_qp *qp, enum ibv_qp_state from, enum ibv_qp_state to, int mask)
+{
+	const struct move *move = find_move(from, to);
+	enum column column = column_of(qp->type);
+	int missing, extra;
+
+	if (!move)
+		return shca_refuse(
+			qp->local.host, call, EINVAL,
+			"QP %#x cannot move from %s to %s. The order is RESET, INIT, RTR, "
+			"RTS.",
+			qp->local.number, shca_qp_state_name(from), shca_qp_state_name(to));
+	missing = move->needs[column] & ~mask;
+	extra = mask & ~(move->needs[column] | move->allows[column] | IBV_QP_STATE);
+	if (!missing && !extra)
+		return 0;
+	return shca_refuse(qp->local.host, call, EINVAL,
+			   "QP %#x: moving a %s QP from %s to %s %s %s.", qp->local.number,
+			   shca_qp_type_name(qp->type), shca_qp_state_name(from),
+			   shca_qp_state_name(to), missing ? "needs" : "cannot set",
+			   attr_name(missing ? missing : extra));
+}
+
+static int check_values(struct shca_qp *qp, const struct ibv_qp_attr *attr, int mask)
+{
+	struct shca_host *host = qp->local.host;
+	const struct shca_profile *profile =
+		&host->fabric->device[qp->local.shared->device].profile;
+	const struct {
+		int bit;
+		const char *name;
+		uint32_t value, least, most;
+	} ranges[] = {
+		{ IBV_QP_PORT, "port_num", attr->port_num, SHCA_PORT, SHCA_PORT },
+		{ IBV_QP_PKEY_INDEX, "pkey_index", attr->pkey_index, 0, SHCA_MAX_PKEYS - 1 },
+		{ IBV_QP_PATH_MTU, "path_mtu, an enum ibv_mtu,", attr->path_mtu, IBV_MTU_256,
+		  shca_log2_up(profile->max_mtu) - 7 },
+		{ IBV_QP_MAX_QP_RD_ATOMIC, "max_rd_atomic", attr->max_rd_atomic, 0,
+		  profile->max_qp_init_rd_atom },
+		{ IBV_QP_MAX_DEST_RD_ATOMIC, "max_dest_rd_atomic", attr->max_dest_rd_atomic, 0,
+		  profile->max_qp_rd_atom },
+	};
+
+	for (size_t i = 0; i < SHCA_ARRAY_SIZE(ranges); i++)
+		if (mask & ranges[i].bit &&
+		    (ranges[i].value < ranges[i].least || ranges[i].value > ranges[i].most))
+			return shca_refuse(host, call, EINVAL,
+					   "QP %#x: %s is %u, but the device allows %u to %u.",
+					   qp->local.number, ranges[i].name, ranges[i].value,
+					   ranges[i].least, ranges[i].most);
+	if (mask & IBV_QP_ALT_PATH ||
+	    (mask & IBV_QP_PATH_MIG_STATE && attr->path_mig_state != IBV_MIG_MIGRATED))
+		return shca_refuse(host, call, EOPNOTSUPP,
+				   "QP %#x: the device has no automatic path migration.",
+				   qp->local.number);
+	return 0;
+}
+
+/* A card keeps only as many bits of each value as its field on the wire has. */
+static void remember(struct ibv_qp_attr *kept, const struct ibv_qp_attr *attr, int mask)
+{
+#define KEEP(bit, field, bits) (kept->field = mask & (bit) ? attr->field & (bits) : kept->field)
+	KEEP(IBV_QP_ACCESS_FLAGS, qp_access_flags, ~0U);
+	KEEP(IBV_QP_PKEY_INDEX, pkey_index, 0xffff);
+	KEEP(IBV_QP_PORT, port_num, 0xff);
+	KEEP(IBV_QP_QKEY, qkey, ~0U);
+	KEEP(IBV_QP_PATH_MTU, path_mtu, ~0U);
+	KEEP(IBV_QP_TIMEOUT, timeout, 31);
+	KEEP(IBV_QP_RETRY_CNT, retry_cnt, 7);
+	KEEP(IBV_QP_RNR_RETRY, rnr_retry, 7);
+	KEEP(IBV_QP_MIN_RNR_TIMER, min_rnr_timer, 31);
+	KEEP(IBV_QP_MAX_QP_RD_ATOMIC, max_rd_atomic, 0xff);
+	KEEP(IBV_QP_MAX_DEST_RD_ATOMIC, max_dest_rd_atomic, 0xff);
+	KEEP(IBV_QP_DEST_QPN, dest_qp_num, 0xffffffU);
+#undef KEEP
+	if (mask & IBV_QP_AV)
+		kept->ah_attr = attr->ah_attr;
+}
+
+/* Copies what the responder needs to the shared QP. */
+static void share(struct shca_qp *qp)
+{
+	struct shca_shared_qp *shared = &qp->local.shared->qp;
+	const struct shca_device *port = &qp->local.host->fabric->device[qp->local.shared->device];
+	const struct ibv_qp_attr *attr = &qp->attr;
+
+	shared->access = attr->qp_access_flags;
+	shared->qkey = attr->qkey;
+	shared->pkey = port->pkey[attr->pkey_index];
+	shared->dest_qpn = attr->dest_qp_num;
+	shared->min_rnr_timer = attr->min_rnr_timer;
+	shared->max_dest_rd_atomic = attr->max_dest_rd_atomic;
+	shared->log_mtu =
+		qp->type == IBV_QPT_UD ? shca_log2_up(port->profile.max_mtu) : attr->path_mtu + 7;
+}
+
+static void apply(struct shca_qp *qp, const struct ibv_qp_attr *attr, int mask,
+		  const struct shca_path *path)
+{
+	struct shca_shared_qp *shared = &qp->local.shared->qp;
+
+	remember(&qp->attr, attr, mask);
+	share(qp);
+	if (mask & IBV_QP_AV)
+		shared->path = *path;
+	if (mask & IBV_QP_RQ_PSN) {
+		shared->atomic_psn = UINT32_MAX;
+		atomic_store(&shared->expected_psn, attr->rq_psn & SHCA_PSN_MASK);
+	}
+	if (mask & IBV_QP_SQ_PSN)
+		qp->requester.next_psn = attr->sq_psn & SHCA_PSN_MASK;
+}
+
+static void enter(struct shca_qp *qp, enum ibv_qp_state from, enum ibv_qp_state to)
+{
+	uint32_t expected = from, flushed;
+
+	if (to == IBV_QPS_RESET) {
+		shca_qp_reset(qp);
+	} else if (to == IBV_QPS_ERR) {
+		flushed = shca_qp_enter_error(qp);
+		if (flushed)
+			shca_explain(qp->local.host, SHCA_LEVEL_NOTE, NULL, 0,
+				     "QP %#x: %u work requests were flushed, because "
+				     "ibv_modify_qp() moved it to ERR.",
+				     qp->local.number, flushed);
+	} else {
+		/* If a request has just put it in error, that is taken to come after this move. */
+		atomic_compare_exchange_strong(&qp->local.shared->qp.state, &expected, to);
+		shca_requester_restart(qp);
+	}
+}
+
+static int modify(struct shca_qp *qp, const struct ibv_qp_attr *attr, int mask)
+{
+	enum ibv_qp_state from = shca_qp_state(qp);
+	enum ibv_qp_state to = mask & IBV_QP_STATE ? attr->qp_state : from;
+	struct shca_path path = { .dlid = 0 };
+	int err = check_mask(qp, from, to, mask);
+
+	if (!err && mask & IBV_QP_CUR_STATE && attr->cur_qp_state != from)
+		err = shca_refuse(qp->local.host, call, EINVAL,
+				  "QP %#x: cur_qp_state is %s, but it is in %s.", qp->local.number,
+				  shca_qp_state_name(attr->cur_qp_state), shca_qp_state_name(from));
+	if (!err)
+		err = check_values(qp, attr, mask);
+	if (!err && mask & IBV_QP_AV)
+		err = shca_path_from_attr(qp->local.host, call, qp->local.shared->device,
+					  &attr->ah_attr, &path);
+	if (err)
+		return err;
+
+	apply(qp, attr, mask, &path);
+	if (from != to) {
+		qp->attr.sq_draining = to == IBV_QPS_SQD;
+		qp->attr.en_sqd_async_notify = mask & NOTIFY && attr->en_sqd_async_notify;
+	}
+	enter(qp, from, to);
+	return 0;
+}
+
+int shca_qp_modify(struct shca_qp *qp, const struct ibv_qp_attr *attr, int mask)
+{
+	int err;
+
+	pthread_mutex_lock(&qp->lock);
+	err = modify(qp, attr, mask);
+	pthread_mutex_unlock(&qp->lock);
+	shca_host_attend(qp->local.host);
+	return err;
+}
+
+void shca_qp_query(struct shca_qp *qp, struct ibv_qp_attr *attr)
+{
+	const struct shca_shared_qp *shared = &qp->local.shared->qp;
+
+	pthread_mutex_lock(&qp->lock);
+	*attr = qp->attr;
+	attr->qp_state = attr->cur_qp_state = shca_qp_state(qp);
+	attr->cap = qp->cap;
+	attr->sq_psn = qp->requester.next_psn;
+	attr->rq_psn = atomic_load(&shared->expected_psn);
+	if (qp->type == IBV_QPT_UD && attr->qp_state != IBV_QPS_RESET)
+		attr->path_mtu = shared->log_mtu - 7;
+	pthread_mutex_unlock(&qp->lock);
+}

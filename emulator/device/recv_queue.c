@@ -1,0 +1,408 @@
+#include "emulator/device/recv_queue.h"
+
+#include <errno.h>
+
+#include "emulator/device/cause.h"
+#include "emulator/device/cq_ring.h"
+#include "emulator/device/payload.h"
+#include "emulator/device/recv_ring.h"
+#include "emulator/device/visit.h"
+
+#define NO_SLOT UINT16_MAX
+/* One is always open. The others stand in for slots that are void or in limbo. */
+#define SPARE_SLOTS 8
+
+/* The part of a slot that only the owner uses. */
+struct shca_recv_entry {
+	uint64_t wr_id;	  /* in limbo: the sequence of the visit that it waits for */
+	uint16_t visitor; /* in limbo: that visitor's id */
+	uint16_t next;	  /* in the free stack, or in limbo */
+	bool in_use;
+};
+
+int shca_recv_queue_create(struct shca_recv_queue *queue, struct shca_local *holder, uint64_t pd,
+			   uint32_t depth, uint32_t max_sge)
+{
+	size_t slots = depth + SPARE_SLOTS;
+	size_t sges = sizeof(struct shca_recv_ring) + slots * sizeof(struct shca_recv_slot);
+	size_t entries = sges + slots * (max_sge - 1) * sizeof(struct shca_sge);
+	size_t stages = shca_align_up(entries + slots * sizeof(*queue->entry), 64);
+	struct shca_recv_ring *ring = shca_heap_alloc(
+		&holder->host->heap, stages + slots * SHCA_STAGE_SIZE, &queue->block);
+
+	if (!ring)
+		return ENOMEM;
+	ring->pd = pd;
+	ring->slots = slots;
+	ring->max_sge = max_sge;
+	ring->sges_offset = sges;
+	ring->stages_offset = stages;
+	ring->cursor = shca_cursor(0, 0);
+
+	pthread_mutex_init(&queue->lock, NULL);
+	queue->holder = holder;
+	queue->ring = ring;
+	queue->entry = (struct shca_recv_entry *)(void *)((char *)ring + entries);
+	queue->depth = depth;
+	queue->ordered = holder->shared->kind == SHCA_OBJECT_QP;
+	queue->untouched = 1;
+	queue->free = NO_SLOT;
+	queue->limbo = NO_SLOT;
+	holder->shared->queue.ring = queue->block.ref;
+	return 0;
+}
+
+/* ---- Slots. The queue's lock is held throughout. ---- */
+
+static void push(struct shca_recv_queue *queue, uint16_t *stack, uint16_t slot)
+{
+	queue->entry[slot].next = *stack;
+	*stack = slot;
+}
+
+static void empty_limbo(struct shca_recv_queue *queue)
+{
+	uint16_t slot = queue->limbo;
+
+	for (queue->limbo = NO_SLOT; slot != NO_SLOT;) {
+		struct shca_recv_entry entry = queue->entry[slot];
+		struct shca_visitor *visitor =
+			shca_visitor_of(queue->holder->host->fabric, entry.visitor);
+
+		push(queue,
+		     atomic_load(&visitor->sequence) == entry.wr_id ? &queue->limbo : &queue->free,
+		     slot);
+		slot = entry.next;
+	}
+}
+
+static uint16_t take_slot(struct shca_recv_queue *queue)
+{
+	uint16_t slot;
+
+	if (queue->free == NO_SLOT)
+		empty_limbo(queue);
+	slot = queue->free;
+	if (slot != NO_SLOT)
+		queue->free = queue->entry[slot].next;
+	else if (queue->untouched < queue->ring->slots)
+		slot = queue->untouched++;
+	return slot;
+}
+
+static void release_slot(struct shca_recv_queue *queue, uint16_t slot, uint64_t state)
+{
+	struct shca_recv_entry *entry = &queue->entry[slot];
+	enum shca_phase phase = shca_state_phase(state);
+	uint16_t *stack = &queue->free;
+
+	if (queue->ordered)
+		queue->oldest = queue->ring->slot[slot].next;
+	if (phase == SHCA_PHASE_REVOKED || phase == SHCA_PHASE_VOID) {
+		entry->visitor = shca_state_visitor(state);
+		entry->wr_id = atomic_load(
+			&shca_visitor_of(queue->holder->host->fabric, entry->visitor)->sequence);
+		if (entry->wr_id % 2)
+			stack = &queue->limbo;
+	}
+	queue->count -= phase != SHCA_PHASE_VOID;
+	entry->in_use = false;
+	push(queue, stack, slot);
+}
+
+/* Posts the open slot, whose SGEs have been written, and makes @next the open one. */
+static void publish(struct shca_recv_queue *queue, uint64_t wr_id, uint8_t num_sge, uint16_t next)
+{
+	struct shca_recv_slot *slot = &queue->ring->slot[queue->open];
+
+	queue->entry[queue->open] = (struct shca_recv_entry){ .wr_id = wr_id, .in_use = true };
+	slot->num_sge = num_sge;
+	slot->next = next;
+	shca_store_relaxed(&queue->holder->shared->posted, queue->ticket + 1);
+	shca_store_release(&slot->state, shca_state_posted(queue->ticket++));
+	queue->open = next;
+}
+
+static int post_one(struct shca_recv_queue *queue, const char *call, const struct ibv_recv_wr *wr)
+{
+	struct shca_local *holder = queue->holder;
+	const char *kind = queue->ordered ? "QP" : "SRQ";
+	uint16_t next = NO_SLOT;
+
+	if ((uint32_t)wr->num_sge > queue->ring->max_sge)
+		return shca_refuse(holder->host, call, EINVAL,
+				   "%s %#x: the request has %d SGEs, but the queue was created for "
+				   "%u (%s).",
+				   kind, holder->number, wr->num_sge, queue->ring->max_sge,
+				   queue->ordered ? "max_recv_sge" : "max_sge");
+	if (queue->count < queue->depth)
+		next = take_slot(queue);
+	if (next == NO_SLOT)
+		return shca_refuse_limit(
+			holder->host, call, ENOMEM,
+			"%s %#x: the receive queue is full with %u requests (%s). A "
+			"slot is free once its completion has been polled.",
+			kind, holder->number, queue->count,
+			queue->ordered ? "max_recv_wr" : "max_wr");
+	for (int i = 0; i < wr->num_sge; i++)
+		memcpy(shca_recv_sge(queue->ring, queue->open, i), &wr->sg_list[i],
+		       sizeof(struct shca_sge));
+	publish(queue, wr->wr_id, wr->num_sge, next);
+	queue->count++;
+	return 0;
+}
+
+int shca_recv_post(struct shca_recv_queue *queue, const char *call, struct ibv_recv_wr *wr,
+		   struct ibv_recv_wr **bad_wr)
+{
+	int err = 0;
+
+	pthread_mutex_lock(&queue->lock);
+	while (wr && !(err = post_one(queue, call, wr)))
+		wr = wr->next;
+	pthread_mutex_unlock(&queue->lock);
+	if (err)
+		*bad_wr = wr;
+	return err;
+}
+
+/* ---- Taking claims back ---- */
+
+static bool take_back(struct shca_recv_queue *queue, uint16_t slot, uint64_t state,
+		      enum shca_phase phase)
+{
+	if (shca_state_phase(state) != SHCA_PHASE_CLAIMED ||
+	    !shca_recv_advance(&queue->ring->slot[slot], state, phase))
+		return false;
+	shca_recv_catch_up(queue->ring);
+	return true;
+}
+
+/*
+ * If the sender that holds the claim @state does not finish, posts its receive again at the end
+ * of the queue: the program has done nothing wrong, so it should see no error.
+ */
+static void settle(struct shca_recv_queue *queue, uint16_t slot, uint64_t state)
+{
+	struct shca_recv_ring *ring = queue->ring;
+	uint16_t next = take_slot(queue);
+
+	shca_fence(queue->holder->host);
+	if (next == NO_SLOT) {
+		take_back(queue, slot, state, SHCA_PHASE_REVOKED);
+		return;
+	}
+	if (!take_back(queue, slot, state, SHCA_PHASE_VOID)) {
+		push(queue, &queue->free, next);
+		return;
+	}
+	for (uint32_t i = 0; i < ring->slot[slot].num_sge; i++)
+		*shca_recv_sge(ring, queue->open, i) = *shca_recv_sge(ring, slot, i);
+	publish(queue, queue->entry[slot].wr_id, ring->slot[slot].num_sge, next);
+	if (!queue->ordered)
+		release_slot(queue, slot, shca_state_in_phase(state, SHCA_PHASE_VOID));
+	/* The sender may have armed itself again before it lost the claim. */
+	shca_fence(queue->holder->host);
+}
+
+/* Returns the slot's state if it is in use for @source, else 0. */
+static uint64_t state_for(const struct shca_local *source, uint16_t slot)
+{
+	struct shca_recv_queue *queue = source->recv;
+	uint64_t state;
+
+	if (slot >= queue->untouched || !queue->entry[slot].in_use)
+		return 0;
+	state = shca_load_acquire(&queue->ring->slot[slot].state);
+	if (source != queue->holder &&
+	    shca_state_qp_index(state) != shca_object_index(source->number))
+		return 0;
+	return state;
+}
+
+/* ---- Completions ---- */
+
+void shca_recv_deliver(struct shca_recv_queue *queue, uint16_t index)
+{
+	struct shca_host *host = queue->holder->host;
+	struct shca_recv_slot *slot = &queue->ring->slot[index];
+	struct shca_payload target;
+	const uint8_t *bytes;
+	uint64_t state;
+
+	do {
+		state = shca_load_acquire(&slot->state);
+		if (shca_state_phase(state) == SHCA_PHASE_PUSHING)
+			shca_fence(host);
+		else if (shca_state_phase(state) != SHCA_PHASE_STAGED)
+			return;
+	} while (!shca_recv_advance(slot, state, SHCA_PHASE_COPYING));
+
+	bytes = shca_recv_staged_target(host->fabric, queue->ring, index, &target);
+	if (bytes) {
+		shca_payload_scatter(&target, bytes);
+	} else {
+		slot->result.outcome = SHCA_LOCAL_KEY;
+		shca_explain(host, SHCA_LEVEL_ERROR, NULL, 0,
+			     "QP %#x: a receive failed (local protection error): its region was "
+			     "deregistered while the message arrived.",
+			     slot->result.qpn);
+	}
+	shca_store_release(&slot->state, shca_state_in_phase(state, SHCA_PHASE_DONE));
+}
+
+static void describe(const struct shca_recv_result *result, struct ibv_wc *wc)
+{
+	if (result->outcome != SHCA_OK) {
+		wc->status = shca_outcome_facts(result->outcome)->status;
+		wc->vendor_err = shca_outcome_facts(result->outcome)->vendor_err;
+		return;
+	}
+	wc->opcode = result->flags & SHCA_RECV_WRITE ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV;
+	wc->byte_len = result->byte_len;
+	wc->imm_data = result->imm;
+	wc->src_qp = result->src_qp;
+	wc->slid = result->slid;
+	wc->sl = result->sl;
+	wc->wc_flags = (result->flags & SHCA_RECV_IMM ? IBV_WC_WITH_IMM : 0) |
+		       (result->flags & SHCA_RECV_INVALIDATED ? IBV_WC_WITH_INV : 0) |
+		       (result->flags & SHCA_RECV_GRH ? IBV_WC_GRH : 0);
+}
+
+/*
+ * Several senders fill a UD queue at once, so a later receive can finish first. Returns the oldest,
+ * after waiting for its sender or going round it.
+ */
+static uint16_t finish_oldest(struct shca_recv_queue *queue)
+{
+	for (;;) {
+		uint64_t state = shca_load_acquire(&queue->ring->slot[queue->oldest].state);
+
+		if (shca_state_phase(state) == SHCA_PHASE_CLAIMED)
+			settle(queue, queue->oldest, state);
+		else if (shca_state_phase(state) == SHCA_PHASE_VOID)
+			release_slot(queue, queue->oldest, state);
+		else
+			return queue->oldest;
+	}
+}
+
+enum shca_reaped shca_recv_reap(struct shca_local *source, uint16_t named, struct ibv_wc *wc,
+				uint64_t *time)
+{
+	struct shca_recv_queue *queue = source->recv;
+	struct shca_recv_result result = { .qpn = source->number, .outcome = SHCA_FLUSHED };
+	uint16_t slot = named;
+	uint64_t state;
+
+	/* The line is about to be written, so fetch it for that: one transfer instead of two. */
+	__builtin_prefetch(&queue->ring->slot[named], 1);
+	pthread_mutex_lock(&queue->lock);
+	if (shca_state_phase(state_for(source, named)) < SHCA_PHASE_REVOKED) {
+		pthread_mutex_unlock(&queue->lock);
+		return SHCA_REAPED_NOTHING;
+	}
+	if (queue->ordered && queue->oldest != named)
+		slot = finish_oldest(queue);
+	shca_recv_deliver(queue, slot);
+	state = shca_load_acquire(&queue->ring->slot[slot].state);
+	if (shca_state_phase(state) != SHCA_PHASE_REVOKED)
+		result = queue->ring->slot[slot].result;
+	*wc = (struct ibv_wc){ .wr_id = queue->entry[slot].wr_id, .qp_num = result.qpn };
+	describe(&result, wc);
+	if (time)
+		*time = *shca_recv_time(queue->ring, slot);
+	release_slot(queue, slot, state);
+	pthread_mutex_unlock(&queue->lock);
+	return slot == named ? SHCA_REAPED : SHCA_REAPED_EARLIER;
+}
+
+/* ---- Errors, resets and dead senders ---- */
+
+static void report(struct shca_local *source, struct shca_cq *cq, uint16_t slot)
+{
+	shca_cq_push(source->host, cq->local.shared,
+		     shca_token(SHCA_TOKEN_SOLICITED, source->number, slot), true);
+}
+
+void shca_recv_flush_begun(struct shca_local *source, struct shca_cq *cq)
+{
+	struct shca_recv_queue *queue = source->recv;
+
+	pthread_mutex_lock(&queue->lock);
+	for (uint16_t slot = 0; slot < queue->untouched; slot++)
+		if (take_back(queue, slot, state_for(source, slot), SHCA_PHASE_REVOKED))
+			report(source, cq, slot);
+	pthread_mutex_unlock(&queue->lock);
+}
+
+uint32_t shca_recv_flush_posted(struct shca_local *source, struct shca_cq *cq)
+{
+	struct shca_recv_queue *queue = source->recv;
+	struct shca_claim claim;
+	uint32_t count = 0;
+
+	pthread_mutex_lock(&queue->lock);
+	for (; shca_recv_claim(queue->ring, shca_claimant(source->number, 0), &claim); count++) {
+		take_back(queue, claim.slot, claim.state, SHCA_PHASE_REVOKED);
+		if (cq)
+			report(source, cq, claim.slot);
+	}
+	pthread_mutex_unlock(&queue->lock);
+	return count;
+}
+
+void shca_recv_discard(struct shca_local *source)
+{
+	struct shca_recv_queue *queue = source->recv;
+
+	if (queue->ordered)
+		shca_recv_flush_posted(source, NULL);
+	pthread_mutex_lock(&queue->lock);
+	for (uint16_t slot = 0; slot < queue->untouched; slot++) {
+		uint64_t state = state_for(source, slot);
+
+		if (shca_state_phase(state) <= SHCA_PHASE_POSTED)
+			continue;
+		take_back(queue, slot, state, SHCA_PHASE_REVOKED);
+		shca_recv_deliver(queue, slot);
+		release_slot(queue, slot, state_for(source, slot));
+	}
+	queue->oldest = queue->open;
+	pthread_mutex_unlock(&queue->lock);
+}
+
+/* A connected QP keeps its claim from one piece of a message to the next, and until it fails. */
+static bool is_kept(const struct shca_recv_queue *queue, uint64_t state)
+{
+	const struct shca_object *qp =
+		&queue->holder->host->fabric->object[shca_state_qp_index(state)];
+
+	return atomic_load(&qp->number) && qp->qp.type != IBV_QPT_UD &&
+	       (queue->ordered || qp->qp.receiving == state);
+}
+
+void shca_recv_recover(struct shca_local *source, struct shca_cq *cq)
+{
+	struct shca_recv_queue *queue = source->recv;
+
+	pthread_mutex_lock(&cq->lock);
+	pthread_mutex_lock(&queue->lock);
+	for (uint16_t slot = 0; slot < queue->untouched; slot++) {
+		uint64_t state = state_for(source, slot);
+		uint32_t visitor = shca_state_visitor(state);
+
+		if (shca_state_phase(state) == SHCA_PHASE_CLAIMED && !is_kept(queue, state)) {
+			settle(queue, slot, state);
+			if (shca_state_phase(state_for(source, slot)) == SHCA_PHASE_REVOKED)
+				report(source, cq, slot);
+		} else if (shca_state_phase(state) >= SHCA_PHASE_DONE &&
+			   !shca_process_is_alive(
+				   shca_visitor_process(source->host->fabric, visitor)) &&
+			   !shca_cq_holds(cq, source->number, slot)) {
+			report(source, cq, slot);
+		}
+	}
+	pthread_mutex_unlock(&queue->lock);
+	pthread_mutex_unlock(&cq->lock);
+}

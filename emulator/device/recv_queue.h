@@ -1,0 +1,55 @@
+/*
+ * The owner's side of a QP's receive queue or of an SRQ: it posts receives, turns finished ones
+ * into completions, and takes back what a sender has left unfinished.
+ *
+ * Ownership: embedded in its QP or SRQ. A slot is free again once its completion has been polled.
+ * Threads:   any; the functions take the queue's lock. `source` is the QP whose receives are meant,
+ *            or an XRC SRQ.
+ */
+#ifndef SHCA_DEVICE_RECV_QUEUE_H
+#define SHCA_DEVICE_RECV_QUEUE_H
+
+#include "emulator/device/cq.h"
+
+struct shca_recv_queue {
+	struct shca_local *holder;
+	struct shca_recv_ring *ring;
+	struct shca_block block;
+	uint32_t depth;
+	bool ordered; /* a QP's own queue completes in the order of posting; an SRQ need not */
+
+	pthread_mutex_t lock;	       /* guards the rest */
+	struct shca_recv_entry *entry; /* by slot */
+	uint32_t count;		       /* posted, and not yet polled */
+	uint32_t ticket;	       /* of the next post */
+	uint16_t open;		       /* its slot, which the chain already points at */
+	uint16_t oldest;	       /* if ordered: the slot that completes next */
+	uint16_t untouched;	       /* the slots from here on have never been used */
+	uint16_t free;		       /* a stack, so that few pages and cache lines are used */
+	uint16_t limbo;		       /* slots that a held-up sender may still write to */
+};
+
+/* Returns 0 or ENOMEM. Free queue->block with shca_retire(). */
+int shca_recv_queue_create(struct shca_recv_queue *queue, struct shca_local *holder, uint64_t pd,
+			   uint32_t depth, uint32_t max_sge);
+
+/* As ibv_post_recv(). @call names the verb, for a refusal. */
+int shca_recv_post(struct shca_recv_queue *queue, const char *call, struct ibv_recv_wr *wr,
+		   struct ibv_recv_wr **bad_wr);
+
+/* The caller holds the lock of the source's CQ for these two. */
+enum shca_reaped shca_recv_reap(struct shca_local *source, uint16_t slot, struct ibv_wc *wc,
+				uint64_t *time);
+/* Copies the slot's bytes to its buffer, if they are staged. */
+void shca_recv_deliver(struct shca_recv_queue *queue, uint16_t slot);
+
+/* For a QP in error, after a fence: flushes the receives that it had begun. */
+void shca_recv_flush_begun(struct shca_local *source, struct shca_cq *cq);
+/* Likewise flushes the unclaimed receives of its own queue. Returns how many they were. */
+uint32_t shca_recv_flush_posted(struct shca_local *source, struct shca_cq *cq);
+/* For a QP in RESET, after a fence: drops all its receives. The caller holds the CQ's lock. */
+void shca_recv_discard(struct shca_local *source);
+/* Mends what senders that have died, or failed halfway, left behind. Takes the CQ's lock. */
+void shca_recv_recover(struct shca_local *source, struct shca_cq *cq);
+
+#endif

@@ -1,0 +1,157 @@
+/*
+ * Posted receives in shared memory, which the senders themselves take and fill.
+ *
+ * The slots form a chain in the order of posting, and each post has a ticket. A sender claims the
+ * slot at the cursor with one compare-and-swap on its state, fills it, commits it with another,
+ * and adds a token to the CQ. Anybody moves the cursor past a claimed slot, so a sender that is
+ * stopped holds up nobody else. The claim names the QP and the visitor, and the owner can take it
+ * back; the commit then fails.
+ *
+ *	POSTED -> CLAIMED -> DONE
+ *	                  -> STAGED -> PUSHING or COPYING -> DONE
+ *	                  -> REVOKED or VOID
+ *
+ * Threads: senders are in a visit. The owner's side is in recv_queue.h.
+ */
+#ifndef SHCA_DEVICE_RECV_RING_H
+#define SHCA_DEVICE_RECV_RING_H
+
+#include "emulator/device/host.h"
+
+enum shca_phase {
+	SHCA_PHASE_UNUSED,
+	SHCA_PHASE_POSTED,
+	SHCA_PHASE_CLAIMED,
+	SHCA_PHASE_VOID, /* taken back, and posted again in another slot */
+	/* From here on the receive is finished, and a completion is due. */
+	SHCA_PHASE_REVOKED, /* taken back, and to be reported as flushed */
+	SHCA_PHASE_DONE,
+	SHCA_PHASE_STAGED,  /* its bytes are still in shared memory */
+	SHCA_PHASE_PUSHING, /* a sender is copying them to the buffer */
+	SHCA_PHASE_COPYING, /* the owner is */
+};
+
+enum shca_recv_flags {
+	SHCA_RECV_IMM = 1 << 0,
+	SHCA_RECV_INVALIDATED = 1 << 1,
+	SHCA_RECV_WRITE = 1 << 2, /* the immediate data of an RDMA write */
+	SHCA_RECV_DATAGRAM = 1 << 3,
+	SHCA_RECV_GRH = 1 << 4,
+};
+
+/* A state is: ticket (28 bits), QP index (18), visitor id (14), phase (4). */
+#define SHCA_TICKET_MASK 0xfffffffU
+
+static inline uint64_t shca_claimant(uint32_t qpn, uint32_t visitor_id)
+{
+	return (uint64_t)shca_object_index(qpn) << 18 | visitor_id << 4;
+}
+
+static inline enum shca_phase shca_state_phase(uint64_t state)
+{
+	return state & 0xf;
+}
+
+static inline uint64_t shca_state_in_phase(uint64_t state, enum shca_phase phase)
+{
+	return (state & ~0xfULL) | phase;
+}
+
+static inline uint32_t shca_state_visitor(uint64_t state)
+{
+	return state >> 4 & 0x3fff;
+}
+
+static inline uint32_t shca_state_qp_index(uint64_t state)
+{
+	return shca_object_index(state >> 18);
+}
+
+static inline uint32_t shca_state_ticket(uint64_t state)
+{
+	return state >> 36;
+}
+
+static inline uint64_t shca_state_posted(uint32_t ticket)
+{
+	return (uint64_t)ticket << 36 | SHCA_PHASE_POSTED;
+}
+
+/* A cursor is a ticket and a slot. The top bit keeps it from being 0. */
+static inline uint64_t shca_cursor(uint32_t ticket, uint32_t slot)
+{
+	return 1ULL << 63 | (uint64_t)(ticket & SHCA_TICKET_MASK) << 32 | slot;
+}
+
+static inline uint32_t shca_cursor_ticket(uint64_t cursor)
+{
+	return cursor >> 32 & SHCA_TICKET_MASK;
+}
+
+/* A slot that has been claimed, and the state that says so. */
+struct shca_claim {
+	uint64_t state;
+	uint32_t slot;
+};
+
+/* Claims the oldest posted receive for @claimant. Returns false if there is none. */
+bool shca_recv_claim(struct shca_recv_ring *ring, uint64_t claimant, struct shca_claim *claim);
+/* Moves the cursor past a slot whose claimant has not got round to that. */
+void shca_recv_catch_up(struct shca_recv_ring *ring);
+
+/* Moves a slot on from @state, unless somebody else has moved it. */
+static inline bool shca_recv_advance(struct shca_recv_slot *slot, uint64_t state,
+				     enum shca_phase phase)
+{
+	return atomic_compare_exchange_strong(&slot->state, &state,
+					      shca_state_in_phase(state, phase));
+}
+
+static inline struct shca_sge *shca_recv_sge(struct shca_recv_ring *ring, uint32_t slot,
+					     uint32_t index)
+{
+	struct shca_sge *further = (struct shca_sge *)(void *)((char *)ring + ring->sges_offset);
+
+	return index ? &further[slot * (ring->max_sge - 1) + index - 1]
+		     : &ring->slot[slot].first_sge;
+}
+
+static inline uint8_t *shca_recv_full_stage(struct shca_recv_ring *ring, uint32_t slot)
+{
+	return (uint8_t *)ring + ring->stages_offset + (size_t)slot * SHCA_STAGE_SIZE;
+}
+
+/* Where @length staged bytes are kept. */
+static inline uint8_t *shca_recv_stage(struct shca_recv_ring *ring, uint32_t slot, uint32_t length)
+{
+	return length <= sizeof(ring->slot->tiny) ? ring->slot[slot].tiny
+						  : shca_recv_full_stage(ring, slot);
+}
+
+/* The time of completion, for a CQ that wants it. */
+static inline uint64_t *shca_recv_time(struct shca_recv_ring *ring, uint32_t slot)
+{
+	return (uint64_t *)(void *)(shca_recv_full_stage(ring, slot) + SHCA_STAGE_SIZE) - 1;
+}
+
+/* The part of a receive's buffer that is about to be written. */
+struct shca_recv_window {
+	uint32_t offset;
+	uint32_t length;
+	uint32_t needs; /* enum ibv_access_flags */
+	bool staging;	/* marks the regions, so that deregistration delivers the bytes first */
+};
+
+/* How many bytes the receive in @slot can take. */
+uint64_t shca_recv_room(struct shca_recv_ring *ring, uint32_t slot);
+
+/* Checks the keys of that part, and returns its memory in @target, or a failure and @cause. */
+enum shca_outcome shca_recv_target(struct shca_fabric *fabric, struct shca_recv_ring *ring,
+				   uint32_t slot, struct shca_recv_window window,
+				   struct shca_payload *target, struct shca_cause *cause);
+
+/* Likewise for the bytes that are staged in @slot. Returns them, or NULL if a key has gone. */
+const uint8_t *shca_recv_staged_target(struct shca_fabric *fabric, struct shca_recv_ring *ring,
+				       uint32_t slot, struct shca_payload *target);
+
+#endif

@@ -1,0 +1,147 @@
+#include "emulator/device/region.h"
+
+#include "emulator/device/cause.h"
+#include "emulator/device/cq.h"
+#include "emulator/device/keys.h"
+#include "emulator/device/visit.h"
+
+static void deliver_all_staged(struct shca_host *host)
+{
+	struct shca_local *local;
+
+	pthread_mutex_lock(&host->lock);
+	LIST_FOREACH(local, &host->cqs, link) {
+		struct shca_cq *cq = shca_container_of(local, struct shca_cq, local);
+
+		pthread_mutex_lock(&cq->lock);
+		shca_cq_deliver_staged(cq, 0);
+		pthread_mutex_unlock(&cq->lock);
+	}
+	pthread_mutex_unlock(&host->lock);
+}
+
+void shca_region_withdraw(struct shca_host *host, uint32_t key)
+{
+	struct shca_key *entry = shca_key_entry(host->fabric, key);
+
+	/* Without its rights it takes no more sends, but what is staged can still be delivered. */
+	__atomic_store_n(&entry->grant.access, 0, __ATOMIC_SEQ_CST);
+	shca_fence(host);
+	if (atomic_load(&entry->staged))
+		deliver_all_staged(host);
+	shca_key_revoke(host->fabric, key);
+	shca_fence(host);
+}
+
+uint32_t shca_window_create(struct shca_host *host, enum ibv_mw_type type, uint8_t device,
+			    uint64_t pd)
+{
+	uint32_t key = shca_key_create(
+		host, type == IBV_MW_TYPE_1 ? SHCA_KEY_WINDOW_1 : SHCA_KEY_WINDOW_2, device);
+
+	if (key)
+		shca_key_entry(host->fabric, key)->grant = (struct shca_grant){ .pd = pd };
+	return key;
+}
+
+void shca_window_destroy(struct shca_host *host, uint32_t key)
+{
+	pthread_mutex_lock(&host->window_lock);
+	shca_key_revoke(host->fabric, key);
+	shca_key_entry(host->fabric, key)->kind = SHCA_KEY_FREE;
+	pthread_mutex_unlock(&host->window_lock);
+	shca_fence(host);
+	shca_key_destroy(host, key);
+}
+
+bool shca_window_is_bound_to(struct shca_host *host, uint32_t key, uint32_t region)
+{
+	bool bound;
+
+	pthread_mutex_lock(&host->window_lock);
+	bound = shca_key_current(host->fabric, key) &&
+		shca_key_entry(host->fabric, key)->region == region;
+	pthread_mutex_unlock(&host->window_lock);
+	return bound;
+}
+
+static const char *check_window(struct shca_host *host, const struct shca_bind *bind, uint64_t pd)
+{
+	const struct shca_key *window = shca_key_entry(host->fabric, bind->key);
+
+	if (window->kind != SHCA_KEY_WINDOW_1 && window->kind != SHCA_KEY_WINDOW_2)
+		return "has been deallocated";
+	if (window->grant.pd != pd)
+		return "belongs to another protection domain than the QP";
+	if (window->kind == SHCA_KEY_WINDOW_1)
+		return NULL;
+	if (shca_key_current(host->fabric, bind->key))
+		return "is still bound. Invalidate a type 2 window before you bind it again";
+	return bind->length ? NULL : "is of type 2, which cannot be bound with length 0";
+}
+
+static bool bind_locked(struct shca_host *host, const struct shca_bind *bind, uint64_t pd,
+			uint32_t qpn, struct shca_cause *cause)
+{
+	struct shca_key *window = shca_key_entry(host->fabric, bind->key);
+	bool writes = bind->access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC);
+	struct shca_access access = {
+		.key = bind->region,
+		.needs = IBV_ACCESS_MW_BIND | (writes ? IBV_ACCESS_LOCAL_WRITE : 0),
+		.iova = bind->iova,
+		.length = bind->length,
+		.pd = pd,
+	};
+	const char *fault = check_window(host, bind, pd);
+	struct shca_span span;
+
+	if (fault) {
+		shca_cause_set(cause, "window %#x %s.", bind->key, fault);
+		return false;
+	}
+	if (!bind->length) {
+		shca_key_revoke(host->fabric, bind->key);
+		return true;
+	}
+	if (shca_key_check(host->fabric, &access, &span, cause) != SHCA_OK)
+		return false;
+	window->region = bind->region;
+	shca_key_grant(host, bind->key,
+		       &(struct shca_grant){
+			       .iova = bind->access & IBV_ACCESS_ZERO_BASED ? 0 : bind->iova,
+			       .length = bind->length,
+			       .addr = span.addr,
+			       .pd = pd,
+			       .access = bind->access & SHCA_ACCESS_REMOTE,
+			       .qpn = window->kind == SHCA_KEY_WINDOW_2 ? qpn : 0,
+		       });
+	return true;
+}
+
+bool shca_window_bind(struct shca_host *host, const struct shca_bind *bind, uint64_t pd,
+		      uint32_t qpn, struct shca_cause *cause)
+{
+	bool replaces = shca_key_current(host->fabric, bind->key);
+	bool done;
+
+	pthread_mutex_lock(&host->window_lock);
+	done = bind_locked(host, bind, pd, qpn, cause);
+	pthread_mutex_unlock(&host->window_lock);
+	if (done && replaces)
+		shca_fence(host);
+	return done;
+}
+
+bool shca_window_invalidate(struct shca_host *host, uint32_t key, uint64_t pd,
+			    struct shca_cause *cause)
+{
+	bool done;
+
+	pthread_mutex_lock(&host->window_lock);
+	done = shca_key_can_invalidate(host->fabric, key, pd, cause);
+	if (done)
+		shca_key_revoke(host->fabric, key);
+	pthread_mutex_unlock(&host->window_lock);
+	shca_fence(host);
+	return done;
+}

@@ -1,0 +1,26 @@
+/*
+ * The requester: executes a QP's send queue through the link, and keeps its PSNs, retries and
+ * timers as a card does.
+ *
+ * Threads: the caller holds the QP's lock, is not in a visit, and calls shca_host_attend() later.
+ */
+#ifndef SHCA_DEVICE_REQUESTER_H
+#define SHCA_DEVICE_REQUESTER_H
+
+#include "emulator/device/qp.h"
+
+void shca_requester_init(struct shca_qp *qp);
+/* Requests have been posted. */
+void shca_requester_doorbell(struct shca_qp *qp);
+/* The QP's state or attributes have changed. */
+void shca_requester_restart(struct shca_qp *qp);
+/* What the link was waiting for has happened. */
+void shca_requester_resume(struct shca_qp *qp);
+/* An answer has come that the link could not give at once. */
+void shca_requester_answer(struct shca_qp *qp, const struct shca_answer *answer);
+/* Completes every request as flushed, and returns how many they were. */
+uint32_t shca_requester_flush(struct shca_qp *qp);
+/* Forgets every request. */
+void shca_requester_reset(struct shca_qp *qp);
+
+#endif

@@ -1,0 +1,319 @@
+#include "emulator/device/responder.h"
+
+#include <inttypes.h>
+
+#include "emulator/device/keys.h"
+#include "emulator/device/port.h"
+#include "emulator/device/response.h"
+#include "emulator/device/visit.h"
+
+/* The right that each operation needs, of the QP and of the key. */
+static const uint32_t right_for[SHCA_OPS] = {
+	[SHCA_OP_WRITE] = IBV_ACCESS_REMOTE_WRITE,
+	[SHCA_OP_READ] = IBV_ACCESS_REMOTE_READ,
+	[SHCA_OP_COMPARE_SWAP] = IBV_ACCESS_REMOTE_ATOMIC,
+	[SHCA_OP_FETCH_ADD] = IBV_ACCESS_REMOTE_ATOMIC,
+	[SHCA_OP_ATOMIC_WRITE] = IBV_ACCESS_REMOTE_WRITE,
+};
+
+/* Has the owner left the QP as it was when the piece was admitted? */
+static bool is_unchanged(const struct shca_response *r)
+{
+	return shca_state_receives(atomic_load(&r->qp->qp.state)) &&
+	       atomic_load(&r->qp->qp.resets) == r->resets;
+}
+
+static enum shca_step overtaken(struct shca_response *r)
+{
+	return shca_answer_because(
+		r, SHCA_ANSWER_SILENCE,
+		"QP %#x of %s went to error or was reset as the message arrived.", r->qpn,
+		SHCA_TARGET(r));
+}
+
+static void enter_error(struct shca_response *r, enum shca_outcome outcome, bool by_completion)
+{
+	struct shca_shared_qp *qp = &r->qp->qp;
+	uint32_t state = atomic_load(&qp->state);
+
+	qp->failure = r->answer->cause;
+	qp->refusal = outcome;
+	qp->refused_psn = r->packet->psn;
+	if (by_completion)
+		qp->refusal_event = 0;
+	else
+		qp->refusal_event = outcome == SHCA_REMOTE_ACCESS ? IBV_EVENT_QP_ACCESS_ERR
+								  : IBV_EVENT_QP_REQ_ERR;
+	while (shca_state_receives(state) &&
+	       !atomic_compare_exchange_weak(&qp->state, &state, IBV_QPS_ERR))
+		;
+	shca_notify(r->host, r->qp, SHCA_PENDING_FAILED);
+}
+
+enum shca_step shca_reject(struct shca_response *r, enum shca_outcome outcome,
+			   enum shca_outcome receive)
+{
+	bool by_completion = receive != SHCA_OK;
+	bool committed;
+
+	if (!is_unchanged(r))
+		return overtaken(r);
+	if (!by_completion && !shca_is_reliable(r->qp->qp.type))
+		return shca_answer_with(r, SHCA_ANSWER_SILENCE);
+	if (by_completion)
+		shca_port_count(r->fabric, r->qp->device, SHCA_COUNT_RESP_CQE_ERROR);
+	if (outcome == SHCA_REMOTE_ACCESS)
+		shca_port_count(r->fabric, r->qp->device, SHCA_COUNT_RESP_REMOTE_ACCESS_ERRORS);
+
+	/* Whoever polls the failed receive must find the QP in error already. */
+	committed = r->claim.state &&
+		    shca_commit_receive(r, by_completion ? receive : SHCA_FLUSHED, false);
+	enter_error(r, outcome, by_completion);
+	if (committed)
+		shca_report_receive(r, true);
+	r->answer->outcome = outcome;
+	return shca_answer_with(r, SHCA_ANSWER_NAK);
+}
+
+enum shca_step shca_after_move(struct shca_response *r, enum shca_moved moved,
+			       enum shca_outcome receive)
+{
+	switch (moved) {
+	case SHCA_MOVED:
+		return SHCA_STEP_ON;
+	case SHCA_MOVE_CANCELLED:
+		return SHCA_STEP_AGAIN;
+	case SHCA_MOVE_SOURCE_FAULT:
+		return shca_answer_with(r, SHCA_ANSWER_FAULT);
+	case SHCA_MOVE_TARGET_GONE:
+		return shca_answer_because(
+			r, SHCA_ANSWER_SILENCE,
+			"the owner of QP %#x, %s, is gone: it has died, exited or "
+			"called exec.",
+			r->qpn, SHCA_TARGET(r));
+	default:
+		return shca_reject(r,
+				   receive == SHCA_OK ? SHCA_REMOTE_ACCESS : SHCA_REMOTE_OPERATION,
+				   receive);
+	}
+}
+
+/* The message has been executed, so the next one is expected. */
+static void advance(struct shca_response *r)
+{
+	struct shca_shared_qp *qp = &r->qp->qp;
+	uint32_t packets = shca_packet_count(r->packet->length, r->packet->log_mtu);
+
+	if (qp->type == IBV_QPT_UD)
+		return;
+	qp->received = 0;
+	shca_store_release(&qp->expected_psn, (r->packet->psn + packets) & SHCA_PSN_MASK);
+}
+
+/* Ends a piece of a send or a write. */
+static enum shca_step acknowledge(struct shca_response *r, bool staged)
+{
+	const struct shca_packet *packet = r->packet;
+	bool receives = r->claim.state;
+
+	if (!shca_is_last_piece(packet)) {
+		r->qp->qp.received = packet->offset + packet->piece;
+		return shca_answer_with(r, SHCA_ANSWER_NONE);
+	}
+	if (receives && (!is_unchanged(r) || !shca_commit_receive(r, SHCA_OK, staged)))
+		return SHCA_STEP_AGAIN;
+	if (packet->flags & SHCA_PACKET_INVALIDATE)
+		shca_key_revoke(r->fabric, packet->imm);
+	advance(r);
+	if (receives)
+		shca_report_receive(r, false);
+	r->answer->psn =
+		(packet->psn + shca_packet_count(packet->length, packet->log_mtu)) & SHCA_PSN_MASK;
+	return shca_answer_with(r, SHCA_ANSWER_ACK);
+}
+
+static enum shca_step execute_send(struct shca_response *r)
+{
+	enum shca_step step = shca_claim_receive(r);
+	bool staged = false;
+
+	if (step != SHCA_STEP_ON)
+		return step;
+	if (r->packet->flags & SHCA_PACKET_INVALIDATE &&
+	    !shca_key_can_invalidate(r->fabric, r->packet->imm, r->pd, &r->answer->cause))
+		return shca_reject(r, SHCA_REMOTE_ACCESS, SHCA_OK);
+	step = shca_fill_receive(r, &staged);
+	return step == SHCA_STEP_ON ? acknowledge(r, staged) : step;
+}
+
+static enum shca_step check_operation(struct shca_response *r)
+{
+	const struct shca_packet *packet = r->packet;
+	const struct shca_shared_qp *qp = &r->qp->qp;
+	struct shca_cause *cause = &r->answer->cause;
+
+	if (!(qp->access & right_for[packet->op]))
+		shca_cause_set(cause,
+			       "QP %#x of %s does not allow it. Add %s to its qp_access_flags.",
+			       r->qpn, SHCA_TARGET(r), shca_access_name(right_for[packet->op]));
+	else if (shca_op_has_response(packet->op) &&
+		 packet->reads_outstanding > qp->max_dest_rd_atomic)
+		shca_cause_set(
+			cause,
+			"it makes %u reads or atomics outstanding, but QP %#x of %s grants %u. "
+			"Raise its max_dest_rd_atomic, or lower this QP's max_rd_atomic.",
+			packet->reads_outstanding, r->qpn, SHCA_TARGET(r), qp->max_dest_rd_atomic);
+	else if (shca_op_is_atomic(packet->op) && packet->remote_addr % sizeof(uint64_t))
+		shca_cause_set(cause, "its address, %#" PRIx64 ", is not aligned to 8 bytes.",
+			       packet->remote_addr);
+	else
+		return SHCA_STEP_ON;
+	return shca_reject(r, SHCA_REMOTE_INVALID, SHCA_OK);
+}
+
+/* The whole message is checked at every piece, so that one which fails has written nothing. */
+static enum shca_step find_target(struct shca_response *r, struct shca_payload *target)
+{
+	const struct shca_packet *packet = r->packet;
+	struct shca_access access = { .key = packet->rkey,
+				      .needs = right_for[packet->op],
+				      .iova = packet->remote_addr,
+				      .length = packet->length,
+				      .pd = r->pd,
+				      .qpn = r->qpn };
+	struct shca_span span;
+
+	target->count = 0;
+	if (check_operation(r) != SHCA_STEP_ON)
+		return SHCA_STEP_ANSWERED;
+	/* The key and address of an empty message are not looked at. */
+	if (!packet->length)
+		return SHCA_STEP_ON;
+	if (shca_key_check(r->fabric, &access, &span, &r->answer->cause) != SHCA_OK)
+		return shca_reject(r, SHCA_REMOTE_ACCESS, SHCA_OK);
+	target->iov[0] = (struct iovec){ (void *)(span.addr + packet->offset), packet->piece };
+	target->count = packet->piece > 0;
+	target->on_demand = span.on_demand;
+	return shca_deliver_staged_before(r, target);
+}
+
+static enum shca_step move(struct shca_response *r, const struct shca_payload *target)
+{
+	if (!target->count)
+		return SHCA_STEP_ON;
+	return shca_after_move(r, r->mover->move(r->mover, r->owner, target, &r->answer->cause),
+			       SHCA_OK);
+}
+
+static enum shca_step execute_write(struct shca_response *r)
+{
+	struct shca_payload target;
+	enum shca_step step = find_target(r, &target);
+
+	if (step == SHCA_STEP_ON && r->packet->flags & SHCA_PACKET_IMM)
+		step = shca_claim_receive(r);
+	if (step == SHCA_STEP_ON)
+		step = move(r, &target);
+	return step == SHCA_STEP_ON ? acknowledge(r, false) : step;
+}
+
+static enum shca_step execute_read(struct shca_response *r)
+{
+	struct shca_payload target;
+	enum shca_step step = find_target(r, &target);
+
+	if (step == SHCA_STEP_ON)
+		step = move(r, &target);
+	if (step != SHCA_STEP_ON)
+		return step;
+	if (!r->duplicate)
+		advance(r);
+	return shca_answer_with(r, shca_is_last_piece(r->packet) ? SHCA_ANSWER_RESPONSE
+								 : SHCA_ANSWER_NONE);
+}
+
+static uint64_t apply(const struct shca_packet *packet, _Atomic uint64_t *word)
+{
+	uint64_t found = packet->operand;
+
+	switch (packet->op) {
+	case SHCA_OP_COMPARE_SWAP:
+		atomic_compare_exchange_strong(word, &found, packet->swap);
+		return found;
+	case SHCA_OP_FETCH_ADD:
+		return atomic_fetch_add(word, packet->operand);
+	default:
+		return atomic_exchange(word, packet->operand);
+	}
+}
+
+/* Atomics are the CPU's own, so only a thread of the memory's owner can do them. */
+static enum shca_step execute_atomic(struct shca_response *r)
+{
+	struct shca_payload target;
+	enum shca_step step = find_target(r, &target);
+	void *word;
+
+	if (step != SHCA_STEP_ON)
+		return step;
+	if (r->owner != r->host->self) {
+		r->answer->owner = r->owner - r->fabric->process;
+		return shca_answer_with(r, SHCA_ANSWER_FORWARD);
+	}
+	word = target.count ? target.iov[0].iov_base : NULL;
+	if ((uintptr_t)word % sizeof(uint64_t) || !r->host->system->is_writable(word)) {
+		shca_cause_set(
+			&r->answer->cause,
+			"the memory at %p of %s is registered, but is unmapped, read-only or "
+			"not aligned as its iova is.",
+			word, SHCA_TARGET(r));
+		return shca_reject(r, SHCA_REMOTE_ACCESS, SHCA_OK);
+	}
+	r->answer->value = r->qp->qp.atomic_result = apply(r->packet, word);
+	r->qp->qp.atomic_psn = r->packet->psn;
+	advance(r);
+	return shca_answer_with(r, SHCA_ANSWER_RESPONSE);
+}
+
+static enum shca_step execute(struct shca_response *r)
+{
+	shca_visit_arm(r->visitor, r->owner);
+	if (!is_unchanged(r))
+		return overtaken(r);
+	switch (r->packet->op) {
+	case SHCA_OP_SEND:
+		return execute_send(r);
+	case SHCA_OP_WRITE:
+		return execute_write(r);
+	case SHCA_OP_READ:
+		return execute_read(r);
+	default:
+		return execute_atomic(r);
+	}
+}
+
+void shca_respond(struct shca_host *host, struct shca_visitor *visitor, uint32_t qpn,
+		  const struct shca_packet *packet, struct shca_mover *mover,
+		  struct shca_answer *answer)
+{
+	struct shca_response r = { .host = host,
+				   .fabric = host->fabric,
+				   .visitor = visitor,
+				   .packet = packet,
+				   .mover = mover,
+				   .answer = answer,
+				   .qpn = qpn };
+
+	answer->psn = packet->psn;
+	answer->cause.text[0] = '\0';
+	if (shca_admit(&r) == SHCA_STEP_ON)
+		while (execute(&r) == SHCA_STEP_AGAIN)
+			;
+	/* A claim that no further piece will use has to be posted again. */
+	if (r.claim.state && (packet->transport == IBV_QPT_UD || !is_unchanged(&r)))
+		shca_notify(host, packet->transport == IBV_QPT_XRC_SEND ? r.queue : r.qp,
+			    SHCA_PENDING_RECOVER);
+	/* A request that was forwarded here is counted when its requester fetches the answer. */
+	if (r.qp && !mover->forwarded)
+		shca_count_responder(visitor, r.qp->device, packet, answer);
+}

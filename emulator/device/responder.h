@@ -1,0 +1,44 @@
+/*
+ * The responder: executes one piece of a request against the target QP's shared state.
+ *
+ * Threads: it runs in a visit, in whichever process the link chooses: the requester's on the direct
+ *          link. It takes no lock and never waits. A connected QP has one peer, whose own lock
+ * keeps its requests in order; a UD QP may be visited by many at once.
+ */
+#ifndef SHCA_DEVICE_RESPONDER_H
+#define SHCA_DEVICE_RESPONDER_H
+
+#include "emulator/device/host.h"
+
+enum shca_moved {
+	SHCA_MOVED,
+	SHCA_MOVE_CANCELLED,	/* the visitor was disarmed, and nothing was copied */
+	SHCA_MOVE_TARGET_FAULT, /* with a cause */
+	SHCA_MOVE_SOURCE_FAULT, /* the requester's memory, whichever way the bytes go */
+	SHCA_MOVE_TARGET_GONE,
+};
+
+/* The link's means of getting bytes into and out of the memory of the target's @owner. */
+struct shca_mover {
+	/* Moves the packet's piece to @target, or from it for a read. */
+	enum shca_moved (*move)(struct shca_mover *mover, const struct shca_process *owner,
+				const struct shca_payload *target, struct shca_cause *cause);
+	/* Fills @target from @bytes. */
+	enum shca_moved (*store)(struct shca_mover *mover, const struct shca_process *owner,
+				 const struct shca_payload *target, const void *bytes,
+				 struct shca_cause *cause);
+	/* The whole message, if this thread can simply read it, so that it can be staged. */
+	const struct shca_payload *readable;
+	bool forwarded; /* it has had SHCA_ANSWER_FORWARD, and this is its owner running it */
+};
+
+/*
+ * Hands @packet to the QP @qpn, which differs from packet->dest_qpn for multicast, and counts its
+ * arrival. The answer is of every kind but SHCA_ANSWER_BLOCKED. Unreliable transports get one
+ * too, for the sake of its cause.
+ */
+void shca_respond(struct shca_host *host, struct shca_visitor *visitor, uint32_t qpn,
+		  const struct shca_packet *packet, struct shca_mover *mover,
+		  struct shca_answer *answer);
+
+#endif

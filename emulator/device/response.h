@@ -1,0 +1,87 @@
+/* What the files of the responder share. See responder.h. */
+#ifndef SHCA_DEVICE_RESPONSE_H
+#define SHCA_DEVICE_RESPONSE_H
+
+#include "emulator/device/cause.h"
+#include "emulator/device/recv_ring.h"
+#include "emulator/device/responder.h"
+
+/* One piece on its way through the responder. */
+struct shca_response {
+	struct shca_host *host;
+	struct shca_fabric *fabric;
+	struct shca_visitor *visitor;
+	const struct shca_packet *packet;
+	struct shca_mover *mover;
+	struct shca_answer *answer;
+
+	uint32_t qpn;
+	struct shca_object *qp;
+	uint8_t resets;		     /* of the QP, when the piece was admitted */
+	bool duplicate;		     /* a read that has been executed before */
+	struct shca_object *queue;   /* the QP or SRQ that holds its receives, if any */
+	struct shca_recv_ring *ring; /* of that */
+	uint64_t pd;		     /* for its rkey */
+	struct shca_process *owner;  /* of the memory */
+	struct shca_claim claim;     /* state is 0 while no receive is claimed */
+};
+
+/* How a stage of the responder ends. */
+enum shca_step {
+	SHCA_STEP_ON,	    /* go on to the next */
+	SHCA_STEP_ANSWERED, /* the answer is set */
+	SHCA_STEP_AGAIN,    /* the owner has changed something; check everything again */
+};
+
+static inline bool shca_state_receives(enum ibv_qp_state state)
+{
+	return state >= IBV_QPS_RTR && state <= IBV_QPS_SQE;
+}
+
+static inline bool shca_is_last_piece(const struct shca_packet *packet)
+{
+	return packet->offset + packet->piece == packet->length;
+}
+
+static inline enum shca_step shca_answer_with(struct shca_response *r, enum shca_answer_kind kind)
+{
+	r->answer->kind = kind;
+	return SHCA_STEP_ANSWERED;
+}
+
+/* Gives an answer of @kind, with a cause. */
+#define shca_answer_because(r, kind, ...)                                                          \
+	(shca_cause_set(&(r)->answer->cause, __VA_ARGS__), shca_answer_with(r, kind))
+
+/* For "%s": the process that owns the QP. */
+#define SHCA_TARGET(r) SHCA_WHO((r)->fabric, (r)->qp->owner)
+
+/* admission.c: decides whether the piece is for this QP, and is the one that it expects. */
+enum shca_step shca_admit(struct shca_response *r);
+
+/* responder.c */
+
+/*
+ * Refuses the request for the cause that is in the answer. That puts a reliable QP in error. If
+ * @receive is not SHCA_OK it is the fault of the claimed receive, which completes with it, and
+ * any QP goes to error.
+ */
+enum shca_step shca_reject(struct shca_response *r, enum shca_outcome outcome,
+			   enum shca_outcome receive);
+/* Turns the result of a copy into a step. @receive is as for shca_reject(), for a fault. */
+enum shca_step shca_after_move(struct shca_response *r, enum shca_moved moved,
+			       enum shca_outcome receive);
+
+/* delivery.c: the receive that a send, or a write with immediate data, uses up. */
+
+enum shca_step shca_claim_receive(struct shca_response *r);
+/* Puts the piece of a send in the claimed receive, or stages it and sets @staged. */
+enum shca_step shca_fill_receive(struct shca_response *r, bool *staged);
+/* Returns false if the owner has taken the claim back. Follow it with shca_report_receive(). */
+bool shca_commit_receive(struct shca_response *r, enum shca_outcome outcome, bool staged);
+void shca_report_receive(struct shca_response *r, bool failed);
+/* Delivers what the QP has staged, if @target overlaps any of it. */
+enum shca_step shca_deliver_staged_before(struct shca_response *r,
+					  const struct shca_payload *target);
+
+#endif

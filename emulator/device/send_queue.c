@@ -1,0 +1,266 @@
+/* Posting to the send queue, and reading its completions. requester.c executes what is posted. */
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "emulator/device/cause.h"
+#include "emulator/device/qp.h"
+#include "emulator/device/region.h"
+#include "emulator/device/requester.h"
+
+#define RELIABLE (1U << IBV_QPT_RC | 1U << IBV_QPT_XRC_SEND)
+#define CONNECTED (RELIABLE | 1U << IBV_QPT_UC)
+#define ANY (CONNECTED | 1U << IBV_QPT_UD)
+
+/* In a Q_Key: use the QP's own instead. */
+#define OWN_QKEY 0x80000000U
+
+static const char call[] = "ibv_post_send";
+
+static const struct shca_opcode_facts opcodes[] = {
+	[IBV_WR_SEND] = { "send", IBV_WC_SEND, SHCA_OP_SEND, 0, false, ANY },
+	[IBV_WR_SEND_WITH_IMM] = { "send with immediate", IBV_WC_SEND, SHCA_OP_SEND,
+				   SHCA_PACKET_IMM, false, ANY },
+	[IBV_WR_SEND_WITH_INV] = { "send with invalidate", IBV_WC_SEND, SHCA_OP_SEND,
+				   SHCA_PACKET_INVALIDATE, false, RELIABLE },
+	[IBV_WR_RDMA_WRITE] = { "RDMA write", IBV_WC_RDMA_WRITE, SHCA_OP_WRITE, 0, false,
+				CONNECTED },
+	[IBV_WR_RDMA_WRITE_WITH_IMM] = { "RDMA write with immediate", IBV_WC_RDMA_WRITE,
+					 SHCA_OP_WRITE, SHCA_PACKET_IMM, false, CONNECTED },
+	[IBV_WR_RDMA_READ] = { "RDMA read", IBV_WC_RDMA_READ, SHCA_OP_READ, 0, false, RELIABLE },
+	[IBV_WR_ATOMIC_CMP_AND_SWP] = { "compare-and-swap", IBV_WC_COMP_SWAP, SHCA_OP_COMPARE_SWAP,
+					0, false, RELIABLE },
+	[IBV_WR_ATOMIC_FETCH_AND_ADD] = { "fetch-and-add", IBV_WC_FETCH_ADD, SHCA_OP_FETCH_ADD, 0,
+					  false, RELIABLE },
+	[IBV_WR_ATOMIC_WRITE] = { "atomic write", IBV_WC_ATOMIC_WRITE, SHCA_OP_ATOMIC_WRITE, 0,
+				  false, RELIABLE },
+	[IBV_WR_BIND_MW] = { "window bind", IBV_WC_BIND_MW, .local = true, CONNECTED },
+	[IBV_WR_LOCAL_INV] = { "local invalidate", IBV_WC_LOCAL_INV, .local = true, CONNECTED },
+};
+
+const struct shca_opcode_facts *shca_opcode_facts(unsigned int opcode)
+{
+	return opcode < SHCA_ARRAY_SIZE(opcodes) && opcodes[opcode].name ? &opcodes[opcode] : NULL;
+}
+
+static const void *address_of(const struct ibv_sge *sge)
+{
+	return (const void *)(uintptr_t)sge->addr;
+}
+
+static uint64_t total_length(const struct ibv_send_wr *wr)
+{
+	uint64_t length = 0;
+
+	for (int i = 0; i < wr->num_sge; i++)
+		length += wr->sg_list[i].length;
+	return length;
+}
+
+static bool is_inline(const struct ibv_send_wr *wr, const struct shca_opcode_facts *facts)
+{
+	return wr->send_flags & IBV_SEND_INLINE && !facts->local &&
+	       !shca_op_has_response(facts->op);
+}
+
+static int check_room(struct shca_qp *qp, const struct ibv_send_wr *wr,
+		      const struct shca_opcode_facts *facts)
+{
+	struct shca_host *host = qp->local.host;
+	struct shca_send_queue *sq = &qp->sq;
+
+	if (sq->written - shca_load_acquire(&sq->polled) >= sq->depth)
+		return shca_refuse_limit(
+			host, call, ENOMEM,
+			"QP %#x: the send queue is full with %u requests "
+			"(max_send_wr). A slot is free only once its completion, or a "
+			"later signalled one, has been polled.",
+			qp->local.number, sq->depth);
+	if (facts->local || facts->op == SHCA_OP_ATOMIC_WRITE)
+		return 0;
+	if ((uint32_t)wr->num_sge > qp->cap.max_send_sge &&
+	    !(wr->num_sge == 1 && is_inline(wr, facts)))
+		return shca_refuse(host, call, ENOMEM,
+				   "QP %#x: the request has %d SGEs, but the QP was created for %u "
+				   "(max_send_sge).",
+				   qp->local.number, wr->num_sge, qp->cap.max_send_sge);
+	if (is_inline(wr, facts) && total_length(wr) > qp->cap.max_inline_data)
+		return shca_refuse(host, call, ENOMEM,
+				   "QP %#x: the request has %" PRIu64 " B of inline data, but the "
+				   "QP was created for %u (max_inline_data).",
+				   qp->local.number, total_length(wr), qp->cap.max_inline_data);
+	return 0;
+}
+
+static int check(struct shca_qp *qp, const struct ibv_send_wr *wr,
+		 const struct shca_opcode_facts *facts, const struct shca_path *path)
+{
+	struct shca_host *host = qp->local.host;
+
+	if (!qp->send_cq)
+		return shca_refuse(host, call, EINVAL,
+				   "QP %#x is an XRC target, which cannot send.", qp->local.number);
+	if (shca_qp_state(qp) < IBV_QPS_RTS)
+		return shca_refuse(host, call, EINVAL,
+				   "QP %#x is in state %s. Move it to RTS first.", qp->local.number,
+				   shca_qp_state_name(shca_qp_state(qp)));
+	if (!facts)
+		return shca_refuse(host, call, EINVAL, "QP %#x: the device has no opcode %d.",
+				   qp->local.number, wr->opcode);
+	if (qp->type == IBV_QPT_UD && facts->op == SHCA_OP_SEND && !facts->local && !path)
+		return shca_refuse(host, call, EINVAL,
+				   "QP %#x: a UD send needs an address handle in wr.ud.ah.",
+				   qp->local.number);
+	if (wr->opcode == IBV_WR_ATOMIC_WRITE && (wr->num_sge != 1 || total_length(wr) != 8))
+		return shca_refuse(host, call, EINVAL,
+				   "QP %#x: an atomic write takes one SGE of 8 B.",
+				   qp->local.number);
+	return check_room(qp, wr, facts);
+}
+
+static void copy_data(struct shca_wqe *wqe, const struct ibv_send_wr *wr, bool copy_bytes)
+{
+	uint8_t *tail = shca_wqe_tail(wqe);
+
+	for (int i = 0; i < wr->num_sge; i++) {
+		const struct ibv_sge *sge = &wr->sg_list[i];
+
+		/* mlx5 leaves empty SGEs out, so their keys are never checked. */
+		if (!sge->length)
+			continue;
+		if (copy_bytes)
+			memcpy(tail + wqe->length, address_of(sge), sge->length);
+		else
+			memcpy(tail + wqe->num_sge++ * sizeof(*sge), sge, sizeof(*sge));
+		wqe->length += sge->length;
+	}
+}
+
+static void describe_atomic(struct shca_wqe *wqe, const struct ibv_send_wr *wr)
+{
+	struct shca_sge *result = shca_wqe_tail(wqe);
+
+	wqe->packet.remote_addr = wr->wr.atomic.remote_addr;
+	wqe->packet.rkey = wr->wr.atomic.rkey;
+	wqe->packet.operand = wr->wr.atomic.compare_add;
+	wqe->packet.swap = wr->wr.atomic.swap;
+	copy_data(wqe, wr, false);
+	/* mlx5 puts 8 bytes at the first SGE, whatever length it gives. */
+	if (wqe->num_sge) {
+		wqe->num_sge = 1;
+		wqe->length = result->length = sizeof(uint64_t);
+	}
+}
+
+static void describe_request(struct shca_qp *qp, struct shca_wqe *wqe, const struct ibv_send_wr *wr,
+			     const struct shca_opcode_facts *facts, const struct shca_path *path)
+{
+	struct shca_packet *packet = &wqe->packet;
+
+	if (facts->flags)
+		packet->imm = wr->imm_data;
+	if (wr->send_flags & IBV_SEND_SOLICITED)
+		packet->flags |= SHCA_PACKET_SOLICITED;
+	if (qp->type == IBV_QPT_XRC_SEND)
+		packet->srqn = wr->qp_type.xrc.remote_srqn & 0xffffff;
+	if (facts->op == SHCA_OP_COMPARE_SWAP || facts->op == SHCA_OP_FETCH_ADD) {
+		describe_atomic(wqe, wr);
+		return;
+	}
+	if (facts->op != SHCA_OP_SEND) {
+		packet->remote_addr = wr->wr.rdma.remote_addr;
+		packet->rkey = wr->wr.rdma.rkey;
+	} else if (path) {
+		packet->path = *path;
+		packet->dest_qpn = wr->wr.ud.remote_qpn & 0xffffff;
+		packet->qkey =
+			wr->wr.ud.remote_qkey & OWN_QKEY ? qp->attr.qkey : wr->wr.ud.remote_qkey;
+	}
+	if (facts->op != SHCA_OP_ATOMIC_WRITE) {
+		copy_data(wqe, wr, is_inline(wr, facts));
+		return;
+	}
+	memcpy(&packet->operand, address_of(wr->sg_list), sizeof(packet->operand));
+	wqe->length = sizeof(packet->operand);
+}
+
+static void describe_bind(struct shca_wqe *wqe, const struct ibv_send_wr *wr)
+{
+	const struct ibv_mw_bind_info *info = &wr->bind_mw.bind_info;
+	struct shca_bind *bind = shca_wqe_tail(wqe);
+
+	*bind = (struct shca_bind){
+		.iova = info->addr,
+		.length = info->length,
+		.key = (wr->bind_mw.mw->rkey & ~0xffU) | (wr->bind_mw.rkey & 0xff),
+		.region = info->mr ? info->mr->lkey : 0,
+		.access = info->mw_access_flags,
+	};
+}
+
+void shca_send_begin(struct shca_qp *qp)
+{
+	pthread_mutex_lock(&qp->lock);
+}
+
+int shca_send_add(struct shca_qp *qp, const struct ibv_send_wr *wr, const struct shca_path *path)
+{
+	const struct shca_opcode_facts *facts = shca_opcode_facts(wr->opcode);
+	int err = check(qp, wr, facts, path);
+	struct shca_wqe *wqe;
+
+	if (err || !facts)
+		return err;
+	wqe = shca_wqe_at(&qp->sq, qp->sq.written);
+	*wqe = (struct shca_wqe){
+		.wr_id = wr->wr_id,
+		.index = qp->sq.written++,
+		.opcode = wr->opcode,
+		.flags = (wr->send_flags & (IBV_SEND_FENCE | IBV_SEND_SIGNALED)) |
+			 (qp->signal_all ? IBV_SEND_SIGNALED : 0) |
+			 (is_inline(wr, facts) ? IBV_SEND_INLINE : 0),
+		.packet = { .op = facts->op, .flags = facts->flags },
+	};
+	if (wr->opcode == IBV_WR_BIND_MW)
+		describe_bind(wqe, wr);
+	else if (wr->opcode == IBV_WR_LOCAL_INV)
+		wqe->packet.imm = wr->invalidate_rkey;
+	else
+		describe_request(qp, wqe, wr, facts, path);
+	return 0;
+}
+
+void shca_send_commit(struct shca_qp *qp)
+{
+	if (qp->sq.posted != qp->sq.written) {
+		qp->sq.posted = qp->sq.written;
+		shca_requester_doorbell(qp);
+	}
+	pthread_mutex_unlock(&qp->lock);
+	shca_host_attend(qp->local.host);
+}
+
+void shca_send_abort(struct shca_qp *qp)
+{
+	qp->sq.written = qp->sq.posted;
+	pthread_mutex_unlock(&qp->lock);
+}
+
+void shca_send_reap(struct shca_qp *qp, uint16_t slot, struct ibv_wc *wc, uint64_t *time)
+{
+	const struct shca_wqe *wqe = shca_wqe_at(&qp->sq, slot);
+	const struct shca_opcode_facts *facts = &opcodes[wqe->opcode];
+
+	*wc = (struct ibv_wc){ .wr_id = wqe->wr_id, .qp_num = qp->local.number };
+	if (wqe->outcome == SHCA_OK) {
+		wc->opcode = facts->completion;
+		wc->wc_flags = facts->flags & SHCA_PACKET_IMM ? IBV_WC_WITH_IMM : 0;
+		wc->byte_len = shca_op_has_response(facts->op) ? wqe->length : 0;
+	} else {
+		wc->status = shca_outcome_facts(wqe->outcome)->status;
+		wc->vendor_err = shca_outcome_facts(wqe->outcome)->vendor_err;
+	}
+	if (time)
+		*time = wqe->time;
+	shca_store_release(&qp->sq.polled, wqe->index + 1);
+}

@@ -1,0 +1,151 @@
+#include "emulator/device/visit.h"
+
+#include <stdlib.h>
+
+/* Most visits are over sooner than a look at the visitor's thread would be. */
+#define PATIENT_SPINS 2000
+
+struct shca_remains {
+	uint32_t object_index;
+	struct shca_block block;
+	SLIST_ENTRY(shca_remains) link;
+};
+
+struct shca_visitor *shca_visit_begin(struct shca_host *host, uint8_t *hint)
+{
+	for (unsigned int i = *hint, tries = 1;; i = (i + 1) % SHCA_VISITORS, tries++) {
+		struct shca_visitor *visitor = &host->self->visitor[i];
+		uint64_t sequence = shca_load_relaxed(&visitor->sequence);
+
+		shca_raise_mark(&host->self->visitors_used, i + 1);
+		if (sequence % 2 == 0 &&
+		    atomic_compare_exchange_strong(&visitor->sequence, &sequence, sequence + 1)) {
+			shca_store_relaxed(&visitor->tid, host->system->thread_id());
+			*hint = i;
+			return visitor;
+		}
+		if (tries % SHCA_VISITORS == 0)
+			host->system->yield();
+	}
+}
+
+struct shca_object *shca_visit_enter(struct shca_host *host, struct shca_visitor *visitor,
+				     enum shca_visit_role role, uint32_t number)
+{
+	struct shca_object *object = shca_object_find(host->fabric, number);
+	uint16_t owner;
+
+	if (!object)
+		return NULL;
+	owner = object->owner % SHCA_MAX_PROCESSES;
+	atomic_store(&visitor->host[role], owner);
+	if (atomic_load(&object->number) != number || object->owner != owner ||
+	    object->kind != (role == SHCA_VISIT_QP ? SHCA_OBJECT_QP : SHCA_OBJECT_SRQ) ||
+	    !shca_process_is_alive(&host->fabric->process[owner]))
+		return NULL;
+	return object;
+}
+
+static bool is_visiting(const struct shca_host *host, const struct shca_visitor *visitor)
+{
+	return atomic_load(&visitor->host[SHCA_VISIT_QP]) == host->index ||
+	       atomic_load(&visitor->host[SHCA_VISIT_SRQ]) == host->index;
+}
+
+/* Returns false if the visit is held up, and so has not ended. */
+static bool see_out(struct shca_host *host, const struct shca_process *process,
+		    struct shca_visitor *visitor)
+{
+	uint64_t sequence = atomic_load(&visitor->sequence);
+
+	/* This process's own visitors use its memory wherever they go. */
+	if (sequence % 2 == 0 || (process != host->self && !is_visiting(host, visitor)))
+		return true;
+	__atomic_store_n(&visitor->iov[0].iov_base, NULL, __ATOMIC_SEQ_CST);
+	for (unsigned int spins = 0; atomic_load(&visitor->sequence) == sequence; spins++) {
+		if (spins < PATIENT_SPINS)
+			continue;
+		if (process != host->self && !shca_process_is_alive(process) &&
+		    !atomic_load(&visitor->iov_count))
+			return false;
+		if (host->system->is_held_up(host, process, visitor))
+			return false;
+		host->system->yield();
+	}
+	return true;
+}
+
+bool shca_fence(struct shca_host *host)
+{
+	uint32_t processes =
+		shca_min(atomic_load(&host->fabric->processes_used), SHCA_MAX_PROCESSES);
+	bool ended = true;
+
+	for (uint32_t i = 1; i < processes; i++) {
+		struct shca_process *process = &host->fabric->process[i];
+		uint32_t visitors = shca_min(atomic_load(&process->visitors_used), SHCA_VISITORS);
+
+		for (uint32_t j = 0; j < visitors; j++)
+			ended &= see_out(host, process, &process->visitor[j]);
+	}
+	return ended;
+}
+
+static void release(struct shca_host *host, const struct shca_remains *remains)
+{
+	if (remains->object_index)
+		shca_pool_give(&host->objects, remains->object_index);
+	shca_heap_free(&host->heap, remains->block);
+}
+
+static void quarantine(struct shca_host *host, struct shca_remains *remains)
+{
+	pthread_mutex_lock(&host->quarantine_lock);
+	SLIST_INSERT_HEAD(&host->quarantine, remains, link);
+	pthread_mutex_unlock(&host->quarantine_lock);
+}
+
+void shca_retire(struct shca_host *host, const struct shca_local *local, struct shca_block block)
+{
+	struct shca_remains now = { .object_index = local ? shca_object_index(local->number) : 0,
+				    .block = block };
+	struct shca_remains *earlier, *kept;
+	bool ended;
+
+	pthread_mutex_lock(&host->quarantine_lock);
+	earlier = SLIST_FIRST(&host->quarantine);
+	SLIST_INIT(&host->quarantine);
+	pthread_mutex_unlock(&host->quarantine_lock);
+
+	ended = shca_fence(host);
+	while (earlier) {
+		struct shca_remains *remains = earlier;
+
+		earlier = SLIST_NEXT(remains, link);
+		if (ended) {
+			release(host, remains);
+			free(remains);
+		} else {
+			quarantine(host, remains);
+		}
+	}
+	if (ended) {
+		release(host, &now);
+		return;
+	}
+	kept = malloc(sizeof(*kept));
+	if (!kept)
+		return; /* It stays unused until the process leaves. */
+	*kept = now;
+	quarantine(host, kept);
+}
+
+void shca_quarantine_forget(struct shca_host *host)
+{
+	while (!SLIST_EMPTY(&host->quarantine)) {
+		struct shca_remains *remains = SLIST_FIRST(&host->quarantine);
+
+		SLIST_REMOVE_HEAD(&host->quarantine, link);
+		free(remains);
+	}
+}

@@ -1,0 +1,124 @@
+#include "emulator/link/direct.h"
+
+#include "emulator/device/cause.h"
+#include "emulator/device/multicast.h"
+#include "emulator/device/port.h"
+#include "emulator/device/visit.h"
+#include "emulator/link/remote_copy.h"
+
+/* Keeps a visit short, since the target may be waiting to deregister. */
+#define MAX_PIECE (1U << 20)
+
+/*
+ * Only the owner of the memory can do an atomic. The requester leaves the packet in the target QP,
+ * and summons the owner, who runs it and resumes the requester. That then sends the packet again,
+ * and gets the result as any repeated atomic does. So no answer is written to a requester that may
+ * have gone, and a lost summons is made good by the QP's ordinary retries.
+ */
+static void forward(struct shca_host *host, const struct shca_packet *packet,
+		    struct shca_answer *answer)
+{
+	struct shca_object *target = &host->fabric->object[shca_object_index(packet->dest_qpn)];
+	uint32_t writing = shca_load_relaxed(&target->qp.mail_version) | 1;
+
+	atomic_store(&target->qp.mail_version, writing);
+	target->qp.mail = *packet;
+	atomic_store(&target->qp.mail_version, writing + 1);
+	atomic_store(&target->qp.mail_for, answer->owner);
+	shca_summon(host, answer->owner, target);
+
+	answer->kind = SHCA_ANSWER_BLOCKED;
+	shca_cause_set(&answer->cause,
+		       "a thread of %s has to execute it, but that process is not running. Is it "
+		       "stopped?",
+		       SHCA_WHO(host->fabric, answer->owner));
+}
+
+static bool take_mail(struct shca_host *host, struct shca_object *object,
+		      struct shca_packet *packet)
+{
+	uint32_t addressee = host->index;
+	uint32_t version;
+
+	if (!atomic_load(&object->number) || object->kind != SHCA_OBJECT_QP ||
+	    !atomic_compare_exchange_strong(&object->qp.mail_for, &addressee, 0))
+		return false;
+	version = atomic_load(&object->qp.mail_version);
+	*packet = object->qp.mail;
+	atomic_thread_fence(memory_order_acquire);
+	/* If it was being rewritten, its writer will summon this process again. */
+	return version % 2 == 0 && atomic_load(&object->qp.mail_version) == version &&
+	       shca_op_is_atomic(packet->op) && packet->op < SHCA_OPS;
+}
+
+void shca_direct_attend(struct shca_host *host, struct shca_object *object)
+{
+	struct shca_remote_mover remote;
+	struct shca_visitor *visitor;
+	struct shca_object *requester;
+	struct shca_packet packet;
+	struct shca_answer answer;
+	uint8_t hint = 0;
+
+	if (!take_mail(host, object, &packet))
+		return;
+	visitor = shca_visit_begin(host, &hint);
+	shca_remote_mover_init(&remote, host, visitor, &packet, NULL);
+	remote.mover.forwarded = true;
+	shca_respond(host, visitor, packet.dest_qpn, &packet, &remote.mover, &answer);
+	shca_visit_end(visitor);
+	requester = shca_object_find(host->fabric, packet.src_qpn);
+	if (requester)
+		shca_notify(host, requester, SHCA_PENDING_RESUME);
+}
+
+/* The answer is that of a member which dropped the packet, if any did. */
+static void multicast(struct shca_qp *qp, struct shca_visitor *visitor,
+		      const struct shca_packet *packet, struct shca_mover *mover,
+		      struct shca_answer *answer)
+{
+	struct shca_host *host = qp->local.host;
+	struct shca_answer member;
+	uint32_t position = 0, qpn;
+
+	answer->kind = SHCA_ANSWER_NONE;
+	shca_port_count(host->fabric, qp->local.shared->device, SHCA_COUNT_MULTICAST_XMIT_PACKETS);
+	while ((qpn = shca_multicast_next(host->fabric, &packet->path, &position))) {
+		shca_respond(host, visitor, qpn, packet, mover, &member);
+		if (member.kind == SHCA_ANSWER_ACK) {
+			shca_port_count(host->fabric,
+					host->fabric->object[shca_object_index(qpn)].device,
+					SHCA_COUNT_MULTICAST_RCV_PACKETS);
+			continue;
+		}
+		/* It cannot be offered again, since other members have it by now. */
+		answer->kind = member.kind == SHCA_ANSWER_FAULT ? member.kind : SHCA_ANSWER_SILENCE;
+		answer->cause = member.cause;
+	}
+}
+
+void shca_direct_transmit(struct shca_qp *qp, struct shca_visitor *visitor,
+			  struct shca_packet *packet, const struct shca_payload *payload,
+			  struct shca_answer *answer)
+{
+	struct shca_host *host = qp->local.host;
+	struct shca_shared_qp *shared = &qp->local.shared->qp;
+	struct shca_remote_mover remote;
+
+	if (shca_unlikely(shared->link != SHCA_LINK_DIRECT))
+		shared->link = SHCA_LINK_DIRECT;
+	packet->piece = shca_min(packet->length - packet->offset, MAX_PIECE);
+	if (packet->offset)
+		packet->flags |= SHCA_PACKET_CONTINUED;
+	else
+		packet->flags &= ~SHCA_PACKET_CONTINUED;
+	shca_remote_mover_init(&remote, host, visitor, packet, payload);
+
+	if (packet->dest_qpn == SHCA_MULTICAST_QPN && qp->type == IBV_QPT_UD)
+		multicast(qp, visitor, packet, &remote.mover, answer);
+	else
+		shca_respond(host, visitor, packet->dest_qpn, packet, &remote.mover, answer);
+	if (answer->kind == SHCA_ANSWER_FORWARD)
+		forward(host, packet, answer);
+	shca_count_requester(visitor, qp->local.shared->device, packet, answer);
+}

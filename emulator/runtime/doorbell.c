@@ -1,0 +1,68 @@
+#include "emulator/runtime/doorbell.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+/* Raw system calls: libc's are cancellation points, and librspreload wraps them. */
+
+static int open_socket(void)
+{
+	return syscall(SYS_socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+}
+
+int shca_doorbell_open(struct shca_runtime *runtime)
+{
+	struct shca_process *self = runtime->host.self;
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	socklen_t length = sizeof(address);
+	int err = shca_descriptor_adopt(&runtime->doorbell, open_socket());
+
+	if (err)
+		return err;
+	if (syscall(SYS_bind, runtime->doorbell.fd, &address, sizeof(address.sun_family)) ||
+	    syscall(SYS_getsockname, runtime->doorbell.fd, &address, &length))
+		return errno;
+	self->doorbell_length =
+		shca_min(length - sizeof(address.sun_family), sizeof(self->doorbell));
+	memcpy(self->doorbell, address.sun_path, self->doorbell_length);
+	return 0;
+}
+
+static int send_to(int fd, const struct shca_process *process)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	size_t length = shca_min(process->doorbell_length, sizeof(process->doorbell));
+
+	memcpy(address.sun_path, process->doorbell, length);
+	if (syscall(SYS_sendto, fd, "", 1UL, MSG_NOSIGNAL, &address,
+		    sizeof(address.sun_family) + length) < 0)
+		return errno;
+	return 0;
+}
+
+void shca_doorbell_ring(struct shca_host *host, const struct shca_process *process)
+{
+	int saved = errno;
+	int err = send_to(shca_descriptor_get(&shca_runtime_of(host)->doorbell), process);
+
+	/* Datagrams that a stopped peer has not read count against the socket that sent them. */
+	if (err == EAGAIN || err == EBADF) {
+		int fd = open_socket();
+
+		send_to(fd, process);
+		syscall(SYS_close, fd);
+	}
+	errno = saved;
+}
+
+void shca_doorbell_drain(struct shca_runtime *runtime)
+{
+	struct mmsghdr rings[16] = { 0 };
+
+	syscall(SYS_recvmmsg, shca_descriptor_get(&runtime->doorbell), rings,
+		SHCA_ARRAY_SIZE(rings), MSG_DONTWAIT, NULL);
+}

@@ -1,0 +1,75 @@
+#include "emulator/runtime/mapping.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* The guard lies at a random place this far below the other mappings, where nothing else goes. */
+#define GUARD_DISTANCE (64ULL << 30)
+
+static void *map(uintptr_t hint, size_t size, int flags, int fd, uint64_t offset)
+{
+	void *base =
+		(void *)syscall(SYS_mmap, hint, size, PROT_READ | PROT_WRITE, flags, fd, offset);
+
+	return base == MAP_FAILED ? NULL : base;
+}
+
+void *shca_map_shared(const struct shca_descriptor *file, uint64_t offset, size_t size)
+{
+	int fd = shca_descriptor_get(file);
+	void *base = fd < 0 ? NULL : map(0, size, MAP_SHARED | MAP_NORESERVE, fd, offset);
+
+	if (base)
+		syscall(SYS_madvise, base, size, MADV_DONTDUMP);
+	return base;
+}
+
+void *shca_map_guard(void)
+{
+	uintptr_t page = sysconf(_SC_PAGESIZE);
+	uint64_t random = getpid();
+	char *guard;
+
+	syscall(SYS_getrandom, &random, sizeof(random), GRND_NONBLOCK);
+	guard = map(((uintptr_t)shca_map_guard - GUARD_DISTANCE - random % GUARD_DISTANCE) & -page,
+		    page, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (guard)
+		syscall(SYS_madvise, guard, page, MADV_DONTFORK);
+	return guard;
+}
+
+void shca_unmap(void *base, size_t size)
+{
+	syscall(SYS_munmap, base, size);
+}
+
+void shca_discard(void *pages, size_t size)
+{
+	int saved = errno;
+
+	/* It fails on locked memory, and where a page is larger than the block. */
+	if (size % sysconf(_SC_PAGESIZE) || syscall(SYS_madvise, pages, size, MADV_REMOVE))
+		memset(pages, 0, size);
+	errno = saved;
+}
+
+int shca_populate(uintptr_t start, size_t length, bool writable)
+{
+	uintptr_t first = start & -(uintptr_t)sysconf(_SC_PAGESIZE);
+	int advice = writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
+	int saved = errno, err = 0;
+
+	if (syscall(SYS_madvise, first, start + length - first, advice)) {
+		err = errno;
+		/* Before Linux 5.14 there is no such advice; see at least that it is mapped. */
+		if (err == EINVAL && syscall(SYS_madvise, first, 0UL, advice))
+			err = syscall(SYS_msync, first, start + length - first, MS_ASYNC) ? errno
+											  : 0;
+	}
+	errno = saved;
+	return err;
+}

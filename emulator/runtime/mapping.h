@@ -1,0 +1,22 @@
+/*
+ * The library's own memory mappings. They are raw system calls, because UCX, libfabric and Open MPI
+ * patch libc's functions, and would call back into verbs from there.
+ *
+ * Threads: any.
+ */
+#ifndef SHCA_RUNTIME_MAPPING_H
+#define SHCA_RUNTIME_MAPPING_H
+
+#include "emulator/protocol/descriptor.h"
+
+/* Maps part of @file, left out of core dumps. Returns NULL with errno set if it cannot. */
+void *shca_map_shared(const struct shca_descriptor *file, uint64_t offset, size_t size);
+/* Maps a page at an address that no child, and in all likelihood no program after exec, has. */
+void *shca_map_guard(void);
+void shca_unmap(void *base, size_t size);
+/* Frees the memory behind whole pages of a shared mapping. They read as zeros afterwards. */
+void shca_discard(void *pages, size_t size);
+/* Faults the pages of a range in. Returns 0, or an errno if they do not allow that access. */
+int shca_populate(uintptr_t start, size_t length, bool writable);
+
+#endif

@@ -1,0 +1,44 @@
+/*
+ * Where explanations go: always to the fabric's journal, and to stderr as --explain says.
+ *
+ * A healthy program prints nothing, although libraries find limits by failing. So such a refusal is
+ * held back, and printed at exit unless the program has got over it.
+ *
+ * Threads: any, outside a visit.
+ */
+#ifndef SHCA_RUNTIME_REPORT_H
+#define SHCA_RUNTIME_REPORT_H
+
+#include "emulator/device/host.h"
+#include "emulator/protocol/settings.h"
+
+/* The verbs that a program can be seen to get over a refusal of, by calling them with success. */
+enum shca_retried {
+	SHCA_RETRIED_CREATE_CQ,
+	SHCA_RETRIED_CREATE_QP,
+	SHCA_RETRIED_CREATE_SRQ,
+	SHCA_RETRIED_POST_SEND,
+	SHCA_RETRIED_POST_RECV,
+	SHCA_RETRIED_POST_SRQ_RECV,
+	SHCA_RETRIED_OTHER,
+};
+
+void shca_report_configure(enum shca_explain explain);
+void shca_report_forked(void);
+
+/* The `journal` of struct shca_system_ops. */
+void shca_report(struct shca_host *host, enum shca_level level, const char *call, const char *text);
+/* For an error where there is no fabric, and so no journal. */
+void shca_report_alone(const char *call, const char *text);
+
+/* A bit for each enum shca_retried whose last call was refused. */
+extern _Atomic uint32_t shca_refusals_held;
+void shca_report_recovery(enum shca_retried verb);
+
+static inline void shca_report_success(enum shca_retried verb)
+{
+	if (shca_unlikely(shca_load_relaxed(&shca_refusals_held) & 1U << verb))
+		shca_report_recovery(verb);
+}
+
+#endif

@@ -1,0 +1,176 @@
+#include "emulator/runtime/runtime.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+
+#include "emulator/link/direct.h"
+#include "emulator/runtime/doorbell.h"
+#include "emulator/runtime/mapping.h"
+#include "emulator/runtime/report.h"
+#include "emulator/runtime/system.h"
+#include "emulator/runtime/thread.h"
+
+static const struct shca_link_ops link_ops = {
+	.transmit = shca_direct_transmit,
+	.attend = shca_direct_attend,
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards `current` and its users */
+static struct shca_runtime *current;
+
+static void close_descriptors(struct shca_runtime *runtime)
+{
+	shca_descriptor_close(&runtime->doorbell);
+	shca_descriptor_close(&runtime->membership.memory);
+	shca_descriptor_close(&runtime->membership.connection);
+}
+
+static void before_fork(void)
+{
+	pthread_mutex_lock(&lock);
+}
+
+static void in_parent(void)
+{
+	pthread_mutex_unlock(&lock);
+}
+
+/* The agent must see the connection close when the parent dies, whatever its children do. */
+static void in_child(void)
+{
+	if (current) {
+		current->inherited = true;
+		close_descriptors(current);
+	}
+	current = NULL;
+	shca_system_forked();
+	shca_report_forked();
+	pthread_mutex_unlock(&lock);
+}
+
+static void watch_forks(void)
+{
+	pthread_atfork(before_fork, in_parent, in_child);
+}
+
+static int failed(struct shca_error *error, int err, const char *what)
+{
+	snprintf(error->text, sizeof(error->text), "cannot %s: %s", what, strerror(err));
+	return err;
+}
+
+static void describe_self(struct shca_runtime *runtime)
+{
+	struct shca_process *self = runtime->host.self;
+	struct stat space;
+
+	snprintf(self->name, sizeof(self->name), "%s", program_invocation_short_name);
+	self->guard = (uintptr_t)runtime->guard;
+	self->pid_space = stat("/proc/self/ns/pid", &space) ? 0 : space.st_ino;
+	/* Yama otherwise lets only ancestors use process_vm_writev(). It fails where Yama is
+	 * absent. */
+	prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);
+}
+
+static int join(struct shca_runtime *runtime, struct shca_error *error)
+{
+	struct shca_membership *membership = &runtime->membership;
+	struct shca_fabric *fabric;
+	int err = shca_membership_join(membership, &runtime->settings, error);
+
+	if (err)
+		return err;
+	fabric = shca_map_shared(&membership->memory, 0, sizeof(*fabric));
+	if (!fabric)
+		return failed(error, errno, "map the fabric's shared memory (see `ulimit -v`)");
+	if (shca_host_init(&runtime->host, fabric, membership->index, &shca_system, &link_ops)) {
+		shca_unmap(fabric, sizeof(*fabric));
+		return failed(error, ENOMEM, "set the device up");
+	}
+	runtime->guard = shca_map_guard();
+	if (!runtime->guard)
+		return failed(error, errno, "map a page");
+	describe_self(runtime);
+	err = shca_doorbell_open(runtime);
+	if (err)
+		return failed(error, err, "open a socket (see `ulimit -n`)");
+	err = shca_thread_start(runtime);
+	return err ? failed(error, err, "start a thread (see `ulimit -u`)") : 0;
+}
+
+static void leave(struct shca_runtime *runtime)
+{
+	if (runtime->host.fabric) {
+		shca_host_destroy(&runtime->host);
+		shca_unmap(runtime->host.fabric, sizeof(struct shca_fabric));
+	}
+	if (runtime->guard)
+		shca_unmap(runtime->guard, 1);
+	close_descriptors(runtime);
+	free(runtime);
+}
+
+static int create(struct shca_error *error)
+{
+	struct shca_runtime *runtime = calloc(1, sizeof(*runtime));
+	int err;
+
+	if (!runtime)
+		return failed(error, ENOMEM, "set the device up");
+	pthread_mutex_init(&runtime->watcher_lock, NULL);
+	err = shca_settings_from_env(&runtime->settings, error);
+	shca_report_configure(runtime->settings.explain);
+	if (!err)
+		err = join(runtime, error);
+	if (err)
+		leave(runtime);
+	else
+		current = runtime;
+	return err;
+}
+
+struct shca_runtime *shca_runtime_acquire(struct shca_watcher *watcher)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	struct shca_runtime *runtime;
+	struct shca_error error;
+	int err = 0;
+
+	pthread_once(&once, watch_forks);
+	pthread_mutex_lock(&lock);
+	/* One whose agent has died lives on for its contexts, but takes no new ones. */
+	if (!current || current->host.fatal)
+		err = create(&error);
+	runtime = err ? NULL : current;
+	if (runtime) {
+		runtime->users++;
+		pthread_mutex_lock(&runtime->watcher_lock);
+		LIST_INSERT_HEAD(&runtime->watchers, watcher, link);
+		pthread_mutex_unlock(&runtime->watcher_lock);
+	}
+	pthread_mutex_unlock(&lock);
+	if (!runtime) {
+		shca_report_alone("ibv_open_device", error.text);
+		errno = err;
+	}
+	return runtime;
+}
+
+void shca_runtime_release(struct shca_runtime *runtime, struct shca_watcher *watcher)
+{
+	pthread_mutex_lock(&lock);
+	pthread_mutex_lock(&runtime->watcher_lock);
+	LIST_REMOVE(watcher, link);
+	pthread_mutex_unlock(&runtime->watcher_lock);
+	if (!--runtime->users) {
+		if (current == runtime)
+			current = NULL;
+		shca_thread_stop(runtime);
+		leave(runtime);
+	}
+	pthread_mutex_unlock(&lock);
+}

@@ -1,0 +1,51 @@
+/*
+ * The runtime: joins this process to the fabric, and wires the device, the links and the agent
+ * together. There is one for as long as the process has a device open.
+ *
+ * Ownership: counted by acquire and release. The last release ends the library thread and leaves
+ *            the fabric.
+ * Threads:   any.
+ * Fork:      the child cannot use the parent's runtime, which is marked `inherited` there. It gets
+ *            one of its own if it opens a device.
+ */
+#ifndef SHCA_RUNTIME_RUNTIME_H
+#define SHCA_RUNTIME_RUNTIME_H
+
+#include <semaphore.h>
+
+#include "emulator/device/host.h"
+#include "emulator/protocol/membership.h"
+
+/* Something that wants to know when the device fails. It is called with no lock of the device. */
+struct shca_watcher {
+	void (*fatal)(struct shca_watcher *watcher);
+	LIST_ENTRY(shca_watcher) link;
+};
+
+struct shca_runtime {
+	struct shca_host host;
+	bool inherited;
+	struct shca_settings settings;
+	struct shca_membership membership;
+	struct shca_descriptor doorbell;
+	void *guard;
+
+	pthread_t thread;
+	sem_t started;
+	_Atomic bool stopping;
+
+	pthread_mutex_t watcher_lock; /* guards `watchers` */
+	LIST_HEAD(, shca_watcher) watchers;
+	unsigned int users;
+};
+
+/* Returns the runtime, or NULL with errno set, after explaining why. @watcher is borrowed. */
+struct shca_runtime *shca_runtime_acquire(struct shca_watcher *watcher);
+void shca_runtime_release(struct shca_runtime *runtime, struct shca_watcher *watcher);
+
+static inline struct shca_runtime *shca_runtime_of(struct shca_host *host)
+{
+	return shca_container_of(host, struct shca_runtime, host);
+}
+
+#endif

@@ -1,0 +1,110 @@
+#include "emulator/runtime/system.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "emulator/runtime/doorbell.h"
+#include "emulator/runtime/mapping.h"
+#include "emulator/runtime/report.h"
+
+static _Thread_local int32_t known_tid;
+
+static uint64_t now(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return time.tv_sec * 1000000000ULL + time.tv_nsec;
+}
+
+static int32_t thread_id(void)
+{
+	if (shca_unlikely(!known_tid))
+		known_tid = syscall(SYS_gettid);
+	return known_tid;
+}
+
+void shca_system_forked(void)
+{
+	known_tid = 0;
+}
+
+static void yield(void)
+{
+	sched_yield();
+}
+
+static void *map_segment(struct shca_host *host, uint32_t segment)
+{
+	return shca_map_shared(&shca_runtime_of(host)->membership.memory,
+			       segment * SHCA_SEGMENT_SIZE, SHCA_SEGMENT_SIZE);
+}
+
+static void unmap_segment(void *base)
+{
+	shca_unmap(base, SHCA_SEGMENT_SIZE);
+}
+
+/* Returns the letter that /proc has for the thread's state, or 0. */
+static char thread_state(int32_t tid)
+{
+	char path[64], line[128];
+	const char *end_of_name;
+	ssize_t length;
+	int fd;
+
+	snprintf(path, sizeof(path), "/proc/%d/task/%d/stat", tid, tid);
+	fd = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return 0;
+	length = syscall(SYS_read, fd, line, sizeof(line) - 1);
+	syscall(SYS_close, fd);
+	line[length > 0 ? length : 0] = '\0';
+	end_of_name = strrchr(line, ')');
+	return end_of_name && end_of_name[1] ? end_of_name[2] : 0;
+}
+
+/* A thread inside process_vm_writev() is running, or in a sleep that cannot be interrupted. */
+static bool is_held_up(struct shca_host *host, const struct shca_process *process,
+		       const struct shca_visitor *visitor)
+{
+	int32_t tid = shca_load_relaxed(&visitor->tid);
+	int saved = errno;
+	char state = 0;
+
+	if (!tid)
+		return true; /* It has yet to make its checks, or has finished. */
+	if (process->pid_space == host->self->pid_space) {
+		if (tid == thread_id())
+			return true; /* A signal handler has interrupted this thread's own visit. */
+		state = thread_state(tid);
+	}
+	errno = saved;
+	if (!state)
+		return process != host->self && !atomic_load(&visitor->iov_count);
+	return state != 'R' && state != 'D';
+}
+
+static bool is_writable(void *word)
+{
+	return !shca_populate((uintptr_t)word, sizeof(uint64_t), true);
+}
+
+const struct shca_system_ops shca_system = {
+	.now = now,
+	.thread_id = thread_id,
+	.yield = yield,
+	.ring = shca_doorbell_ring,
+	.map_segment = map_segment,
+	.unmap_segment = unmap_segment,
+	.discard = shca_discard,
+	.is_held_up = is_held_up,
+	.is_writable = is_writable,
+	.journal = shca_report,
+};

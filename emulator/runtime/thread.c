@@ -1,0 +1,140 @@
+#include "emulator/runtime/thread.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "emulator/device/cause.h"
+#include "emulator/runtime/doorbell.h"
+
+/* Peers read the mutex to learn whether this process lives: the kernel marks it at death and exec.
+ */
+static void hold_life(struct shca_process *self)
+{
+	pthread_mutexattr_t attr;
+
+	pthread_mutexattr_init(&attr);
+	pthread_mutexattr_setpshared(&attr, PTHREAD_PROCESS_SHARED);
+	pthread_mutexattr_setrobust(&attr, PTHREAD_MUTEX_ROBUST);
+	/* Emulators such as qemu-user have no robust mutexes. Peers then wait for the agent's word.
+	 */
+	if (pthread_mutex_init(&self->life, &attr))
+		pthread_mutex_init(&self->life, NULL);
+	pthread_mutexattr_destroy(&attr);
+	pthread_mutex_lock(&self->life);
+}
+
+static void fail_device(struct shca_runtime *runtime, const char *why)
+{
+	struct shca_watcher *watcher;
+
+	shca_explain(
+		&runtime->host, SHCA_LEVEL_ERROR, NULL, 0,
+		"the device has failed (IBV_EVENT_DEVICE_FATAL): %s Close the device and open it "
+		"again.",
+		why);
+	atomic_store(&runtime->host.fatal, true);
+	pthread_mutex_lock(&runtime->watcher_lock);
+	LIST_FOREACH(watcher, &runtime->watchers, link)
+		watcher->fatal(watcher);
+	pthread_mutex_unlock(&runtime->watcher_lock);
+	shca_host_notify_all(&runtime->host, SHCA_PENDING_FATAL);
+}
+
+/* Returns false if the agent has gone. */
+static bool take_news(struct shca_runtime *runtime)
+{
+	bool peer_gone = false;
+	enum shca_news news;
+
+	while ((news = shca_membership_news(&runtime->membership)) == SHCA_NEWS_PEER_GONE)
+		peer_gone = true;
+	if (peer_gone)
+		shca_host_notify_all(&runtime->host, SHCA_PENDING_RECOVER);
+	return news == SHCA_NEWS_NONE;
+}
+
+static void sleep_until(struct shca_host *host, uint64_t deadline, struct pollfd *fds, size_t count)
+{
+	uint64_t now = host->system->now();
+	uint64_t wait = deadline > now ? deadline - now : 0;
+	struct timespec timeout = { wait / 1000000000, wait % 1000000000 };
+
+	atomic_store(&host->self->asleep, 1);
+	if (!shca_host_is_wanted(host))
+		syscall(SYS_ppoll, fds, count, deadline == UINT64_MAX ? NULL : &timeout, NULL, 0UL);
+	atomic_store(&host->self->asleep, 0);
+}
+
+/* Returns why the device has failed, or NULL when the thread is told to stop. */
+static const char *serve(struct shca_runtime *runtime)
+{
+	struct shca_host *host = &runtime->host;
+
+	while (!atomic_load(&runtime->stopping)) {
+		struct pollfd fds[] = {
+			{ shca_descriptor_get(&runtime->doorbell), POLLIN, 0 },
+			{ shca_descriptor_get(&runtime->membership.connection), POLLIN, 0 },
+		};
+
+		if (fds[0].fd < 0 || fds[1].fd < 0)
+			return "the program has closed a descriptor that softhca had opened.";
+		sleep_until(host, shca_host_run_timers(host), fds, SHCA_ARRAY_SIZE(fds));
+		shca_host_attend(host);
+		if (fds[0].revents)
+			shca_doorbell_drain(runtime);
+		if (fds[1].revents && shca_descriptor_get(&runtime->membership.connection) >= 0 &&
+		    !take_news(runtime))
+			return "the fabric's agent has died.";
+	}
+	return NULL;
+}
+
+static void *run(void *argument)
+{
+	struct shca_runtime *runtime = argument;
+	struct shca_process *self = runtime->host.self;
+	const char *failure;
+
+	prctl(PR_SET_NAME, "softhca", 0, 0, 0);
+	prctl(PR_SET_TIMERSLACK, 1000, 0, 0, 0); /* the shortest RNR timer is 10 us */
+	self->tid = runtime->host.system->thread_id();
+	hold_life(self);
+	sem_post(&runtime->started);
+
+	failure = serve(runtime);
+	pthread_mutex_unlock(&self->life);
+	if (failure)
+		fail_device(runtime, failure);
+	return NULL;
+}
+
+int shca_thread_start(struct shca_runtime *runtime)
+{
+	sigset_t all, saved;
+	int err, cancellation;
+
+	sem_init(&runtime->started, 0, 0);
+	sigfillset(&all);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+	pthread_sigmask(SIG_SETMASK, &all, &saved);
+	err = pthread_create(&runtime->thread, NULL, run, runtime);
+	while (!err && sem_wait(&runtime->started))
+		;
+	pthread_sigmask(SIG_SETMASK, &saved, NULL);
+	pthread_setcancelstate(cancellation, NULL);
+	return err;
+}
+
+void shca_thread_stop(struct shca_runtime *runtime)
+{
+	int cancellation;
+
+	atomic_store(&runtime->stopping, true);
+	shca_doorbell_ring(&runtime->host, runtime->host.self);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+	pthread_join(runtime->thread, NULL);
+	pthread_setcancelstate(cancellation, NULL);
+}

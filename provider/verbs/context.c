@@ -1,0 +1,265 @@
+#include "provider/verbs/context.h"
+
+#include <rdma/ib_user_verbs.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "emulator/protocol/event_socket.h"
+#include "emulator/runtime/report.h"
+
+#define COMPLETION_VECTORS 8
+#define UNLIMITED 0
+
+static const struct {
+	const char *name;
+	const char *limit_name;
+	size_t limit; /* its offset in struct shca_profile */
+} kinds[SHCA_RESOURCE_KINDS] = {
+#define LIMIT(field) #field, offsetof(struct shca_profile, field)
+	[SHCA_RESOURCE_AH] = { "address handle", LIMIT(max_ah) },
+	[SHCA_RESOURCE_QP] = { "QP", LIMIT(max_qp) },
+	[SHCA_RESOURCE_MW] = { "memory window", LIMIT(max_mw) },
+	[SHCA_RESOURCE_SRQ] = { "SRQ", LIMIT(max_srq) },
+	[SHCA_RESOURCE_MR] = { "memory region", LIMIT(max_mr) },
+	[SHCA_RESOURCE_CQ] = { "CQ", LIMIT(max_cq) },
+	[SHCA_RESOURCE_DM] = { "device memory", NULL, UNLIMITED },
+	[SHCA_RESOURCE_XRCD] = { "XRC domain", NULL, UNLIMITED },
+	[SHCA_RESOURCE_PD] = { "protection domain", LIMIT(max_pd) },
+	[SHCA_RESOURCE_TD] = { "thread domain", NULL, UNLIMITED },
+#undef LIMIT
+};
+
+int shca_refuse_inherited(struct shca_context *context, const char *call)
+{
+	/* Not an error by itself: a child often runs its parent's clean-up as it exits. */
+	return shca_explain(context->host, SHCA_LEVEL_NOTE, call, EACCES,
+			    "the device was opened before fork(), so only the parent can use it. "
+			    "Open it again in the child.");
+}
+
+int shca_unsupported(struct shca_context *context, const char *call, const char *what)
+{
+	return shca_explain(context->host, SHCA_LEVEL_NOTE, call, EOPNOTSUPP,
+			    "the device does not support %s.", what);
+}
+
+static uint32_t limit_of(const struct shca_context *context, enum shca_resource_kind kind)
+{
+	uint32_t limit = UINT32_MAX;
+
+	if (kinds[kind].limit != UNLIMITED)
+		memcpy(&limit, (char *)&context->device->profile + kinds[kind].limit,
+		       sizeof(limit));
+	return limit;
+}
+
+static bool enlist(struct shca_resource *resource)
+{
+	struct shca_context *context = resource->context;
+	bool fits;
+
+	pthread_mutex_lock(&context->lock);
+	fits = context->count[resource->kind] < limit_of(context, resource->kind);
+	if (fits) {
+		context->count[resource->kind]++;
+		LIST_INSERT_HEAD(&context->resources[resource->kind], resource, link);
+	}
+	pthread_mutex_unlock(&context->lock);
+	return fits;
+}
+
+void *shca_resource_alloc(struct shca_context *context, const char *call,
+			  enum shca_resource_kind kind, size_t size, size_t offset)
+{
+	struct shca_resource *resource;
+	char *memory;
+
+	if (shca_context_check(context, call))
+		return NULL;
+	if (context->host->fatal) {
+		shca_refuse(context->host, call, EIO,
+			    "the device has failed. Close it and open it again.");
+		return NULL;
+	}
+	memory = calloc(1, size);
+	if (!memory) {
+		shca_refuse(context->host, call, ENOMEM, "the process is out of memory.");
+		return NULL;
+	}
+	resource = (struct shca_resource *)(void *)(memory + offset);
+	resource->context = context;
+	resource->kind = kind;
+	resource->memory = memory;
+	if (enlist(resource))
+		return memory;
+	free(memory);
+	shca_refuse_limit(context->host, call, ENOMEM,
+			  "the device allows no further %s (%s is %u).", kinds[kind].name,
+			  kinds[kind].limit_name, limit_of(context, kind));
+	return NULL;
+}
+
+int shca_resource_use(struct shca_resource *resource, const char *call,
+		      struct shca_resource *parent)
+{
+	size_t i = 0;
+
+	if (!parent)
+		return 0;
+	if (parent->context != resource->context)
+		return shca_refuse(resource->context->host, call, EINVAL,
+				   "the %s belongs to another device context. Objects can be used "
+				   "together only if they come from one ibv_open_device().",
+				   kinds[parent->kind].name);
+	while (resource->parent[i])
+		i++;
+	resource->parent[i] = parent;
+	atomic_fetch_add(&parent->users, 1);
+	return 0;
+}
+
+void shca_resource_drop_parents(struct shca_resource *resource)
+{
+	for (size_t i = 0; i < SHCA_MAX_PARENTS && resource->parent[i]; i++) {
+		atomic_fetch_sub(&resource->parent[i]->users, 1);
+		resource->parent[i] = NULL;
+	}
+}
+
+void *shca_resource_free(struct shca_resource *resource)
+{
+	struct shca_context *context = resource->context;
+	int saved = errno;
+
+	pthread_mutex_lock(&context->lock);
+	LIST_REMOVE(resource, link);
+	context->count[resource->kind]--;
+	pthread_mutex_unlock(&context->lock);
+	if (resource->destroy)
+		resource->destroy(resource);
+	shca_resource_drop_parents(resource);
+	free(resource->memory);
+	errno = saved;
+	return NULL;
+}
+
+static const char *name_a_user(struct shca_resource *used)
+{
+	struct shca_context *context = used->context;
+	const char *name = "object";
+	struct shca_resource *resource;
+
+	pthread_mutex_lock(&context->lock);
+	for (size_t kind = 0; kind < SHCA_RESOURCE_KINDS; kind++)
+		LIST_FOREACH(resource, &context->resources[kind], link)
+			for (size_t i = 0; i < SHCA_MAX_PARENTS; i++)
+				if (resource->parent[i] == used)
+					name = kinds[kind].name;
+	pthread_mutex_unlock(&context->lock);
+	return name;
+}
+
+int shca_resource_destroy(struct shca_resource *resource, const char *call)
+{
+	struct shca_context *context = resource->context;
+	int err = shca_context_check(context, call);
+
+	if (err)
+		return err;
+	if (atomic_load(&resource->users))
+		return shca_refuse(context->host, call, EBUSY,
+				   "the %s is still in use by at least one %s. Destroy that first.",
+				   kinds[resource->kind].name, name_a_user(resource));
+	shca_resource_free(resource);
+	return 0;
+}
+
+static void report_fatal(struct shca_watcher *watcher)
+{
+	struct shca_context *context = shca_container_of(watcher, struct shca_context, watcher);
+
+	shca_events_send(&context->async, NULL, IBV_EVENT_DEVICE_FATAL, NULL);
+}
+
+void shca_async_event_read(struct ibv_context *ibv, SHCA_UNUSED struct ibv_async_event *event)
+{
+	struct shca_context *context = shca_context_of(ibv);
+
+	if (!context->runtime->inherited)
+		shca_events_refill(&context->async);
+}
+
+static int find_device(struct shca_context *context, const char *name)
+{
+	struct shca_fabric *fabric = context->host->fabric;
+
+	for (uint8_t i = 0; i < fabric->device_count; i++) {
+		if (!strcmp(fabric->device[i].name, name)) {
+			context->device = &fabric->device[i];
+			context->device_index = i;
+			return 0;
+		}
+	}
+	return shca_refuse(context->host, "ibv_open_device", ENODEV,
+			   "the fabric no longer has %s. Get the device list again.", name);
+}
+
+static int set_up(struct shca_context *context, const char *name)
+{
+	struct ibv_context *ibv = &context->shell.verbs.context;
+	int err;
+
+	ibv->num_comp_vectors = COMPLETION_VECTORS;
+	ibv->async_fd = shca_event_socket_open();
+	if (ibv->async_fd < 0) {
+		char why[128];
+
+		snprintf(why, sizeof(why), "cannot open a socket (see `ulimit -n`): %m");
+		shca_report_alone("ibv_open_device", why);
+		return errno;
+	}
+	err = shca_events_init(&context->async, ibv->async_fd,
+			       sizeof(struct ib_uverbs_async_event_desc));
+	if (err)
+		return err;
+	pthread_mutex_init(&context->lock, NULL);
+	context->watcher.fatal = report_fatal;
+	context->runtime = shca_runtime_acquire(&context->watcher);
+	if (!context->runtime)
+		return errno;
+	context->host = &context->runtime->host;
+	return find_device(context, name);
+}
+
+struct shca_context_shell *shca_context_open(struct ibv_device *device, int cmd_fd)
+{
+	struct shca_context_shell *shell =
+		shca_shell_open(device, cmd_fd, sizeof(struct shca_context));
+	int err;
+
+	if (!shell)
+		return NULL;
+	err = set_up(shca_container_of(shell, struct shca_context, shell), device->name);
+	if (!err)
+		return shell;
+	shca_context_close(&shell->verbs.context);
+	errno = err;
+	return NULL;
+}
+
+void shca_context_close(struct ibv_context *ibv)
+{
+	struct shca_context *context = shca_context_of(ibv);
+
+	/* In the child of a fork, all but the descriptors is the parent's to clean up. */
+	if (context->runtime && !context->runtime->inherited) {
+		context->closing = true;
+		for (size_t kind = 0; kind < SHCA_RESOURCE_KINDS; kind++)
+			while (!LIST_EMPTY(&context->resources[kind]))
+				shca_resource_free(LIST_FIRST(&context->resources[kind]));
+		shca_runtime_release(context->runtime, &context->watcher);
+		shca_events_destroy(&context->async);
+	}
+	shca_shell_close(&context->shell);
+}

@@ -1,0 +1,104 @@
+/*
+ * An open device, and the book-keeping that all its objects share.
+ *
+ * Ownership: a context owns its objects, and destroys those that are left when it is closed, as the
+ *            kernel would. An object counts its users, and cannot be destroyed while it has any.
+ * Threads:   any, as libibverbs promises.
+ */
+#ifndef SHCA_VERBS_CONTEXT_H
+#define SHCA_VERBS_CONTEXT_H
+
+#include <errno.h>
+
+#include "emulator/device/cause.h"
+#include "emulator/runtime/runtime.h"
+#include "provider/verbs/binding.h"
+#include "provider/verbs/events.h"
+
+/* In the order in which they can be destroyed. */
+enum shca_resource_kind {
+	SHCA_RESOURCE_AH,
+	SHCA_RESOURCE_QP,
+	SHCA_RESOURCE_MW,
+	SHCA_RESOURCE_SRQ,
+	SHCA_RESOURCE_MR,
+	SHCA_RESOURCE_CQ,
+	SHCA_RESOURCE_DM,
+	SHCA_RESOURCE_XRCD,
+	SHCA_RESOURCE_PD,
+	SHCA_RESOURCE_TD,
+	SHCA_RESOURCE_KINDS,
+};
+
+#define SHCA_MAX_PARENTS 4
+
+/* Embedded in every verbs object. */
+struct shca_resource {
+	struct shca_context *context;
+	enum shca_resource_kind kind;
+	void *memory; /* the object that embeds it */
+	/* Undoes what creation did in the device. NULL if there is nothing, or not yet. */
+	void (*destroy)(struct shca_resource *resource);
+	struct shca_resource *parent[SHCA_MAX_PARENTS]; /* the objects that it uses */
+	_Atomic uint32_t users;
+	LIST_ENTRY(shca_resource) link;
+};
+
+struct shca_context {
+	struct shca_context_shell shell;
+	struct shca_runtime *runtime;
+	struct shca_host *host;
+	struct shca_device *device;
+	uint8_t device_index;
+	bool closing; /* nobody is left to acknowledge events */
+	struct shca_watcher watcher;
+	struct shca_events async;
+
+	pthread_mutex_t lock; /* guards the rest */
+	LIST_HEAD(, shca_resource) resources[SHCA_RESOURCE_KINDS];
+	uint32_t count[SHCA_RESOURCE_KINDS];
+	LIST_HEAD(, shca_channel) channels;
+};
+
+static inline struct shca_context *shca_context_of(struct ibv_context *context)
+{
+	return shca_container_of(context, struct shca_context, shell.verbs.context);
+}
+
+struct shca_context_shell *shca_context_open(struct ibv_device *device, int cmd_fd);
+void shca_context_close(struct ibv_context *ibv);
+void shca_async_event_read(struct ibv_context *ibv, struct ibv_async_event *event);
+
+int shca_refuse_inherited(struct shca_context *context, const char *call) SHCA_COLD;
+
+/* Every verb begins with this. Returns 0, or an errno in the child of a fork. */
+static inline int shca_context_check(struct shca_context *context, const char *call)
+{
+	return shca_unlikely(context->runtime->inherited) ? shca_refuse_inherited(context, call)
+							  : 0;
+}
+
+/* Refuses something that the device does not have. */
+int shca_unsupported(struct shca_context *context, const char *call, const char *what) SHCA_COLD;
+
+/*
+ * Returns @size zeroed bytes with a listed resource at @offset, or NULL with errno set. Undo it
+ * with shca_resource_free().
+ */
+void *shca_resource_alloc(struct shca_context *context, const char *call,
+			  enum shca_resource_kind kind, size_t size, size_t offset);
+#define SHCA_RESOURCE_NEW(context, call, kind, type)                                               \
+	((type *)shca_resource_alloc(context, call, kind, sizeof(type), offsetof(type, resource)))
+
+/* Notes that @resource uses @parent, which may be NULL. Returns EINVAL if it is another context's.
+ */
+int shca_resource_use(struct shca_resource *resource, const char *call,
+		      struct shca_resource *parent);
+/* Undoes that for all its parents. */
+void shca_resource_drop_parents(struct shca_resource *resource);
+/* Destroys and frees the object whether or not it is in use. Keeps errno, and returns NULL. */
+void *shca_resource_free(struct shca_resource *resource);
+/* The same for a verb: returns EBUSY instead if it is in use. */
+int shca_resource_destroy(struct shca_resource *resource, const char *call);
+
+#endif

@@ -1,0 +1,319 @@
+/* Memory regions and windows. */
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "emulator/device/keys.h"
+#include "emulator/device/region.h"
+#include "emulator/runtime/address_space.h"
+#include "emulator/runtime/mapping.h"
+#include "provider/verbs/operations.h"
+
+#define PEER_WRITES (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
+#define ANY_WRITES (IBV_ACCESS_LOCAL_WRITE | PEER_WRITES | IBV_ACCESS_MW_BIND)
+#define KNOWN_ACCESS                                                                               \
+	(ANY_WRITES | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_ZERO_BASED | IBV_ACCESS_ON_DEMAND |      \
+	 IBV_ACCESS_HUGETLB)
+#define FLUSH_ACCESS (3U << 8) /* newer than the oldest header that this builds with */
+
+#define NO_KEYS "the fabric has no key left: it holds 1048576 regions and windows in all."
+
+struct shca_mr {
+	struct shca_mr_shell shell;
+	struct shca_resource resource;
+	struct shca_grant grant;
+};
+
+struct shca_mw {
+	struct ibv_mw ibv;
+	struct shca_resource resource;
+	uint32_t key; /* the program may change ibv.rkey */
+};
+
+static struct shca_mr *mr_of(struct ibv_mr *mr)
+{
+	return shca_container_of(mr, struct shca_mr, shell.mr);
+}
+
+static int check_access(struct shca_context *context, const char *call, uint32_t access)
+{
+	if (access & FLUSH_ACCESS)
+		return shca_unsupported(context, call, "the flush operation");
+	if (access & ~KNOWN_ACCESS)
+		return shca_refuse(context->host, call, EINVAL, "access has the unknown flags %#x.",
+				   access & ~KNOWN_ACCESS);
+	if (access & PEER_WRITES && !(access & IBV_ACCESS_LOCAL_WRITE))
+		return shca_refuse(context->host, call, EINVAL,
+				   "access has %s, which needs IBV_ACCESS_LOCAL_WRITE too.",
+				   shca_access_name(access & PEER_WRITES));
+	return 0;
+}
+
+static int check_memory(struct shca_context *context, const char *call,
+			const struct shca_grant *grant)
+{
+	uint64_t page = sysconf(_SC_PAGESIZE);
+	bool on_demand = grant->access & IBV_ACCESS_ON_DEMAND;
+	const char *fault;
+	uintptr_t where;
+
+	if (on_demand && !grant->addr && grant->length == SIZE_MAX && !grant->iova)
+		return 0; /* implicit: the whole address space */
+	if (!grant->length && grant->addr % page == 0)
+		return shca_refuse(context->host, call, EINVAL,
+				   "length is 0, so it covers no page.");
+	if (grant->length > UINT64_MAX - page - shca_max(grant->addr, grant->iova))
+		return shca_refuse(context->host, call, EINVAL,
+				   "[%#" PRIx64 ", +%" PRIu64
+				   ") runs past the end of the address space.",
+				   grant->addr, grant->length);
+	if (!(grant->access & IBV_ACCESS_ZERO_BASED) && grant->iova % page != grant->addr % page)
+		return shca_refuse(context->host, call, EINVAL,
+				   "iova %#" PRIx64 " and addr %#" PRIx64
+				   " must have the same offset in a page.",
+				   grant->iova, grant->addr);
+	if (on_demand)
+		return 0;
+	fault = shca_check_range(grant->addr, grant->length, grant->access & ANY_WRITES, &where);
+	if (!fault)
+		return 0;
+	return shca_refuse(context->host, call, EFAULT,
+			   "[%#" PRIx64 ", +%" PRIu64 ") cannot be registered: at %#" PRIxPTR
+			   " it is %s.",
+			   grant->addr, grant->length, where, fault);
+}
+
+static void destroy_region(struct shca_resource *resource)
+{
+	struct shca_mr *mr = resource->memory;
+
+	shca_region_withdraw(resource->context->host, mr->shell.mr.handle);
+	shca_key_destroy(resource->context->host, mr->shell.mr.handle);
+}
+
+static struct ibv_mr *create_region(const char *call, struct ibv_pd *pd, struct shca_dm *dm,
+				    struct shca_grant grant)
+{
+	struct shca_context *context = shca_context_of(pd->context);
+	struct shca_mr *mr = SHCA_RESOURCE_NEW(context, call, SHCA_RESOURCE_MR, struct shca_mr);
+	uint32_t key;
+
+	if (!mr)
+		return NULL;
+	if (check_access(context, call, grant.access) ||
+	    (!dm && check_memory(context, call, &grant)) ||
+	    shca_resource_use(&mr->resource, call, &shca_pd_of(pd)->resource) ||
+	    shca_resource_use(&mr->resource, call, SHCA_RESOURCE(dm)))
+		return shca_resource_free(&mr->resource);
+	key = shca_key_create(context->host, SHCA_KEY_REGION, context->device_index);
+	if (!key) {
+		shca_refuse(context->host, call, ENOMEM, NO_KEYS);
+		return shca_resource_free(&mr->resource);
+	}
+	mr->grant = grant;
+	mr->grant.pd = shca_pd_of(pd)->id;
+	shca_key_grant(context->host, key, &mr->grant);
+	mr->resource.destroy = destroy_region;
+	mr->shell.type = dm ? SHCA_MR_TYPE_NO_PAGES : 0;
+	mr->shell.access = grant.access;
+	mr->shell.mr = (struct ibv_mr){ .context = pd->context,
+					.pd = pd,
+					.length = grant.length,
+					.handle = key,
+					.lkey = key,
+					.rkey = key };
+	return &mr->shell.mr;
+}
+
+struct ibv_mr *shca_reg_mr(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova, int access)
+{
+	return create_region("ibv_reg_mr", pd, NULL,
+			     (struct shca_grant){ .iova = access & IBV_ACCESS_ZERO_BASED ? 0 : iova,
+						  .length = length,
+						  .addr = (uintptr_t)addr,
+						  .access = access & ~IBV_ACCESS_OPTIONAL_RANGE });
+}
+
+struct ibv_mr *shca_reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t offset, size_t length,
+			      unsigned int access)
+{
+	static const char call[] = "ibv_reg_dm_mr";
+	struct shca_dm *memory = shca_container_of(dm, struct shca_dm, ibv);
+	struct shca_host *host = shca_context_of(pd->context)->host;
+
+	if (!(access & IBV_ACCESS_ZERO_BASED) ||
+	    access & (IBV_ACCESS_ON_DEMAND | IBV_ACCESS_MW_BIND)) {
+		shca_refuse(
+			host, call, EINVAL,
+			"device memory needs IBV_ACCESS_ZERO_BASED, and has no windows or paging.");
+		return NULL;
+	}
+	if (offset > memory->length || length > memory->length - offset) {
+		shca_refuse(host, call, EINVAL,
+			    "[%" PRIu64 ", +%zu) is not within the %zu B of the device memory.",
+			    offset, length, memory->length);
+		return NULL;
+	}
+	return create_region(call, pd, memory,
+			     (struct shca_grant){ .length = length,
+						  .addr = (uintptr_t)memory->bytes + offset,
+						  .access = access & ~IBV_ACCESS_OPTIONAL_RANGE });
+}
+
+static int check_no_window(struct shca_context *context, const char *call, uint32_t region)
+{
+	struct shca_resource *resource;
+	uint32_t bound = 0;
+
+	pthread_mutex_lock(&context->lock);
+	LIST_FOREACH(resource, &context->resources[SHCA_RESOURCE_MW], link) {
+		const struct shca_mw *mw = resource->memory;
+
+		if (mw->key && shca_window_is_bound_to(context->host, mw->key, region))
+			bound = mw->ibv.rkey;
+	}
+	pthread_mutex_unlock(&context->lock);
+	if (!bound)
+		return 0;
+	return shca_refuse(
+		context->host, call, EBUSY,
+		"window %#x is still bound to region %#x. Invalidate or deallocate it first.",
+		bound, region);
+}
+
+/* Checks what both ways of changing a region have in common. */
+static int check_change(struct shca_mr *mr, const char *call)
+{
+	struct shca_context *context = mr->resource.context;
+	int err = shca_context_check(context, call);
+
+	if (!err && mr->grant.access & IBV_ACCESS_MW_BIND)
+		err = check_no_window(context, call, mr->shell.mr.handle);
+	return err;
+}
+
+int shca_rereg_mr(struct ibv_mr *ibv, int flags, struct ibv_pd *pd, void *addr, size_t length,
+		  int access)
+{
+	static const char call[] = "ibv_rereg_mr";
+	struct shca_mr *mr = mr_of(ibv);
+	struct shca_context *context = mr->resource.context;
+	struct shca_grant grant = mr->grant;
+	int err = check_change(mr, call);
+
+	if (err)
+		return err;
+	if (!(flags & IBV_REREG_MR_CHANGE_PD))
+		pd = ibv->pd;
+	if (!pd || pd->context != ibv->context)
+		return shca_refuse(context->host, call, EINVAL,
+				   "the new protection domain is not one of this device context.");
+	if (flags & IBV_REREG_MR_CHANGE_ACCESS)
+		grant.access = access & ~IBV_ACCESS_OPTIONAL_RANGE;
+	if (flags & IBV_REREG_MR_CHANGE_TRANSLATION) {
+		grant.addr = grant.iova = (uintptr_t)addr;
+		grant.length = length;
+	}
+	if (grant.access & IBV_ACCESS_ZERO_BASED)
+		grant.iova = 0;
+	grant.pd = shca_pd_of(pd)->id;
+	if (check_access(context, call, grant.access) || check_memory(context, call, &grant))
+		return errno;
+
+	shca_region_withdraw(context->host, ibv->handle);
+	shca_key_grant(context->host, ibv->handle, &grant);
+	mr->grant = grant;
+	mr->shell.access = grant.access;
+	shca_resource_drop_parents(&mr->resource);
+	return shca_resource_use(&mr->resource, call, &shca_pd_of(pd)->resource);
+}
+
+int shca_dereg_mr(struct ibv_mr *ibv)
+{
+	static const char call[] = "ibv_dereg_mr";
+	int err = check_change(mr_of(ibv), call);
+
+	return err ? err : shca_resource_destroy(&mr_of(ibv)->resource, call);
+}
+
+int shca_advise_mr(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32_t flags,
+		   struct ibv_sge *sg_list, uint32_t num_sge)
+{
+	static const char call[] = "ibv_advise_mr";
+	struct shca_context *context = shca_context_of(pd->context);
+	bool writes = advice == IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE;
+	int err = shca_context_check(context, call);
+
+	if (err)
+		return err;
+	if (advice > IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT)
+		return shca_unsupported(context, call, "that advice");
+	if (flags & ~IBV_ADVISE_MR_FLAG_FLUSH)
+		return shca_refuse(context->host, call, EINVAL, "flags has an unknown bit: %#x.",
+				   flags);
+	for (const struct ibv_sge *sge = sg_list; sge < sg_list + num_sge; sge++) {
+		struct shca_access access = { .key = sge->lkey,
+					      .needs = writes ? IBV_ACCESS_LOCAL_WRITE : 0,
+					      .iova = sge->addr,
+					      .length = sge->length,
+					      .pd = shca_pd_of(pd)->id };
+		struct shca_cause cause;
+		struct shca_span span;
+		enum shca_outcome outcome =
+			shca_key_check(context->host->fabric, &access, &span, &cause);
+
+		if (outcome != SHCA_OK)
+			return shca_refuse(context->host, call,
+					   outcome == SHCA_LOCAL_BOUNDS	  ? EFAULT
+					   : outcome == SHCA_LOCAL_RIGHTS ? EPERM
+									  : ENOENT,
+					   "%s", cause.text);
+		if (!span.on_demand)
+			return shca_refuse(context->host, call, EINVAL,
+					   "region %#x lacks IBV_ACCESS_ON_DEMAND.", sge->lkey);
+		if (advice != IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT &&
+		    shca_populate(span.addr, sge->length, writes) && flags)
+			return shca_refuse(context->host, call, EFAULT,
+					   "[%#" PRIx64
+					   ", +%u) is not all mapped with those rights.",
+					   sge->addr, sge->length);
+	}
+	return 0;
+}
+
+static void destroy_window(struct shca_resource *resource)
+{
+	shca_window_destroy(resource->context->host, ((struct shca_mw *)resource->memory)->key);
+}
+
+struct ibv_mw *shca_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
+{
+	static const char call[] = "ibv_alloc_mw";
+	struct shca_context *context = shca_context_of(pd->context);
+	struct shca_mw *mw;
+
+	if (type != IBV_MW_TYPE_1 && type != IBV_MW_TYPE_2) {
+		shca_refuse(context->host, call, EINVAL, "type is %d; it must be 1 or 2.", type);
+		return NULL;
+	}
+	mw = SHCA_RESOURCE_NEW(context, call, SHCA_RESOURCE_MW, struct shca_mw);
+	if (!mw)
+		return NULL;
+	mw->key =
+		shca_window_create(context->host, type, context->device_index, shca_pd_of(pd)->id);
+	if (!mw->key) {
+		shca_refuse(context->host, call, ENOMEM, NO_KEYS);
+		return shca_resource_free(&mw->resource);
+	}
+	shca_resource_use(&mw->resource, call, &shca_pd_of(pd)->resource);
+	mw->resource.destroy = destroy_window;
+	mw->ibv = (struct ibv_mw){
+		.context = pd->context, .pd = pd, .rkey = mw->key, .handle = mw->key, .type = type
+	};
+	return &mw->ibv;
+}
+
+int shca_dealloc_mw(struct ibv_mw *mw)
+{
+	return shca_resource_destroy(&shca_container_of(mw, struct shca_mw, ibv)->resource,
+				     "ibv_dealloc_mw");
+}

@@ -1,0 +1,84 @@
+/* Posting work requests in the classic form. */
+#include "emulator/runtime/report.h"
+#include "provider/verbs/operations.h"
+
+static int check_handle(struct shca_verbs_qp *qp, const char *call)
+{
+	if (shca_unlikely(!qp->core))
+		return shca_refuse(qp->resource.context->host, call, EINVAL,
+				   "QP %#x is an XRC target, which has no queues.",
+				   qp->shell.qp.qp_num);
+	return shca_context_check(qp->resource.context, call);
+}
+
+static int add(struct shca_qp *core, const struct ibv_send_wr *wr)
+{
+	if (shca_unlikely(wr->opcode == IBV_WR_BIND_MW) &&
+	    (!wr->bind_mw.mw || wr->bind_mw.mw->type != IBV_MW_TYPE_2))
+		return shca_refuse(core->local.host, "ibv_post_send", EINVAL,
+				   "QP %#x: IBV_WR_BIND_MW takes a type 2 window. Bind type 1 with "
+				   "ibv_bind_mw().",
+				   core->local.number);
+	return shca_send_add(core, wr,
+			     core->type == IBV_QPT_UD ? shca_path_of(wr->wr.ud.ah) : NULL);
+}
+
+int shca_post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+{
+	struct shca_verbs_qp *qp = shca_qp_of(ibv);
+	int err = check_handle(qp, "ibv_post_send");
+
+	if (!err) {
+		shca_send_begin(qp->core);
+		while (wr && !(err = add(qp->core, wr)))
+			wr = wr->next;
+		shca_send_commit(qp->core);
+	}
+	if (err)
+		*bad_wr = wr;
+	else
+		shca_report_success(SHCA_RETRIED_POST_SEND);
+	return err;
+}
+
+int shca_post_recv(struct ibv_qp *ibv, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+{
+	struct shca_verbs_qp *qp = shca_qp_of(ibv);
+	int err = check_handle(qp, "ibv_post_recv");
+
+	if (err) {
+		*bad_wr = wr;
+		return err;
+	}
+	err = shca_qp_post_recv(qp->core, wr, bad_wr);
+	if (!err)
+		shca_report_success(SHCA_RETRIED_POST_RECV);
+	return err;
+}
+
+int shca_bind_mw(struct ibv_qp *ibv, struct ibv_mw *mw, struct ibv_mw_bind *bind)
+{
+	static const char call[] = "ibv_bind_mw";
+	struct shca_verbs_qp *qp = shca_qp_of(ibv);
+	struct ibv_send_wr wr = {
+		.wr_id = bind->wr_id,
+		.opcode = IBV_WR_BIND_MW,
+		.send_flags = bind->send_flags,
+		.bind_mw = { .mw = mw,
+			     .rkey = ibv_inc_rkey(mw->rkey),
+			     .bind_info = bind->bind_info },
+	};
+	int err = check_handle(qp, call);
+
+	if (err)
+		return err;
+	if (bind->bind_info.mw_access_flags & IBV_ACCESS_ZERO_BASED)
+		return shca_refuse(qp->core->local.host, call, EINVAL,
+				   "a type 1 window cannot be zero-based.");
+	shca_send_begin(qp->core);
+	err = shca_send_add(qp->core, &wr, NULL);
+	if (!err)
+		mw->rkey = wr.bind_mw.rkey;
+	shca_send_commit(qp->core);
+	return err;
+}

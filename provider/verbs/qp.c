@@ -1,0 +1,252 @@
+/* Queue pairs: their creation, attributes and multicast groups. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "emulator/device/multicast.h"
+#include "emulator/runtime/report.h"
+#include "provider/verbs/operations.h"
+
+static const char create_call[] = "ibv_create_qp";
+
+static void raise_event(struct shca_local *local, enum ibv_event_type event)
+{
+	struct shca_verbs_qp *qp = shca_container_of(local, struct shca_verbs_qp, own.local);
+
+	if (!atomic_load(&qp->abandoned))
+		shca_events_send(&qp->resource.context->async, &qp->shell.qp, event,
+				 &qp->events_sent);
+}
+
+static void settle_events(struct shca_verbs_qp *qp)
+{
+	struct ibv_qp *ibv = &qp->shell.qp;
+
+	shca_settle_async(
+		qp->resource.context, "ibv_destroy_qp", ibv, &qp->events_sent,
+		(struct shca_acks){ &ibv->mutex, &ibv->cond, &ibv->events_completed, NULL });
+}
+
+static void destroy(struct shca_resource *resource)
+{
+	struct shca_verbs_qp *qp = resource->memory;
+
+	shca_multicast_detach_all(qp->core);
+	shca_qp_destroy(qp->core);
+	settle_events(qp);
+	free(qp->builder);
+}
+
+static int check_features(struct shca_context *context, const struct ibv_qp_init_attr_ex *attr)
+{
+	const uint32_t known = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_XRCD |
+			       IBV_QP_INIT_ATTR_CREATE_FLAGS | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+
+	switch (attr->qp_type) {
+	case IBV_QPT_RC:
+	case IBV_QPT_UC:
+	case IBV_QPT_UD:
+	case IBV_QPT_XRC_SEND:
+	case IBV_QPT_XRC_RECV:
+		break;
+	case IBV_QPT_RAW_PACKET:
+	case IBV_QPT_DRIVER:
+		return shca_unsupported(context, "ibv_create_qp_ex", "raw packet or vendor QPs");
+	default:
+		return shca_refuse(context->host, create_call, EINVAL, "there is no qp_type %d.",
+				   attr->qp_type);
+	}
+	if (attr->comp_mask & ~known)
+		return shca_unsupported(context, "ibv_create_qp_ex", "TSO or RSS");
+	if (attr->comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS && attr->create_flags)
+		return shca_unsupported(context, "ibv_create_qp_ex", "any create_flags");
+	return 0;
+}
+
+/* Notes the objects that the QP uses, and fills @spec in. A type ignores those it has no use for.
+ */
+static int read_attr(struct shca_verbs_qp *qp, const struct ibv_qp_init_attr_ex *attr,
+		     struct shca_qp_spec *spec)
+{
+	struct shca_resource *resource = &qp->resource;
+	struct shca_host *host = resource->context->host;
+	bool target = attr->qp_type == IBV_QPT_XRC_RECV;
+	bool receives = !target && attr->qp_type != IBV_QPT_XRC_SEND;
+	struct shca_xrcd *xrcd =
+		target && attr->comp_mask & IBV_QP_INIT_ATTR_XRCD ? shca_xrcd_of(attr->xrcd) : NULL;
+	struct shca_pd *pd =
+		!target && attr->comp_mask & IBV_QP_INIT_ATTR_PD ? shca_pd_of(attr->pd) : NULL;
+	struct shca_verbs_cq *send_cq = target ? NULL : shca_cq_of(attr->send_cq);
+	struct shca_verbs_cq *recv_cq = receives ? shca_cq_of(attr->recv_cq) : NULL;
+	struct shca_verbs_srq *srq = receives ? shca_srq_of(attr->srq) : NULL;
+
+	if (!xrcd && !pd)
+		return shca_refuse(host, create_call, EINVAL,
+				   "a %s QP needs %s, and its bit in comp_mask.",
+				   shca_qp_type_name(attr->qp_type), target ? "an xrcd" : "a pd");
+	if ((!target && !send_cq) || (receives && !recv_cq))
+		return shca_refuse(host, create_call, EINVAL, "%s is NULL.",
+				   send_cq ? "recv_cq" : "send_cq");
+	if (srq && (srq->core.cq || attr->qp_type == IBV_QPT_UC))
+		return shca_refuse(host, create_call, EINVAL,
+				   "only an RC or UD QP can have an SRQ, and only a basic one.");
+	*spec = (struct shca_qp_spec){ .type = attr->qp_type,
+				       .device = resource->context->device_index,
+				       .pd = xrcd ? xrcd->id : pd->id,
+				       .send_cq = send_cq ? &send_cq->core : NULL,
+				       .recv_cq = recv_cq ? &recv_cq->core : NULL,
+				       .srq = srq ? &srq->core.local : NULL,
+				       .cap = attr->cap,
+				       .signal_all = attr->sq_sig_all };
+	qp->shell.qp.pd = pd ? &pd->ibv : NULL;
+	qp->shell.qp.send_cq = send_cq ? attr->send_cq : NULL;
+	qp->shell.qp.recv_cq = recv_cq ? attr->recv_cq : NULL;
+	qp->shell.qp.srq = srq ? attr->srq : NULL;
+	if (shca_resource_use(resource, create_call, xrcd ? &xrcd->resource : &pd->resource) ||
+	    shca_resource_use(resource, create_call, SHCA_RESOURCE(send_cq)) ||
+	    shca_resource_use(resource, create_call, SHCA_RESOURCE(recv_cq)) ||
+	    shca_resource_use(resource, create_call, SHCA_RESOURCE(srq)))
+		return errno;
+	return 0;
+}
+
+struct ibv_qp *shca_create_qp_ex(struct ibv_context *ibv, struct ibv_qp_init_attr_ex *attr)
+{
+	struct shca_context *context = shca_context_of(ibv);
+	struct shca_verbs_qp *qp =
+		SHCA_RESOURCE_NEW(context, create_call, SHCA_RESOURCE_QP, struct shca_verbs_qp);
+	struct shca_qp_spec spec;
+
+	if (!qp)
+		return NULL;
+	qp->core = &qp->own;
+	qp->own.local.raise = raise_event;
+	if (check_features(context, attr) || read_attr(qp, attr, &spec) ||
+	    shca_qp_create(qp->core, context->host, &spec))
+		return shca_resource_free(&qp->resource);
+	qp->resource.destroy = destroy;
+	shca_qp_shell_init(qp, attr->qp_context, attr->qp_type, qp->own.local.number);
+	if (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS &&
+	    shca_builder_create(qp, attr->send_ops_flags))
+		return shca_resource_free(&qp->resource);
+	atomic_store(&qp->own.local.shared->qp.openers, 1);
+	attr->cap = qp->own.cap;
+	shca_report_success(SHCA_RETRIED_CREATE_QP);
+	return &qp->shell.qp;
+}
+
+void shca_qp_shell_init(struct shca_verbs_qp *qp, void *qp_context, enum ibv_qp_type type,
+			uint32_t number)
+{
+	struct ibv_qp *ibv = &qp->shell.qp;
+
+	ibv->context = &qp->resource.context->shell.verbs.context;
+	ibv->qp_context = qp_context;
+	ibv->qp_type = type;
+	ibv->qp_num = ibv->handle = number;
+	pthread_mutex_init(&ibv->mutex, NULL);
+	pthread_cond_init(&ibv->cond, NULL);
+}
+
+struct ibv_qp *shca_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
+{
+	struct ibv_qp_init_attr_ex extended = { .qp_context = attr->qp_context,
+						.send_cq = attr->send_cq,
+						.recv_cq = attr->recv_cq,
+						.srq = attr->srq,
+						.cap = attr->cap,
+						.qp_type = attr->qp_type,
+						.sq_sig_all = attr->sq_sig_all,
+						.comp_mask = IBV_QP_INIT_ATTR_PD,
+						.pd = pd };
+	struct ibv_qp *qp = shca_create_qp_ex(pd->context, &extended);
+
+	attr->cap = extended.cap;
+	return qp;
+}
+
+int shca_destroy_qp(struct ibv_qp *ibv)
+{
+	static const char call[] = "ibv_destroy_qp";
+	struct shca_verbs_qp *qp = shca_qp_of(ibv);
+	struct shca_context *context = qp->resource.context;
+	int err = shca_context_check(context, call);
+
+	if (err)
+		return err;
+	if (qp->core && shca_multicast_is_attached(qp->core))
+		return shca_refuse(
+			context->host, call, EBUSY,
+			"QP %#x is still attached to a multicast group. Detach it first.",
+			ibv->qp_num);
+	if (qp->core && shca_xrc_abandon(qp)) {
+		settle_events(qp);
+		return 0;
+	}
+	return shca_resource_destroy(&qp->resource, call);
+}
+
+/* Returns the QP behind a handle, or NULL with errno set. */
+static struct shca_qp *core_of(struct ibv_qp *ibv, const char *call)
+{
+	struct shca_verbs_qp *qp = shca_qp_of(ibv);
+	struct shca_context *context = qp->resource.context;
+
+	if (shca_context_check(context, call))
+		return NULL;
+	if (!qp->core)
+		qp = shca_xrc_target(qp);
+	if (qp)
+		return qp->core;
+	shca_unsupported(context, call, "this on an XRC target that another context has created");
+	return NULL;
+}
+
+int shca_modify_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask)
+{
+	struct shca_qp *core = core_of(ibv, "ibv_modify_qp");
+
+	return core ? shca_qp_modify(core, attr, mask) : errno;
+}
+
+/* Like mlx5, it returns everything, whatever the mask asks for. */
+int shca_query_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, SHCA_UNUSED int mask,
+		  struct ibv_qp_init_attr *init)
+{
+	struct shca_qp *core = core_of(ibv, "ibv_query_qp");
+
+	if (!core)
+		return errno;
+	shca_qp_query(core, attr);
+	*init = (struct ibv_qp_init_attr){ .qp_context = ibv->qp_context,
+					   .send_cq = ibv->send_cq,
+					   .recv_cq = ibv->recv_cq,
+					   .srq = ibv->srq,
+					   .cap = attr->cap,
+					   .qp_type = ibv->qp_type,
+					   .sq_sig_all = core->signal_all };
+	return 0;
+}
+
+static struct shca_gid gid_of(const union ibv_gid *gid)
+{
+	struct shca_gid plain;
+
+	memcpy(plain.raw, gid->raw, sizeof(plain.raw));
+	return plain;
+}
+
+int shca_attach_mcast(struct ibv_qp *ibv, const union ibv_gid *gid, uint16_t lid)
+{
+	struct shca_qp *core = core_of(ibv, "ibv_attach_mcast");
+	struct shca_gid group = gid_of(gid);
+
+	return core ? shca_multicast_attach(core, &group, lid) : errno;
+}
+
+int shca_detach_mcast(struct ibv_qp *ibv, const union ibv_gid *gid, uint16_t lid)
+{
+	struct shca_qp *core = core_of(ibv, "ibv_detach_mcast");
+	struct shca_gid group = gid_of(gid);
+
+	return core ? shca_multicast_detach(core, &group, lid) : errno;
+}

@@ -1,0 +1,137 @@
+/* What the device says about itself. */
+#include <endian.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "emulator/device/port.h"
+#include "provider/verbs/operations.h"
+
+#define WIDTH_4X 2
+#define SPEED_EDR 32
+#define PHYS_LINK_UP 5
+#define CLOCK_KHZ 1000000 /* timestamps are CLOCK_MONOTONIC in nanoseconds */
+
+static void describe_basic(const struct shca_device *device, struct ibv_device_attr *attr)
+{
+	const struct shca_profile *profile = &device->profile;
+
+	*attr = (struct ibv_device_attr){
+		.node_guid = htobe64(device->guid),
+		.sys_image_guid = htobe64(device->guid),
+		.max_mr_size = UINT64_MAX,
+		.page_size_cap = ~0xfffULL,
+		.vendor_id = profile->vendor_id,
+		.vendor_part_id = profile->vendor_part_id,
+		.hw_ver = profile->hw_ver,
+		.max_qp = profile->max_qp,
+		.max_qp_wr = profile->max_qp_wr,
+		.device_cap_flags = IBV_DEVICE_BAD_PKEY_CNTR | IBV_DEVICE_BAD_QKEY_CNTR |
+				    IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_PORT_ACTIVE_EVENT |
+				    IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN |
+				    IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B |
+				    IBV_DEVICE_MEM_MGT_EXTENSIONS | IBV_DEVICE_XRC,
+		.max_sge = profile->max_sge,
+		.max_sge_rd = profile->max_sge_rd,
+		.max_cq = profile->max_cq,
+		.max_cqe = profile->max_cqe,
+		.max_mr = profile->max_mr,
+		.max_pd = profile->max_pd,
+		.max_qp_rd_atom = profile->max_qp_rd_atom,
+		.max_res_rd_atom = profile->max_qp_rd_atom * profile->max_qp,
+		.max_qp_init_rd_atom = profile->max_qp_init_rd_atom,
+		.atomic_cap = IBV_ATOMIC_HCA,
+		.max_mw = profile->max_mw,
+		.max_mcast_grp = SHCA_MAX_ATTACHMENTS,
+		.max_mcast_qp_attach = SHCA_MAX_ATTACHMENTS,
+		.max_total_mcast_qp_attach = SHCA_MAX_ATTACHMENTS,
+		.max_ah = profile->max_ah,
+		.max_srq = profile->max_srq,
+		.max_srq_wr = profile->max_srq_wr,
+		.max_srq_sge = profile->max_srq_sge,
+		.max_pkeys = SHCA_MAX_PKEYS,
+		.local_ca_ack_delay = 16,
+		.phys_port_cnt = 1,
+	};
+	snprintf(attr->fw_ver, sizeof(attr->fw_ver), "%s", profile->fw_ver);
+}
+
+int shca_query_device_ex(struct ibv_context *ibv, const struct ibv_query_device_ex_input *input,
+			 struct ibv_device_attr_ex *attr, size_t size)
+{
+	const uint32_t messages =
+		IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_SRQ_RECV;
+	const uint32_t reliable =
+		messages | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC;
+	struct shca_context *context = shca_context_of(ibv);
+	struct ibv_device_attr_ex all = {
+		.odp_caps = { .general_caps = IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT,
+			      .per_transport_caps = { .rc_odp_caps = reliable,
+						      .uc_odp_caps =
+							      messages | IBV_ODP_SUPPORT_WRITE,
+						      .ud_odp_caps = messages } },
+		.xrc_odp_caps = reliable,
+		.completion_timestamp_mask = UINT64_MAX,
+		.hca_core_clock = CLOCK_KHZ,
+		.max_dm_size = context->device->profile.max_dm_size,
+		.phys_port_cnt_ex = 1,
+	};
+
+	if (input && input->comp_mask)
+		return shca_refuse(context->host, "ibv_query_device_ex", EINVAL,
+				   "input->comp_mask is %#x; it must be 0.", input->comp_mask);
+	describe_basic(context->device, &all.orig_attr);
+	all.device_cap_flags_ex = all.orig_attr.device_cap_flags;
+	memset(attr, 0, size);
+	memcpy(attr, &all, shca_min(size, sizeof(all)));
+	return 0;
+}
+
+int shca_query_port(struct ibv_context *ibv, uint8_t port, struct ibv_port_attr *attr)
+{
+	struct shca_context *context = shca_context_of(ibv);
+	const struct shca_device *device = context->device;
+	bool roce = shca_is_roce(context->host->fabric);
+	enum ibv_mtu mtu = shca_log2_up(device->profile.max_mtu) - 7;
+	struct ibv_port_attr all = {
+		.state = context->host->fatal ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
+		.max_mtu = mtu,
+		.active_mtu = mtu,
+		.gid_tbl_len = SHCA_MAX_GIDS,
+		.port_cap_flags = IBV_PORT_CM_SUP | (roce ? IBV_PORT_IP_BASED_GIDS : 0),
+		.max_msg_sz = device->profile.max_msg_sz,
+		.bad_pkey_cntr = device->counter[SHCA_COUNT_BAD_PKEY],
+		.qkey_viol_cntr = device->counter[SHCA_COUNT_QKEY_VIOLATION],
+		.pkey_tbl_len = SHCA_MAX_PKEYS,
+		.lid = device->lid,
+		.sm_lid = roce ? 0 : SHCA_SM_LID,
+		.max_vl_num = roce ? 0 : 3,
+		.subnet_timeout = roce ? 0 : 18,
+		.active_width = WIDTH_4X,
+		.active_speed = SPEED_EDR,
+		.phys_state = PHYS_LINK_UP,
+		.link_layer = roce ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND,
+		.flags = roce ? IBV_QPF_GRH_REQUIRED : 0,
+	};
+
+	if (port != SHCA_PORT)
+		return shca_refuse_limit(context->host, "ibv_query_port", EINVAL,
+					 "port_num is %u, but %s has only port 1.", port,
+					 device->name);
+	/* The structure has grown since, and the loaded library may be older than the header. */
+	memcpy(attr, &all, offsetof(struct ibv_port_attr, port_cap_flags2));
+	return 0;
+}
+
+int shca_query_rt_values(struct ibv_context *ibv, struct ibv_values_ex *values)
+{
+	struct shca_host *host = shca_context_of(ibv)->host;
+
+	if (values->comp_mask & ~IBV_VALUES_MASK_RAW_CLOCK)
+		return shca_refuse(host, "ibv_query_rt_values_ex", EINVAL,
+				   "comp_mask is %#x; only IBV_VALUES_MASK_RAW_CLOCK exists.",
+				   values->comp_mask);
+	/* As on mlx5, the whole count of ticks is in tv_nsec. */
+	if (values->comp_mask)
+		values->raw_clock = (struct timespec){ .tv_nsec = host->system->now() };
+	return 0;
+}

@@ -11,7 +11,7 @@
 #include "emulator/agent/service.h"
 #include "emulator/agent/watch.h"
 #include "emulator/protocol/membership.h"
-#include "emulator/protocol/packet.h"
+#include "emulator/protocol/seqpacket.h"
 
 /* The contract promises the counters for 5 s after the last user. */
 #define LINGER_MS 5300
@@ -108,8 +108,8 @@ static void tell_members(const struct server *server, uint8_t news)
 
 	LIST_FOREACH(connection, &server->connections, link) {
 		if (connection->member)
-			shca_packet_send(shca_watch_fd(connection->socket), &news, sizeof(news),
-					 -1);
+			shca_seqpacket_send(shca_watch_fd(connection->socket), &news, sizeof(news),
+					    -1);
 	}
 }
 
@@ -200,8 +200,8 @@ static void greet(struct connection *connection, const struct shca_hello *hello,
 	connection->uses_fabric = uses_fabric && !welcome.err;
 	if (welcome.index)
 		watch_member(connection, welcome.index);
-	failed = shca_packet_send(shca_watch_fd(connection->socket), &welcome, sizeof(welcome),
-				  passed);
+	failed = shca_seqpacket_send(shca_watch_fd(connection->socket), &welcome, sizeof(welcome),
+				     passed);
 	/* An agent that cannot set up makes way for one with another client's environment. */
 	if (uses_fabric && !server->service.tree.path[0] && !is_busy(server))
 		leave(server);
@@ -215,7 +215,7 @@ static void answer(struct connection *connection, const struct shca_request *req
 	int passed = shca_service_answer(&connection->server->service, request,
 					 connection->peer.pid, &reply);
 
-	if (shca_packet_send(shca_watch_fd(connection->socket), &reply, sizeof(reply), passed))
+	if (shca_seqpacket_send(shca_watch_fd(connection->socket), &reply, sizeof(reply), passed))
 		drop(connection);
 	if (passed >= 0)
 		close(passed);
@@ -231,8 +231,8 @@ static void on_message(void *owner)
 	ssize_t length;
 
 	memset(&message, 0, sizeof(message));
-	length = shca_packet_receive(shca_watch_fd(connection->socket), &message, sizeof(message),
-				     NULL, 0);
+	length = shca_seqpacket_receive(shca_watch_fd(connection->socket), &message,
+					sizeof(message), NULL, 0);
 	if (length == -EAGAIN)
 		return;
 	if (length > 0 && !connection->greeted)
@@ -254,7 +254,7 @@ static void turn_away(struct server *server)
 	close(server->spare_fd);
 	fd = accept4(shca_watch_fd(server->listener), NULL, NULL, SOCK_NONBLOCK);
 	if (fd >= 0) {
-		shca_packet_send(fd, &welcome, sizeof(welcome), -1);
+		shca_seqpacket_send(fd, &welcome, sizeof(welcome), -1);
 		close(fd);
 	}
 	server->spare_fd = open("/", O_PATH);

@@ -9,8 +9,6 @@
 #include "emulator/agent/cm/abi.h"
 #include "emulator/agent/cm/cm.h"
 
-/* Programs take a device's bus address from its real path. No real bus has this domain. */
-#define PCI_DOMAIN "5348"
 #define PCI_VENDOR 0x5348
 /* System image GUID, reliable connection management, and extended speeds. */
 #define PORT_CAPABILITIES 0x00014800
@@ -149,8 +147,8 @@ static struct shca_counter_files *add_device(struct shca_folder root,
 	struct shca_counter_files *counters;
 	char path[64], link[64];
 
-	snprintf(path, sizeof(path), "devices/pci" PCI_DOMAIN ":00/" PCI_DOMAIN ":00:%02x.0",
-		 index);
+	snprintf(path, sizeof(path),
+		 "devices/pci" SHCA_PCI_DOMAIN ":00/" SHCA_PCI_DOMAIN ":00:%02x.0", index);
 	function = shca_folder_make(root, "sys/%s", path);
 	node = shca_folder_make(function, "infiniband/%s", device->name);
 	port = shca_folder_make(node, "ports/1");

@@ -6,8 +6,8 @@ add_library(shca_protocol STATIC
 	installation.c
 	journal.c
 	membership.c
-	packet.c
 	profile.c
+	seqpacket.c
 	settings.c
 	spawn.c
 	traffic.c)

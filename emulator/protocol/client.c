@@ -15,7 +15,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "emulator/protocol/packet.h"
+#include "emulator/protocol/seqpacket.h"
 #include "emulator/protocol/spawn.h"
 
 #define PATIENCE_SECONDS 30
@@ -144,12 +144,12 @@ static int greet(const struct approach *approach, struct shca_client *client,
 	ssize_t length;
 
 	/* If the agent has hung up already, its reason is still there to be read. */
-	shca_packet_send(fd, &approach->hello, sizeof(approach->hello), -1);
+	shca_seqpacket_send(fd, &approach->hello, sizeof(approach->hello), -1);
 	if (!wait_for_answer(fd))
 		return shca_error_set(error, ETIMEDOUT,
 				      "the agent of fabric '%s' does not answer; is it stopped?",
 				      approach->fabric);
-	length = shca_packet_receive(fd, welcome, sizeof(*welcome), &memory, 0);
+	length = shca_seqpacket_receive(fd, welcome, sizeof(*welcome), &memory, 0);
 	if (length <= 0)
 		return TRY_AGAIN;
 	if (memory >= 0)
@@ -211,8 +211,8 @@ int shca_client_call(const struct shca_client *client, const struct shca_request
 {
 	int fd = shca_descriptor_get(&client->connection);
 
-	if (fd < 0 || shca_packet_send(fd, request, sizeof(*request), -1) ||
-	    shca_packet_receive(fd, reply, sizeof(*reply), passed, 0) != sizeof(*reply))
+	if (fd < 0 || shca_seqpacket_send(fd, request, sizeof(*request), -1) ||
+	    shca_seqpacket_receive(fd, reply, sizeof(*reply), passed, 0) != sizeof(*reply))
 		return ENODEV;
 	return 0;
 }

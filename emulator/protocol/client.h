@@ -25,7 +25,7 @@ int shca_client_open(struct shca_client *client, const struct shca_settings *set
 		     enum shca_role role, struct shca_error *error);
 
 /*
- * Sends a request and waits for the reply. @passed is as in shca_packet_receive(). Returns
+ * Sends a request and waits for the reply. @passed is as in shca_seqpacket_receive(). Returns
  * 0, or ENODEV if the agent has gone.
  */
 int shca_client_call(const struct shca_client *client, const struct shca_request *request,

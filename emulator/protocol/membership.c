@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 
 #include "emulator/protocol/client.h"
-#include "emulator/protocol/packet.h"
+#include "emulator/protocol/seqpacket.h"
 
 int shca_membership_join(struct shca_membership *membership, const struct shca_settings *settings,
 			 struct shca_error *error)
@@ -30,7 +30,7 @@ enum shca_news shca_membership_news(struct shca_membership *membership)
 
 	if (fd < 0)
 		return SHCA_NEWS_AGENT_GONE;
-	length = shca_packet_receive(fd, &news, sizeof(news), NULL, MSG_DONTWAIT);
+	length = shca_seqpacket_receive(fd, &news, sizeof(news), NULL, MSG_DONTWAIT);
 	if (length == -EAGAIN)
 		return SHCA_NEWS_NONE;
 	return length == sizeof(news) ? (enum shca_news)news : SHCA_NEWS_AGENT_GONE;

@@ -15,6 +15,8 @@
 #define SHCA_AGENT_LISTENER 3
 
 #define SHCA_TREE_PATH_MAX 320
+/* Programs take a device's bus address from its real path. No real bus has this domain. */
+#define SHCA_PCI_DOMAIN "5348"
 
 /* Users and members start an agent, keep it alive, and fix its devices. The others do not. */
 enum shca_role {

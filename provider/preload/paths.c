@@ -8,9 +8,16 @@
 
 /* Classes that the tree lacks are listed too, so that a real card does not show through. */
 static const char *const roots[] = {
-	"/sys/class/infiniband",    "/sys/class/infiniband_verbs", "/sys/class/infiniband_mad",
-	"/sys/class/infiniband_cm", "/sys/class/misc/rdma_cm",	   "/dev/infiniband",
+	"/sys/class/infiniband",
+	"/sys/class/infiniband_verbs",
+	"/sys/class/infiniband_mad",
+	"/sys/class/infiniband_cm",
+	"/sys/class/misc/rdma_cm",
+	"/dev/infiniband",
 	"/proc/sys/net/rdma_ucm",
+	/* Where the links lead, for programs that follow them one at a time. */
+	("/sys/devices/pci" SHCA_PCI_DOMAIN ":00"),
+	"/sys/bus/pci/drivers/softhca",
 };
 
 /* Skips slashes and "." components. */

@@ -1,4 +1,4 @@
-#include "emulator/protocol/packet.h"
+#include "emulator/protocol/seqpacket.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -12,7 +12,7 @@ union one_descriptor {
 	char bytes[CMSG_SPACE(sizeof(int))];
 };
 
-int shca_packet_send(int socket, const void *data, size_t size, int passed)
+int shca_seqpacket_send(int socket, const void *data, size_t size, int passed)
 {
 	struct iovec iov = { .iov_base = (void *)data, .iov_len = size };
 	struct msghdr message = { .msg_iov = &iov, .msg_iovlen = 1 };
@@ -33,7 +33,7 @@ int shca_packet_send(int socket, const void *data, size_t size, int passed)
 	return 0;
 }
 
-ssize_t shca_packet_receive(int socket, void *data, size_t size, int *passed, int flags)
+ssize_t shca_seqpacket_receive(int socket, void *data, size_t size, int *passed, int flags)
 {
 	struct iovec iov = { .iov_base = data, .iov_len = size };
 	struct msghdr message = { .msg_iov = &iov, .msg_iovlen = 1 };

@@ -4,22 +4,22 @@
  * These are raw system calls: no other preloaded library sees them, they are not cancellation
  * points, they carry on after a signal, and they never raise SIGPIPE.
  */
-#ifndef SHCA_PROTOCOL_PACKET_H
-#define SHCA_PROTOCOL_PACKET_H
+#ifndef SHCA_PROTOCOL_SEQPACKET_H
+#define SHCA_PROTOCOL_SEQPACKET_H
 
 #include <sys/types.h>
 
 #include "emulator/protocol/base.h"
 
 /* Sends @data and a copy of @passed, unless that is -1. Returns 0 or an errno. */
-int shca_packet_send(int socket, const void *data, size_t size, int passed);
+int shca_seqpacket_send(int socket, const void *data, size_t size, int passed);
 
 /*
  * Returns the packet's whole length, even if that is more than @size; 0 if the peer has gone; or a
  * negative errno. If @passed is not NULL it gets a close-on-exec descriptor that the caller owns,
  * or -1 if none came or none was free. @flags are recv()'s.
  */
-ssize_t shca_packet_receive(int socket, void *data, size_t size, int *passed, int flags);
+ssize_t shca_seqpacket_receive(int socket, void *data, size_t size, int *passed, int flags);
 
 /* Whether the other end of a socket or pipe has been closed. Never blocks. */
 bool shca_peer_has_gone(int fd);

@@ -95,10 +95,14 @@ static int create_queues(struct shca_qp *qp, const struct shca_qp_spec *spec)
 				      shca_max(qp->cap.max_recv_sge, 1));
 }
 
+/* Reports the request that put the QP in error, if there was one, and only once. */
 static void report_failure(struct shca_qp *qp)
 {
 	const struct shca_shared_qp *shared = &qp->local.shared->qp;
 
+	if (shared->refusal == SHCA_OK || qp->failure_reported)
+		return;
+	qp->failure_reported = true;
 	shca_explain(qp->local.host, SHCA_LEVEL_ERROR, NULL, 0,
 		     "QP %#x: an incoming request put it in error (%s): %.*s", qp->local.number,
 		     !shared->refusal_event			     ? "its receive failed"
@@ -116,7 +120,7 @@ static void serve(struct shca_local *local, uint32_t pending)
 	pthread_mutex_lock(&qp->lock);
 	if (pending & SHCA_PENDING_ESTABLISHED)
 		local->raise(local, IBV_EVENT_COMM_EST);
-	if (pending & SHCA_PENDING_FAILED && local->shared->qp.refusal != SHCA_OK)
+	if (pending & SHCA_PENDING_FAILED)
 		report_failure(qp);
 	if (pending & SHCA_PENDING_FATAL && shca_qp_state(qp) != IBV_QPS_RESET) {
 		if (!local->host->fatal && shca_qp_state(qp) != IBV_QPS_ERR)
@@ -211,6 +215,11 @@ void shca_qp_reset(struct shca_qp *qp)
 {
 	struct shca_shared_qp *shared = &qp->local.shared->qp;
 
+	/* A card raises the events of an error at once, so a quick reset must not swallow them. */
+	if (shca_qp_state(qp) == IBV_QPS_ERR) {
+		report_failure(qp);
+		shca_qp_enter_error(qp);
+	}
 	atomic_store(&shared->state, IBV_QPS_RESET);
 	atomic_fetch_add(&shared->resets, 1);
 	shca_fence(qp->local.host);
@@ -228,6 +237,7 @@ void shca_qp_reset(struct shca_qp *qp)
 	atomic_store(&shared->mail_for, 0);
 	memset(&qp->attr, 0, sizeof(qp->attr));
 	qp->flushed = false;
+	qp->failure_reported = false;
 }
 
 void shca_qp_destroy(struct shca_qp *qp)

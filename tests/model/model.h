@@ -1,0 +1,67 @@
+/*
+ * The model of one connection: two arrays of bytes, and requests that take effect one after the
+ * other. It makes up the requests too, so two sides with the same seed agree on what must happen.
+ *
+ * Threads: each side has a model of its own. No verb is called here.
+ */
+#ifndef SHCA_TESTS_MODEL_H
+#define SHCA_TESTS_MODEL_H
+
+#include <infiniband/verbs.h>
+#include <stdbool.h>
+
+#define MODEL_MEMORY 32768
+#define MODEL_MAX_LENGTH 8192
+#define MODEL_MAX_INLINE 64
+#define MODEL_MAX_PIECES 3
+#define MODEL_MAX_STEPS 16
+
+/* Pieces of one side's memory, which do not overlap. */
+struct pieces {
+	int count;
+	uint32_t offset[MODEL_MAX_PIECES];
+	uint32_t length[MODEL_MAX_PIECES];
+};
+
+/* One work request, and what must come of it. */
+struct step {
+	enum ibv_wr_opcode opcode;
+	unsigned int flags;
+	uint32_t length;
+	struct pieces local;
+	struct pieces remote; /* one piece, unless it is a receive */
+	uint8_t inline_data[MODEL_MAX_INLINE];
+	uint32_t immediate;
+	uint64_t compare_add;
+	uint64_t swap;
+
+	enum ibv_wc_status status; /* a request that is to fail must be given a wrong key */
+	uint32_t checksum;	   /* of what a send carries */
+};
+
+/* Requests that one side posts while the other is passive. The last is a signalled send. */
+struct round {
+	int requester; /* 0 or 1 */
+	int count;
+	struct step step[MODEL_MAX_STEPS];
+	enum ibv_wc_status failure; /* of one step, or IBV_WC_SUCCESS */
+	bool late_receives;	    /* posted while the requester is already sending */
+	bool new_regions;	    /* both sides register their memory anew beforehand */
+};
+
+struct model {
+	uint64_t random;
+	bool reliable;
+	bool with_srq; /* sends land outside this memory, and are known by their checksum */
+	uint8_t memory[2][MODEL_MEMORY];
+};
+
+/* Makes up the next round, and brings model->memory to what it must be after it. */
+void model_next_round(struct model *model, struct round *round);
+
+bool model_takes_receive(enum ibv_wr_opcode opcode);
+bool model_is_send(enum ibv_wr_opcode opcode);
+bool model_is_atomic(enum ibv_wr_opcode opcode);
+uint32_t model_checksum(const uint8_t *data, size_t length);
+
+#endif

@@ -1,0 +1,277 @@
+/* What must hold between processes that run side by side. */
+#include <sched.h>
+#include <stdatomic.h>
+#include <time.h>
+
+#include "tests/lib/peer.h"
+
+static void a_target_that_never_calls_verbs_serves_every_operation(struct shca_fixture *f)
+{
+	struct shca_peer *peer = shca_fork(f, shca_passive_peer);
+	const uint32_t length = 5 * SHCA_PAGE + 1;
+	uint64_t word;
+
+	shca_connect_to(&f->a, peer);
+	shca_fill(f->a.buffer, length, 1);
+	memcpy(&word, f->a.buffer, sizeof(word));
+	shca_perform(&f->a, IBV_WR_RDMA_WRITE, length);
+	memset(f->a.buffer, 0, length);
+	shca_perform(&f->a, IBV_WR_RDMA_READ, length);
+	shca_assert_filled(f->a.buffer, length, 1);
+
+	shca_prepare(&f->a, IBV_WR_ATOMIC_CMP_AND_SWP, 8)->wr.atomic.compare_add = word;
+	f->a.wr.wr.atomic.swap = 40;
+	shca_complete(&f->a);
+	shca_prepare(&f->a, IBV_WR_ATOMIC_FETCH_AND_ADD, 8)->wr.atomic.compare_add = 2;
+	shca_complete(&f->a);
+	shca_perform(&f->a, IBV_WR_RDMA_READ, 8);
+	assert_int_equal(*(uint64_t *)f->a.buffer, 42);
+	shca_meet(peer);
+	shca_join(peer);
+}
+
+static void await_byte(const uint8_t *byte, uint8_t value)
+{
+	struct shca_wait wait = { 0 };
+
+	while (atomic_load_explicit((const _Atomic uint8_t *)byte, memory_order_acquire) != value)
+		shca_keep_waiting(&wait, "the last byte of a write");
+}
+
+static const struct flagged {
+	const char *name;
+	uint32_t length;
+} flagged_writes[] = { { "63 B", 63 }, { "1000 B", 1000 }, { "24 KiB", 24576 } };
+
+/* The two sides write to each other in turn, and learn of a message only from its last byte. */
+static void bounce_writes(struct shca_end *end, struct shca_peer *peer, bool first)
+{
+	uint32_t length = ((const struct flagged *)end->fixture->row)->length;
+	uint8_t *out;
+
+	shca_connect_to(end, peer);
+	out = end->buffer + end->setup.buffer_size / 2;
+	for (int round = 1; round <= 1000; round++) {
+		uint8_t value = round % 255 + 1;
+
+		if (round % 2 == first) {
+			memset(out, value, length);
+			shca_prepare(end, IBV_WR_RDMA_WRITE, length);
+			end->sge.addr = (uintptr_t)out;
+			shca_complete(end);
+			continue;
+		}
+		await_byte(&end->buffer[length - 1], value);
+		for (uint32_t i = length; i-- > 0;) {
+			if (end->buffer[i] != value)
+				shca_fail("byte %u of %u came after the last", i, length);
+		}
+		/* A byte that is stored twice would undo this. */
+		memset(end->buffer, 0, length);
+	}
+	shca_meet(peer);
+	shca_assert_zeros(end->buffer, length);
+}
+
+static void bounce_second(struct shca_fixture *f, struct shca_peer *parent)
+{
+	bounce_writes(&f->b, parent, false);
+}
+
+static void the_last_byte_of_a_write_lands_last(struct shca_fixture *f)
+{
+	struct shca_peer *peer = shca_fork(f, bounce_second);
+
+	bounce_writes(&f->a, peer, true);
+	shca_join(peer);
+}
+
+#define RACES 40
+#define RACE_SIZE SHCA_MIB
+
+static void write_until_refused(struct shca_fixture *f, struct shca_peer *parent)
+{
+	shca_open_queues(&f->a);
+	memset(f->a.buffer, 0xff, RACE_SIZE);
+	for (int race = 0; race < RACES; race++) {
+		struct shca_end *writer = shca_sibling(&f->a);
+		struct ibv_wc wc;
+
+		shca_connect_to(writer, parent);
+		do {
+			shca_submit(writer, IBV_WR_RDMA_WRITE, race % 2 ? RACE_SIZE : 64);
+			wc = shca_poll(writer->cq);
+		} while (wc.status == IBV_WC_SUCCESS);
+		assert_int_equal(wc.status, IBV_WC_REM_ACCESS_ERR);
+		shca_meet(parent);
+	}
+}
+
+static void no_write_lands_after_deregistration_has_returned(struct shca_fixture *f)
+{
+	struct shca_peer *peer;
+
+	f->a.setup.buffer_size = f->b.setup.buffer_size = RACE_SIZE;
+	peer = shca_fork(f, write_until_refused);
+	shca_open_queues(&f->b);
+	for (int race = 0; race < RACES; race++) {
+		struct shca_end *target = shca_sibling(&f->b);
+		size_t length = race % 2 ? RACE_SIZE : 64;
+
+		target->mr = NULL;
+		shca_connect_to(target, peer);
+		await_byte(target->buffer, 0xff);
+		/* Every other time, the writer is held wherever it happens to be. */
+		if (race % 4 < 2)
+			shca_stop(peer);
+		shca_release(f, target->mr);
+		memset(target->buffer, 0, length);
+		shca_resume(peer);
+		shca_meet(peer);
+		shca_assert_zeros(target->buffer, length);
+		shca_expect_event(target, IBV_EVENT_QP_ACCESS_ERR, target->qp);
+	}
+	shca_join(peer);
+	shca_expect_cause(f, "rkey");
+}
+
+#define ADDERS 3
+#define ADDS 300
+
+static void add_and_report(struct shca_fixture *f, struct shca_peer *parent)
+{
+	uint64_t seen[ADDS];
+
+	shca_connect_to(&f->a, parent);
+	shca_meet(parent);
+	for (size_t i = 0; i < ADDS; i++) {
+		shca_prepare(&f->a, IBV_WR_ATOMIC_FETCH_AND_ADD, 8)->wr.atomic.compare_add = 1;
+		shca_complete(&f->a);
+		seen[i] = *(uint64_t *)f->a.buffer;
+	}
+	shca_tell(parent, seen, sizeof(seen));
+}
+
+static void concurrent_adds_each_see_a_different_value(struct shca_fixture *f)
+{
+	struct shca_peer *adders[ADDERS];
+	bool taken[ADDERS * ADDS] = { false };
+	uint64_t seen[ADDS];
+
+	for (size_t i = 0; i < ADDERS; i++)
+		adders[i] = shca_fork(f, add_and_report);
+	shca_open_queues(&f->b);
+	for (size_t i = 0; i < ADDERS; i++)
+		shca_connect_to(shca_sibling(&f->b), adders[i]);
+	for (size_t i = 0; i < ADDERS; i++)
+		shca_meet(adders[i]);
+
+	for (size_t i = 0; i < ADDERS; i++) {
+		shca_hear(adders[i], seen, sizeof(seen));
+		for (size_t j = 0; j < ADDS; j++) {
+			assert_true(seen[j] < SHCA_COUNT(taken) && !taken[seen[j]]);
+			taken[seen[j]] = true;
+		}
+		shca_join(adders[i]);
+	}
+	assert_int_equal(*(uint64_t *)f->b.buffer, ADDERS * ADDS);
+}
+
+#define RING 8
+#define LAPS 200
+
+static void keep_to_one_cpu(void)
+{
+	cpu_set_t cpus;
+	int cpu = 0;
+
+	assert_int_equal(sched_getaffinity(0, sizeof(cpus), &cpus), 0);
+	while (!CPU_ISSET(cpu, &cpus))
+		cpu++;
+	CPU_ZERO(&cpus);
+	CPU_SET(cpu, &cpus);
+	assert_int_equal(sched_setaffinity(0, sizeof(cpus), &cpus), 0);
+}
+
+static uint64_t cpu_time_us(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+	return time.tv_sec * 1000000ULL + time.tv_nsec / 1000;
+}
+
+/* Spins on its CQ without mercy, as an MPI rank does, and reports the CPU time that this took. */
+static void pass_the_token(struct shca_fixture *f, struct shca_peer *parent)
+{
+	uint64_t *token, spent;
+	struct ibv_wc wc;
+
+	keep_to_one_cpu();
+	shca_swap_addresses(&f->b, parent);
+	shca_bring_up(&f->b, IBV_QPS_RTS);
+	token = (uint64_t *)(f->b.buffer + SHCA_GRH);
+	shca_post_recv(&f->b, 0, SHCA_GRH + 8);
+	shca_meet(parent);
+
+	spent = cpu_time_us();
+	for (int lap = 0; lap < LAPS; lap++) {
+		while (ibv_poll_cq(f->b.cq, 1, &wc) == 0)
+			;
+		assert_int_equal(wc.status, IBV_WC_SUCCESS);
+		assert_int_equal(*token / RING, lap);
+		*(uint64_t *)(f->b.buffer + SHCA_PAGE) = *token + 1;
+		shca_post_recv(&f->b, 0, SHCA_GRH + 8);
+		shca_prepare(&f->b, IBV_WR_SEND, 8);
+		f->b.sge.addr += SHCA_PAGE;
+		shca_complete(&f->b);
+	}
+	spent = cpu_time_us() - spent;
+	shca_tell(parent, &spent, sizeof(spent));
+	shca_meet(parent);
+}
+
+/*
+ * A poller that keeps its CPU burns a whole time slice, which is a millisecond or more, for every
+ * hop. This counts CPU time, so other load on the machine does not enter into it.
+ */
+static void pollers_give_way_when_there_are_more_processes_than_cores(struct shca_fixture *f)
+{
+	struct shca_address addresses[RING];
+	struct shca_peer *ring[RING];
+	uint64_t spent, total = 0;
+
+	f->a.setup.type = f->b.setup.type = IBV_QPT_UD;
+	for (size_t i = 0; i < RING; i++) {
+		ring[i] = shca_fork(f, pass_the_token);
+		shca_hear(ring[i], &addresses[i], sizeof(addresses[i]));
+	}
+	for (size_t i = 0; i < RING; i++) {
+		shca_tell(ring[i], &addresses[(i + 1) % RING], sizeof(addresses[i]));
+		shca_meet(ring[i]);
+	}
+	f->a.peer = addresses[0];
+	shca_open_end(&f->a);
+	shca_bring_up(&f->a, IBV_QPS_RTS);
+	shca_perform(&f->a, IBV_WR_SEND, 8);
+
+	for (size_t i = 0; i < RING; i++) {
+		shca_hear(ring[i], &spent, sizeof(spent));
+		total += spent;
+	}
+	assert_in_range(total / RING / LAPS, 0, 1000);
+	for (size_t i = 0; i < RING; i++) {
+		shca_meet(ring[i]);
+		shca_join(ring[i]);
+	}
+}
+
+static const struct shca_test tests[] = {
+	SHCA_TEST(a_target_that_never_calls_verbs_serves_every_operation),
+	SHCA_TABLE(the_last_byte_of_a_write_lands_last, flagged_writes),
+	SHCA_TEST(no_write_lands_after_deregistration_has_returned),
+	SHCA_TEST(concurrent_adds_each_see_a_different_value),
+	SHCA_TEST(pollers_give_way_when_there_are_more_processes_than_cores),
+};
+
+SHCA_MAIN(tests)

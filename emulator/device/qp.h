@@ -73,7 +73,7 @@ struct shca_qp {
 	pthread_mutex_t lock;	 /* guards the rest, and the owner's changes to the shared QP */
 	struct ibv_qp_attr attr; /* as last set; the state is in the shared QP */
 	bool flushed;		 /* it has been wound down since it went to error */
-	bool failure_reported; /* the refusal of an incoming request, if there was one */
+	bool failure_reported;	 /* the refusal of an incoming request, if there was one */
 	struct shca_send_queue sq;
 	struct shca_requester requester;
 };

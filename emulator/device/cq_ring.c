@@ -24,6 +24,7 @@ static bool find_vacancy(struct shca_host *host, struct shca_shared_cq *cq, uint
 		if (!ring)
 			return false;
 		ticket = shca_max(ticket, ring->first_ticket);
+		shca_prefetch_to_write(shca_ring_entry(ring, ticket));
 		word = shca_load_acquire(shca_ring_entry(ring, ticket));
 		tag = shca_ring_tag(ring, ticket);
 		if ((word & ~SHCA_TOKEN_MASK) == tag - ONE_LAP) {
@@ -87,6 +88,7 @@ void shca_cq_push(struct shca_host *host, struct shca_object *cq, uint64_t token
 	} while (!fill(&vacancy, token));
 	shca_store_release(&cq->cq.tail, vacancy.ticket + 1);
 	fire(host, cq, urgent);
+	shca_rouse(host, &host->fabric->process[cq->owner % SHCA_MAX_PROCESSES]);
 }
 
 void shca_cq_seal(struct shca_host *host, struct shca_object *cq, struct shca_block next)

@@ -333,5 +333,5 @@ void shca_report_receive(struct shca_response *r, bool failed)
 		shca_token(urgent ? SHCA_TOKEN_SOLICITED : SHCA_TOKEN_RECV, source, r->claim.slot),
 		urgent);
 	/* Fetch the next receive while nobody is waiting for it. */
-	__builtin_prefetch(&r->ring->slot[(uint32_t)shca_load_relaxed(&r->ring->cursor)], 1);
+	shca_prefetch_to_write(&r->ring->slot[(uint32_t)shca_load_relaxed(&r->ring->cursor)]);
 }

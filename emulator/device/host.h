@@ -28,6 +28,8 @@ struct shca_system_ops {
 	void (*yield)(void);
 	/* Wakes the library thread of @process. */
 	void (*ring)(struct shca_host *host, const struct shca_process *process);
+	/* Wakes the threads of @process that are napping between polls. */
+	void (*rouse)(struct shca_process *process);
 	/* Maps a segment of the fabric's file, or returns NULL. */
 	void *(*map_segment)(struct shca_host *host, uint32_t segment);
 	void (*unmap_segment)(void *base);
@@ -155,6 +157,13 @@ void shca_notify(struct shca_host *host, struct shca_object *object, uint32_t pe
 void shca_summon(struct shca_host *host, uint16_t process, const struct shca_object *object);
 /* Leaves @pending on every object of this process. The caller holds no lock. */
 void shca_host_notify_all(struct shca_host *host, uint32_t pending);
+
+/* Call it once @process can see something that it may be polling for. */
+static inline void shca_rouse(struct shca_host *host, struct shca_process *process)
+{
+	if (shca_unlikely(atomic_load(&process->napping)))
+		host->system->rouse(process);
+}
 
 void shca_host_serve(struct shca_host *host);
 

@@ -295,8 +295,7 @@ enum shca_reaped shca_recv_reap(struct shca_local *source, uint16_t named, struc
 	uint16_t slot = named;
 	uint64_t state;
 
-	/* The line is about to be written, so fetch it for that: one transfer instead of two. */
-	__builtin_prefetch(&queue->ring->slot[named], 1);
+	shca_prefetch_to_write(&queue->ring->slot[named]);
 	pthread_mutex_lock(&queue->lock);
 	if (shca_state_phase(state_for(source, named)) < SHCA_PHASE_REVOKED) {
 		pthread_mutex_unlock(&queue->lock);

@@ -127,6 +127,8 @@ static enum shca_step acknowledge(struct shca_response *r, bool staged)
 	advance(r);
 	if (receives)
 		shca_report_receive(r, false);
+	else
+		shca_rouse(r->host, r->owner);
 	r->answer->psn =
 		(packet->psn + shca_packet_count(packet->length, packet->log_mtu)) & SHCA_PSN_MASK;
 	return shca_answer_with(r, SHCA_ANSWER_ACK);

@@ -25,6 +25,17 @@
 #define shca_store_relaxed(ptr, value) atomic_store_explicit(ptr, value, memory_order_relaxed)
 #define shca_store_release(ptr, value) atomic_store_explicit(ptr, value, memory_order_release)
 
+/* Fetches a cache line that is about to be read and then written in one transfer, not two. */
+static inline void shca_prefetch_to_write(const volatile void *address)
+{
+#ifdef __x86_64__ /* where the builtin fetches only for reading, unless told of a newer processor  \
+		   */
+	__asm__ volatile("prefetchw (%0)" : : "r"(address));
+#else
+	__builtin_prefetch((const void *)address, 1);
+#endif
+}
+
 static inline uint64_t shca_min(uint64_t a, uint64_t b)
 {
 	return a < b ? a : b;

@@ -153,7 +153,8 @@ struct shca_process {
 	pthread_mutex_t life;
 	uint64_t dm_held[SHCA_MAX_DEVICES]; /* its part of each device's dm_used */
 
-	SHCA_OWN_LINE _Atomic uint32_t asleep; /* its library thread needs the doorbell to wake */
+	SHCA_OWN_LINE _Atomic uint32_t asleep;	/* its library thread needs the doorbell to wake */
+	SHCA_OWN_LINE _Atomic uint32_t napping; /* a futex: a thread that polls may be asleep */
 	SHCA_OWN_LINE struct shca_attention attention;
 
 	/* The rest outlives the process. At its death the agent only ends its open visits. */

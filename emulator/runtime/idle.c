@@ -1,30 +1,91 @@
 #include "emulator/runtime/idle.h"
 
-#include "emulator/runtime/system.h"
+#include <errno.h>
+#include <limits.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
-/* Empty polls before a yield while the core is this thread's own, and while others want it. */
-#define PATIENCE 256
-#define CROWDED_PATIENCE 4
-/* A yield that takes longer has let another thread run. */
-#define SLOW_YIELD_NS 1500
+/* Empty polls in a round while the core is this thread's own, and while other pollers want it. */
+#define ROUND 256
+#define CROWDED_ROUND 4
+/* A yield that takes longer has let another poller run, or a thread that does not yield. */
+#define CROWDED_YIELD_NS 1500
+#define HOGGED_YIELD_NS 700000
+/* How long naps are taken before a yield is tried again. */
+#define HOGGED_PERIOD_NS 100000000
+/* Longer than waking a peer takes, so that two threads that both have a core go back to spinning.
+ */
+#define SPIN_BEFORE_NAP_NS 30000
+/* A round that takes longer is not spinning: the program does other work between its polls. */
+#define SLOW_ROUND_NS 200000
+/* The program may also be waiting for something that does not come through the device. */
+#define NAP_NS 200000
 
-static _Thread_local struct {
+static _Thread_local struct idle {
 	uint32_t empty_polls;
 	bool crowded;
-} idle;
+	bool announced; /* `napping` was set a round ago, so every CQ has been polled since */
+	uint64_t hogged_until;
+	uint64_t spinning_since; /* 0 after a poll that found something */
+	uint64_t last_round;
+} this_thread;
 
-void shca_idle_after_poll(bool found)
+static void yield(struct shca_host *host, struct idle *idle, uint64_t start)
 {
-	uint64_t start;
+	uint64_t end;
+
+	host->system->yield();
+	end = host->system->now();
+	idle->crowded = end - start > CROWDED_YIELD_NS && end - start <= HOGGED_YIELD_NS;
+	if (end - start > HOGGED_YIELD_NS)
+		idle->hogged_until = end + HOGGED_PERIOD_NS;
+}
+
+static void nap(struct shca_host *host, struct idle *idle, uint64_t now)
+{
+	int saved = errno;
+
+	if (!idle->spinning_since || now - idle->last_round > SLOW_ROUND_NS) {
+		idle->spinning_since = now;
+		idle->announced = false;
+	} else if (idle->announced && atomic_load(&host->self->napping)) {
+		syscall(SYS_futex, &host->self->napping, FUTEX_WAIT, 1,
+			&(struct timespec){ .tv_nsec = NAP_NS }, NULL, 0);
+		now = host->system->now();
+	} else if (now - idle->spinning_since > SPIN_BEFORE_NAP_NS) {
+		atomic_store(&host->self->napping, 1);
+		idle->announced = true;
+	}
+	idle->last_round = now;
+	errno = saved;
+}
+
+void shca_idle_after_poll(struct shca_host *host, bool found)
+{
+	struct idle *idle = &this_thread;
+	uint64_t now;
 
 	if (found) {
-		idle.empty_polls = 0;
+		idle->empty_polls = 0;
+		idle->spinning_since = 0;
 		return;
 	}
-	if (++idle.empty_polls < (idle.crowded ? CROWDED_PATIENCE : PATIENCE))
+	if (++idle->empty_polls < (idle->crowded ? CROWDED_ROUND : ROUND))
 		return;
-	start = shca_system.now();
-	shca_system.yield();
-	idle.crowded = shca_system.now() - start > SLOW_YIELD_NS;
-	idle.empty_polls = 0;
+	idle->empty_polls = 0;
+	now = host->system->now();
+	if (now < idle->hogged_until)
+		nap(host, idle, now);
+	else
+		yield(host, idle, now);
+}
+
+void shca_idle_rouse(struct shca_process *process)
+{
+	int saved = errno;
+
+	atomic_store(&process->napping, 0);
+	syscall(SYS_futex, &process->napping, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+	errno = saved;
 }

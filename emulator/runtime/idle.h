@@ -2,14 +2,22 @@
  * Lets programs that spin on a CQ share the cores. A card makes progress while its users wait for a
  * core; here the peer that has the work may be the one that is waiting.
  *
+ * A thread that has polled in vain for a while yields. That is the quickest way among other
+ * pollers, which yield too. But beside a thread that computes, a yield gives a whole time slice
+ * away. So after such a yield the thread takes short naps instead, which any completion for its
+ * process ends, and which the scheduler rewards with a prompt return.
+ *
  * Threads: each has its own state.
  */
 #ifndef SHCA_RUNTIME_IDLE_H
 #define SHCA_RUNTIME_IDLE_H
 
-#include <stdbool.h>
+#include "emulator/device/host.h"
 
-/* Call it after each poll, holding no lock. It yields after many polls that found nothing. */
-void shca_idle_after_poll(bool found);
+/* Call it after each poll, holding no lock. */
+void shca_idle_after_poll(struct shca_host *host, bool found);
+
+/* The `rouse` of struct shca_system_ops. */
+void shca_idle_rouse(struct shca_process *process);
 
 #endif

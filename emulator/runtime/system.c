@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "emulator/runtime/doorbell.h"
+#include "emulator/runtime/idle.h"
 #include "emulator/runtime/mapping.h"
 #include "emulator/runtime/report.h"
 
@@ -101,6 +102,7 @@ const struct shca_system_ops shca_system = {
 	.thread_id = thread_id,
 	.yield = yield,
 	.ring = shca_doorbell_ring,
+	.rouse = shca_idle_rouse,
 	.map_segment = map_segment,
 	.unmap_segment = unmap_segment,
 	.discard = shca_discard,

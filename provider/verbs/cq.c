@@ -210,7 +210,7 @@ int shca_poll_cq(struct ibv_cq *ibv, int count, struct ibv_wc *wc)
 	if (shca_context_check(cq->resource.context, "ibv_poll_cq"))
 		return -1;
 	got = shca_cq_poll(&cq->core, count, wc, NULL);
-	shca_idle_after_poll(got);
+	shca_idle_after_poll(cq->core.local.host, got);
 	return got;
 }
 

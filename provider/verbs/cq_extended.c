@@ -41,7 +41,7 @@ static int start_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
 	err = next_poll(ex);
 	if (err)
 		end_poll(ex);
-	shca_idle_after_poll(!err);
+	shca_idle_after_poll(context->host, !err);
 	return err;
 }
 

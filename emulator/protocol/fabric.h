@@ -91,12 +91,17 @@ struct shca_device {
 #define SHCA_SM_LID 1
 #define SHCA_FIRST_MULTICAST_LID 0xc000
 
+/* The owner of the attachments that the agent keeps here for QPs on other hosts. */
+#define SHCA_OTHER_HOST UINT16_MAX
+
 /* A UD QP's membership of a multicast group. */
 struct shca_attachment {
 	_Atomic uint16_t owner; /* taken as the `owner` arrays are */
 	uint16_t mlid;
 	_Atomic uint32_t qpn; /* stored last, cleared first */
 	struct shca_gid mgid;
+	/* If `owner` is SHCA_OTHER_HOST: how this host addresses the port that the QP is on. */
+	struct shca_path home;
 };
 
 /* ---- Processes ---- */
@@ -135,6 +140,14 @@ enum shca_process_state {
 	SHCA_PROCESS_DEAD, /* its objects are withdrawn; its memory waits for visitors to leave */
 };
 
+/* The back end of a process's socket link, and why. */
+enum shca_io_kind {
+	SHCA_IO_NONE, /* it has had no stream yet */
+	SHCA_IO_URING,
+	SHCA_IO_EPOLL_CHOSEN,  /* by --io epoll */
+	SHCA_IO_EPOLL_REFUSED, /* io_uring is refused or missing */
+};
+
 /* A process that has a device open. */
 struct shca_process {
 	/* Set by the agent, which clears everything up to `visitors_used` when it admits one. */
@@ -149,6 +162,7 @@ struct shca_process {
 	char name[16];
 	char doorbell[16]; /* the abstract address of its datagram socket */
 	uint32_t doorbell_length;
+	uint32_t io; /* enum shca_io_kind */
 	/* A robust mutex that the library thread holds, so that the kernel marks it at death. */
 	pthread_mutex_t life;
 	uint64_t dm_held[SHCA_MAX_DEVICES]; /* its part of each device's dm_used */
@@ -189,6 +203,7 @@ struct shca_fabric {
 	uint32_t layout_version;
 	uint32_t link_layer; /* enum shca_link_layer */
 	uint32_t device_count;
+	uint32_t networked; /* it has a key, so an address that is not here may be elsewhere */
 	_Atomic uint32_t processes_used;   /* no index from here on has ever been given out */
 	_Atomic uint32_t attachments_used; /* likewise */
 	struct shca_device device[SHCA_MAX_DEVICES];

@@ -130,9 +130,14 @@ struct shca_shared_cq {
 
 /* ---- Queue pairs and shared receive queues ---- */
 
+/* The link that a QP last sent on, and why. */
 enum shca_link_kind {
 	SHCA_LINK_NONE,
 	SHCA_LINK_DIRECT,
+	SHCA_LINK_UNIX_CHOSEN,	  /* by --link socket */
+	SHCA_LINK_UNIX_NAMESPACE, /* the peer is in another PID namespace */
+	SHCA_LINK_UNIX_REFUSED,	  /* process_vm_writev() on the peer is refused */
+	SHCA_LINK_TCP,		  /* the peer is on another host */
 };
 
 struct shca_shared_qp {

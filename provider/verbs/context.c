@@ -194,7 +194,7 @@ static int find_device(struct shca_context *context, const char *name)
 {
 	struct shca_fabric *fabric = context->host->fabric;
 
-	for (uint8_t i = 0; i < fabric->device_count; i++) {
+	for (uint32_t i = 0; i < fabric->device_count; i++) {
 		if (!strcmp(fabric->device[i].name, name)) {
 			context->device = &fabric->device[i];
 			context->device_index = i;
@@ -248,6 +248,16 @@ struct shca_context_shell *shca_context_open(struct ibv_device *device, int cmd_
 	return NULL;
 }
 
+static void free_all(struct shca_context *context, enum shca_resource_kind kind)
+{
+	struct shca_resource *resource, *next;
+
+	for (resource = LIST_FIRST(&context->resources[kind]); resource; resource = next) {
+		next = LIST_NEXT(resource, link);
+		shca_resource_free(resource);
+	}
+}
+
 void shca_context_close(struct ibv_context *ibv)
 {
 	struct shca_context *context = shca_context_of(ibv);
@@ -256,8 +266,7 @@ void shca_context_close(struct ibv_context *ibv)
 	if (context->runtime && !context->runtime->inherited) {
 		context->closing = true;
 		for (size_t kind = 0; kind < SHCA_RESOURCE_KINDS; kind++)
-			while (!LIST_EMPTY(&context->resources[kind]))
-				shca_resource_free(LIST_FIRST(&context->resources[kind]));
+			free_all(context, kind);
 		shca_runtime_release(context->runtime, &context->watcher);
 		shca_events_destroy(&context->async);
 	}

@@ -139,7 +139,7 @@ static void close_handle(struct shca_resource *resource)
 	 */
 	atomic_store(&shared->qp.state, IBV_QPS_ERR);
 	target = shca_xrc_target(handle);
-	if (target)
+	if (target && !resource->context->closing)
 		shca_resource_free(&target->resource);
 }
 

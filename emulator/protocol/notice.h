@@ -1,0 +1,54 @@
+/*
+ * What a member and its agent say to each other after the welcome: one notice per packet, in either
+ * direction and at any time. Neither side waits for the other. A notice that finds the socket full
+ * is lost, and the member asks again.
+ *
+ * The agent finds processes and brings up streams between them. It never sees what they send.
+ */
+#ifndef SHCA_PROTOCOL_NOTICE_H
+#define SHCA_PROTOCOL_NOTICE_H
+
+#include "emulator/protocol/wire.h"
+
+/* A process, for as long as it is a member of its fabric. */
+struct shca_peer {
+	uint64_t agent;	 /* random for each run of an agent; 0 means this one */
+	uint64_t serial; /* as in its struct shca_process */
+};
+
+enum shca_notice_kind {
+	/* From the member. */
+
+	/* Who owns the block of object `number` on the host that `path` leads to? */
+	SHCA_NOTICE_RESOLVE,
+	/* Bring up a new stream to `peer`, which may be the member itself. */
+	SHCA_NOTICE_CONNECT,
+	/* The member has changed the fabric's multicast attachments. */
+	SHCA_NOTICE_ATTACHED,
+
+	/* From the agent. Each RESOLVE and CONNECT gets its answer within about a second. */
+
+	/* Repeats `path` and `number`, with `peer`, or with `err` and `text`. */
+	SHCA_NOTICE_RESOLVED,
+	/*
+	 * Carries one end of a stream to `peer`, who gets the other end in the same way. It is a
+	 * Unix socket or an authenticated TCP connection, and no byte of the handshake is left in
+	 * it. `text` names the peer for a person, as in "pid 12 (rping) on 10.0.0.2".
+	 */
+	SHCA_NOTICE_STREAM,
+	/* A CONNECT to `peer` has failed, with `text`. `err` is ESRCH if it is gone for good. */
+	SHCA_NOTICE_UNREACHABLE,
+	/* Another member has died or left, perhaps in the middle of a visit. */
+	SHCA_NOTICE_PEER_GONE,
+};
+
+struct shca_notice {
+	uint32_t kind; /* enum shca_notice_kind */
+	int32_t err;
+	struct shca_peer peer;
+	struct shca_path path;
+	uint32_t number;
+	struct shca_cause text;
+};
+
+#endif

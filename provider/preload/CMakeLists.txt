@@ -5,6 +5,7 @@ add_library(softhca-preload MODULE
 	ucma.c
 	uverbs.c
 	wrap_descriptor.c
+	wrap_folder.c
 	wrap_network.c
 	wrap_open.c
 	wrap_path.c)

@@ -54,7 +54,7 @@ _Static_assert(SHCA_MAX_DEVICES <= 10, "a node's number is one digit");
 
 static bool is_verbs_node(const char *name, uint32_t device_count)
 {
-	static const char stem[] = "uverbs";
+	static const char stem[] = SHCA_VERBS_NODE_STEM;
 	const size_t digit = sizeof(stem) - 1;
 
 	return !strncmp(name, stem, digit) && name[digit] >= '0' &&

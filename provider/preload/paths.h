@@ -11,6 +11,9 @@
 
 #include "emulator/protocol/base.h"
 
+/* A node is this and one digit. */
+#define SHCA_VERBS_NODE_STEM "uverbs"
+
 enum shca_place {
 	SHCA_PLACE_ELSEWHERE,
 	SHCA_PLACE_TREE,

@@ -1,13 +1,10 @@
-/* libc's functions that open files and folders. Its own calls between them cannot be seen. */
-#include <dirent.h>
+/* libc's functions that open files. Its own calls between them cannot be seen. */
 #include <fcntl.h>
-#include <glob.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "provider/preload/agent_link.h"
-#include "provider/preload/loader.h"
 #include "provider/preload/next.h"
 #include "provider/preload/paths.h"
 #include "provider/preload/ucma.h"
@@ -108,54 +105,3 @@ WRAP_FOPEN(fopen64, (const char *path, const char *mode), path, mode)
 WRAP_FOPEN(freopen, (const char *path, const char *mode, FILE *stream), path, mode, stream)
 WRAP_FOPEN(freopen64, (const char *path, const char *mode, FILE *stream), path, mode, stream)
 /* clang-format on */
-
-SHCA_EXPORT DIR *opendir(const char *path)
-{
-	struct shca_redirection redirection;
-
-	if (!prepare(&path, &redirection, false))
-		return NULL;
-	if (redirection.place == SHCA_PLACE_VERBS_CLASS)
-		shca_load_plugin();
-	return SHCA_NEXT(opendir)(path);
-}
-
-/* glob() can be told to use the wrappers, so its results keep the paths that were asked for. */
-
-static void *glob_opendir(const char *path)
-{
-	return opendir(path);
-}
-
-static struct dirent *glob_readdir(void *folder)
-{
-	return readdir(folder);
-}
-
-static struct dirent64 *glob_readdir64(void *folder)
-{
-	return readdir64(folder);
-}
-
-static void glob_closedir(void *folder)
-{
-	closedir(folder);
-}
-
-#define WRAP_GLOB(bits)                                                                            \
-	SHCA_EXPORT int glob##bits(const char *pattern, int flags,                                 \
-				   int (*on_error)(const char *, int), glob##bits##_t *found)      \
-	{                                                                                          \
-		if (!(flags & GLOB_ALTDIRFUNC) && shca_is_rdma_path(pattern)) {                    \
-			flags |= GLOB_ALTDIRFUNC;                                                  \
-			found->gl_opendir = glob_opendir;                                          \
-			found->gl_readdir = glob_readdir##bits;                                    \
-			found->gl_closedir = glob_closedir;                                        \
-			found->gl_stat = stat##bits;                                               \
-			found->gl_lstat = lstat##bits;                                             \
-		}                                                                                  \
-		return SHCA_NEXT(glob##bits)(pattern, flags, on_error, found);                     \
-	}
-
-WRAP_GLOB()
-WRAP_GLOB(64)

@@ -28,6 +28,7 @@ add_library(shca_agent STATIC
 	members.c
 	server.c
 	service.c
+	switchboard.c
 	sysfs.c
 	tree.c
 	watch.c)

@@ -10,7 +10,6 @@
 
 #include "emulator/agent/service.h"
 #include "emulator/agent/watch.h"
-#include "emulator/protocol/membership.h"
 #include "emulator/protocol/seqpacket.h"
 
 /* The contract promises the counters for 5 s after the last user. */
@@ -101,18 +100,6 @@ static void on_terminate(uv_signal_t *signal, int number SHCA_UNUSED)
 
 /* ---- Connections ---- */
 
-/* A member whose socket is full has news waiting already. */
-static void tell_members(const struct server *server, uint8_t news)
-{
-	const struct connection *connection;
-
-	LIST_FOREACH(connection, &server->connections, link) {
-		if (connection->member)
-			shca_seqpacket_send(shca_watch_fd(connection->socket), &news, sizeof(news),
-					    -1);
-	}
-}
-
 static void drop(void *owner)
 {
 	struct connection *connection = owner;
@@ -122,10 +109,8 @@ static void drop(void *owner)
 	if (connection->uses_fabric)
 		restart_linger(server);
 	free_connection(connection);
-	if (member) {
+	if (member)
 		shca_service_dismiss(&server->service, member);
-		tell_members(server, SHCA_NEWS_PEER_GONE);
-	}
 }
 
 /* So that whoever looks at the fabric does not find a member that it knows to have ended. */
@@ -173,6 +158,8 @@ static int screen(const struct connection *connection, const struct shca_hello *
 static void watch_member(struct connection *connection, uint16_t index)
 {
 	connection->member = index;
+	shca_switchboard_plug(&connection->server->service.switchboard, index,
+			      shca_watch_fd(connection->socket));
 	connection->process =
 		shca_watch_open(&connection->server->loop,
 				syscall(SYS_pidfd_open, connection->peer.pid, 0), drop, connection);
@@ -227,6 +214,7 @@ static void on_message(void *owner)
 	union {
 		struct shca_hello hello;
 		struct shca_request request;
+		struct shca_notice notice;
 	} message;
 	ssize_t length;
 
@@ -237,6 +225,9 @@ static void on_message(void *owner)
 		return;
 	if (length > 0 && !connection->greeted)
 		greet(connection, &message.hello, length);
+	else if (length == sizeof(message.notice) && connection->member)
+		shca_service_hear(&connection->server->service, connection->member,
+				  &message.notice);
 	else if (length == sizeof(message.request) &&
 		 (connection->uses_fabric || message.request.kind == SHCA_REQUEST_CM_LIST))
 		answer(connection, &message.request);

@@ -13,6 +13,7 @@ bool shca_service_init(struct shca_service *service, uv_loop_t *loop, const char
 	service->tree.fabric_name = fabric_name;
 	service->tree.devices = &service->devices;
 	service->members.devices = &service->devices;
+	service->switchboard.devices = &service->devices;
 	uv_timer_init(loop, &service->upkeep);
 	service->upkeep.data = service;
 	service->cm = shca_cm_create(loop, &service->devices, released, owner);
@@ -42,6 +43,7 @@ static void on_upkeep(uv_timer_t *timer)
 	bool waiting = shca_members_reclaim(&service->members);
 
 	shca_tree_refresh_counters(&service->tree);
+	shca_switchboard_catch_up(&service->switchboard);
 	if (!waiting && !service->member_count)
 		uv_timer_stop(timer);
 }
@@ -95,7 +97,25 @@ void shca_service_dismiss(struct shca_service *service, uint16_t index)
 {
 	service->member_count--;
 	shca_members_withdraw(&service->members, index);
+	shca_switchboard_unplug(&service->switchboard, index);
 	on_upkeep(&service->upkeep);
+}
+
+void shca_service_hear(struct shca_service *service, uint16_t index,
+		       const struct shca_notice *notice)
+{
+	static const char alone[] = "the fabric has no key, so it reaches no other host. Give "
+				    "every host the same --key-file.";
+	const struct shca_switchboard *board = &service->switchboard;
+
+	if (notice->kind == SHCA_NOTICE_CONNECT && !notice->peer.agent)
+		shca_switchboard_connect(board, index, notice);
+	else if (notice->kind == SHCA_NOTICE_CONNECT)
+		shca_switchboard_decline(board, index, notice, SHCA_NOTICE_UNREACHABLE, ESRCH, "%s",
+					 alone);
+	else if (notice->kind == SHCA_NOTICE_RESOLVE)
+		shca_switchboard_decline(board, index, notice, SHCA_NOTICE_RESOLVED, ENETUNREACH,
+					 "%s", alone);
 }
 
 int shca_service_answer(struct shca_service *service, const struct shca_request *request,

@@ -9,6 +9,7 @@
 
 #include "emulator/agent/cm/cm.h"
 #include "emulator/agent/members.h"
+#include "emulator/agent/switchboard.h"
 #include "emulator/agent/tree.h"
 
 struct shca_service {
@@ -18,6 +19,7 @@ struct shca_service {
 	struct shca_tree tree;
 	struct shca_members members;
 	unsigned int member_count;
+	struct shca_switchboard switchboard;
 	struct shca_cm *cm;
 	uv_timer_t upkeep; /* runs while counters can move, or a dead member has visitors */
 };
@@ -39,6 +41,10 @@ int shca_service_admit(struct shca_service *service, const struct shca_hello *he
 
 /* The member with that index has died or left. */
 void shca_service_dismiss(struct shca_service *service, uint16_t index);
+
+/* Acts on a notice from the member with that index. */
+void shca_service_hear(struct shca_service *service, uint16_t index,
+		       const struct shca_notice *notice);
 
 /* Answers a request from @pid. Returns a descriptor to pass and then close, or -1. */
 int shca_service_answer(struct shca_service *service, const struct shca_request *request,

@@ -7,6 +7,7 @@ add_executable(softhca
 	doctor.c
 	environment.c
 	hardware.c
+	io_probe.c
 	log.c
 	main.c
 	observer.c

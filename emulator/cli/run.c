@@ -6,6 +6,7 @@
 
 #include "emulator/cli/commands.h"
 #include "emulator/cli/environment.h"
+#include "emulator/cli/io_probe.h"
 #include "emulator/cli/output.h"
 #include "emulator/protocol/client.h"
 
@@ -30,6 +31,20 @@ static int check_fabric(const struct shca_settings *settings)
 	return err == EBUSY ? SHCA_EXIT_USAGE : SHCA_EXIT_FAILURE;
 }
 
+static int check_io(const struct shca_settings *settings)
+{
+	bool forced = settings->io == SHCA_IO_CHOICE_URING &&
+		      settings->provider != SHCA_PROVIDER_HARDWARE;
+	int err = forced ? shca_io_uring_refusal() : 0;
+
+	if (!err)
+		return 0;
+	shca_complain("--io uring: io_uring is refused here (%s), as in most containers; "
+		      "use --io auto or epoll",
+		      strerror(err));
+	return SHCA_EXIT_FAILURE;
+}
+
 int shca_command_run(int argc, char **argv)
 {
 	static const struct shca_syntax syntax = {
@@ -43,6 +58,8 @@ int shca_command_run(int argc, char **argv)
 
 	shca_arguments_read(&arguments, &syntax, argc, argv);
 	status = shca_environment_set(&environment, &arguments);
+	if (!status)
+		status = check_io(&arguments.settings);
 	if (!status)
 		status = check_fabric(&arguments.settings);
 	if (status)

@@ -27,7 +27,27 @@ static const char *const qp_states[] = {
 	[IBV_QPS_ERR] = "ERR",
 };
 
-static const char *const links[] = { [SHCA_LINK_NONE] = "none", [SHCA_LINK_DIRECT] = "direct" };
+/* What is in use, and why if it is not the first choice. */
+struct choice {
+	const char *name;
+	const char *reason;
+};
+
+static const struct choice links[] = {
+	[SHCA_LINK_NONE] = { "none", "" },
+	[SHCA_LINK_DIRECT] = { "direct", "" },
+	[SHCA_LINK_UNIX_CHOSEN] = { "socket", "chosen by --link socket" },
+	[SHCA_LINK_UNIX_NAMESPACE] = { "socket", "the peer is in another PID namespace" },
+	[SHCA_LINK_UNIX_REFUSED] = { "socket", "process_vm_writev on the peer is refused" },
+	[SHCA_LINK_TCP] = { "socket", "TCP, as the peer is on another host" },
+};
+
+static const struct choice back_ends[] = {
+	[SHCA_IO_NONE] = { "none", "" },
+	[SHCA_IO_URING] = { "uring", "io_uring is allowed" },
+	[SHCA_IO_EPOLL_CHOSEN] = { "epoll", "chosen by --io epoll" },
+	[SHCA_IO_EPOLL_REFUSED] = { "epoll", "io_uring is refused or missing" },
+};
 
 /* In the order of their bits in enum ibv_access_flags. */
 static const char *const rights[] = {
@@ -46,6 +66,11 @@ static cJSON *add_item(cJSON *array)
 
 	cJSON_AddItemToArray(array, item);
 	return item;
+}
+
+static void add_text_or_null(cJSON *json, const char *name, const char *text)
+{
+	cJSON_AddItemToObject(json, name, *text ? cJSON_CreateString(text) : cJSON_CreateNull());
 }
 
 /* A JSON number cannot hold 64 bits. */
@@ -111,6 +136,7 @@ static void add_peer(cJSON *json, const struct shca_fabric *fabric, const struct
 static void add_qp(cJSON *json, const struct shca_fabric *fabric, const struct shca_object *object)
 {
 	const struct shca_shared_qp *qp = &object->qp;
+	const struct choice *link = &links[qp->link % SHCA_ARRAY_SIZE(links)];
 	uint32_t state = qp->state;
 
 	cJSON_AddNumberToObject(json, "qpn", object->number);
@@ -118,7 +144,8 @@ static void add_qp(cJSON *json, const struct shca_fabric *fabric, const struct s
 				fabric->device[object->device % SHCA_MAX_DEVICES].name);
 	cJSON_AddStringToObject(json, "type", NAME_OF(qp_types, qp->type));
 	cJSON_AddStringToObject(json, "state", NAME_OF(qp_states, state));
-	cJSON_AddStringToObject(json, "link", NAME_OF(links, qp->link));
+	cJSON_AddStringToObject(json, "link", link->name);
+	add_text_or_null(json, "link_reason", link->reason);
 	if (qp->type != IBV_QPT_UD && state >= IBV_QPS_RTR && qp->dest_qpn)
 		add_peer(cJSON_AddObjectToObject(json, "peer"), fabric, qp);
 	else
@@ -173,6 +200,7 @@ static void add_region(cJSON *regions, const struct shca_fabric *fabric, const s
 static void add_process(cJSON *json, const struct shca_fabric *fabric, uint16_t index)
 {
 	const struct shca_process *process = &fabric->process[index];
+	const struct choice *io = &back_ends[process->io % SHCA_ARRAY_SIZE(back_ends)];
 	char raw[sizeof(process->name) + 1] = "", name[4 * sizeof(raw)];
 	cJSON *regions;
 
@@ -180,6 +208,8 @@ static void add_process(cJSON *json, const struct shca_fabric *fabric, uint16_t 
 	shca_journal_escape(name, sizeof(name), raw);
 	cJSON_AddNumberToObject(json, "pid", process->pid);
 	cJSON_AddStringToObject(json, "name", name);
+	cJSON_AddStringToObject(json, "io", io->name);
+	add_text_or_null(json, "io_reason", io->reason);
 	add_objects(json, fabric, index);
 	regions = cJSON_AddArrayToObject(json, "mrs");
 	for (size_t block = 0; block < SHCA_ARRAY_SIZE(fabric->key_block_owner); block++) {
@@ -188,11 +218,6 @@ static void add_process(cJSON *json, const struct shca_fabric *fabric, uint16_t 
 		for (size_t i = 0; i < SHCA_KEYS_PER_BLOCK; i++)
 			add_region(regions, fabric, &fabric->key[block * SHCA_KEYS_PER_BLOCK + i]);
 	}
-}
-
-static void add_text_or_null(cJSON *json, const char *name, const char *text)
-{
-	cJSON_AddItemToObject(json, name, *text ? cJSON_CreateString(text) : cJSON_CreateNull());
 }
 
 static void add_cm_ids(cJSON *ids, const struct shca_client *client)

@@ -51,7 +51,10 @@ static void print_qp(const cJSON *qp)
 		else
 			printf(" (which does not exist)");
 	}
-	printf(", link %s\n", text(qp, "link"));
+	printf(", link %s", text(qp, "link"));
+	if (text(qp, "link_reason"))
+		printf(" (%s)", text(qp, "link_reason"));
+	putchar('\n');
 }
 
 static void print_region(const cJSON *region)
@@ -73,6 +76,8 @@ static void print_process(const cJSON *process)
 	       text(process, "name"), cJSON_GetArraySize(field(process, "qps")),
 	       number(process, "cq_count"), number(process, "srq_count"),
 	       cJSON_GetArraySize(field(process, "mrs")));
+	if (text(process, "io_reason"))
+		printf("  sockets on %s (%s)\n", text(process, "io"), text(process, "io_reason"));
 	cJSON_ArrayForEach(item, field(process, "qps"))
 		print_qp(item);
 	cJSON_ArrayForEach(item, field(process, "mrs"))

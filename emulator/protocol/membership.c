@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "emulator/protocol/client.h"
 #include "emulator/protocol/seqpacket.h"
@@ -22,16 +24,29 @@ int shca_membership_join(struct shca_membership *membership, const struct shca_s
 	return 0;
 }
 
-enum shca_news shca_membership_news(struct shca_membership *membership)
+int shca_membership_tell(struct shca_membership *membership, const struct shca_notice *notice)
 {
-	int fd = shca_descriptor_get(&membership->connection);
-	uint8_t news;
-	ssize_t length;
+	int saved = errno, fd = shca_descriptor_get(&membership->connection), err = 0;
 
 	if (fd < 0)
-		return SHCA_NEWS_AGENT_GONE;
-	length = shca_seqpacket_receive(fd, &news, sizeof(news), NULL, MSG_DONTWAIT);
-	if (length == -EAGAIN)
-		return SHCA_NEWS_NONE;
-	return length == sizeof(news) ? (enum shca_news)news : SHCA_NEWS_AGENT_GONE;
+		err = ENODEV;
+	else if (syscall(SYS_sendto, fd, notice, sizeof(*notice), MSG_DONTWAIT | MSG_NOSIGNAL, NULL,
+			 0) < 0)
+		err = errno;
+	errno = saved;
+	return err;
+}
+
+int shca_membership_hear(struct shca_membership *membership, struct shca_notice *notice, int *fd)
+{
+	int connection = shca_descriptor_get(&membership->connection);
+	ssize_t length;
+
+	*fd = -1;
+	if (connection < 0)
+		return ENODEV;
+	length = shca_seqpacket_receive(connection, notice, sizeof(*notice), fd, MSG_DONTWAIT);
+	if (length == sizeof(*notice))
+		return 0;
+	return length == -EAGAIN ? EAGAIN : ENODEV;
 }

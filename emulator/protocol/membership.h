@@ -3,31 +3,33 @@
  *
  * Ownership: the caller closes both descriptors. When the connection closes, or the process dies or
  *            calls exec, the agent takes back everything that the process held.
- * Threads:   no shared state.
+ * Threads:   any thread may tell; one at a time hears.
  */
 #ifndef SHCA_PROTOCOL_MEMBERSHIP_H
 #define SHCA_PROTOCOL_MEMBERSHIP_H
 
 #include "emulator/protocol/descriptor.h"
+#include "emulator/protocol/notice.h"
 #include "emulator/protocol/settings.h"
 
 struct shca_membership {
-	struct shca_descriptor connection; /* to the agent; readable when there is news */
+	struct shca_descriptor connection; /* to the agent; readable when a notice waits */
 	struct shca_descriptor memory;	   /* the fabric's memory file */
 	uint16_t index;			   /* of its struct shca_process */
-};
-
-enum shca_news {
-	SHCA_NEWS_NONE,
-	SHCA_NEWS_PEER_GONE, /* another member has died or left, perhaps in the middle of a visit */
-	SHCA_NEWS_AGENT_GONE, /* or the program has closed the connection */
 };
 
 /* Joins the fabric, and starts its agent if need be. Returns 0, or an errno and @error. */
 int shca_membership_join(struct shca_membership *membership, const struct shca_settings *settings,
 			 struct shca_error *error);
 
-/* Takes the next news from the connection. Never blocks. */
-enum shca_news shca_membership_news(struct shca_membership *membership);
+/* Never blocks. Returns 0, EAGAIN if the socket is full, or another errno if the agent has gone. */
+int shca_membership_tell(struct shca_membership *membership, const struct shca_notice *notice);
+
+/*
+ * Takes the next notice. Never blocks. Returns 0; EAGAIN if there is none; or ENODEV if the agent
+ * has gone, or the program has closed the connection. *@fd is a STREAM's socket, non-blocking and
+ * close-on-exec, which the caller owns. It is -1 otherwise, and if no descriptor was free.
+ */
+int shca_membership_hear(struct shca_membership *membership, struct shca_notice *notice, int *fd);
 
 #endif

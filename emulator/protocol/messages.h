@@ -2,7 +2,7 @@
  * What a client and the agent say to each other: one message per packet of a SOCK_SEQPACKET socket.
  *
  * The client opens with a hello, and the agent answers with a welcome. After that a user sends
- * requests and gets one reply for each, while a member only gets news: one byte, an enum shca_news.
+ * requests and gets one reply for each, while a member and the agent exchange notices (notice.h).
  * SHCA_LAYOUT_VERSION covers all of it, and stays the first word of the hello and of the welcome.
  */
 #ifndef SHCA_PROTOCOL_MESSAGES_H

@@ -11,7 +11,8 @@
 /* Each list of words is in the order of its enum, and ends with NULL. */
 static const char *const providers[] = { "emulated", "hardware", "auto", NULL };
 static const char *const link_layers[] = { "ib", "roce", NULL };
-static const char *const links[] = { "auto", "direct", NULL };
+static const char *const links[] = { "auto", "direct", "socket", NULL };
+static const char *const back_ends[] = { "auto", "uring", "epoll", NULL };
 static const char *const map_modes[] = { "auto", "off", NULL };
 static const char *const explain_modes[] = { "errors", "all", "off", NULL };
 
@@ -50,9 +51,12 @@ static int parse_link_layer(struct shca_settings *settings, const char *value,
 
 static int parse_link(struct shca_settings *settings, const char *value, struct shca_error *error)
 {
-	if (!strcmp(value, "socket"))
-		return shca_error_set(error, EINVAL, NOT_AVAILABLE "; use auto or direct");
 	return choose(links, value, &settings->link, error);
+}
+
+static int parse_io(struct shca_settings *settings, const char *value, struct shca_error *error)
+{
+	return choose(back_ends, value, &settings->io, error);
 }
 
 static int parse_map_memory(struct shca_settings *settings, const char *value,
@@ -145,10 +149,16 @@ static const struct shca_option options[] = {
 	  .parse = parse_link_layer },
 	{ .name = "link",
 	  .variable = "SOFTHCA_LINK",
-	  .argument = "auto|direct",
+	  .argument = "auto|direct|socket",
 	  .fallback = "auto",
 	  .help = "how local peers are reached",
 	  .parse = parse_link },
+	{ .name = "io",
+	  .variable = "SOFTHCA_IO",
+	  .argument = "auto|uring|epoll",
+	  .fallback = "auto",
+	  .help = "the socket link's back end",
+	  .parse = parse_io },
 	{ .name = "map-memory",
 	  .variable = "SOFTHCA_MAP_MEMORY",
 	  .argument = "auto|off",
@@ -162,7 +172,6 @@ static const struct shca_option options[] = {
 	  .help = "which explanations reach stderr",
 	  .with_hardware = true,
 	  .parse = parse_explain },
-	{ .name = "io", .variable = "SOFTHCA_IO", .argument = "auto|uring|epoll" },
 	{ .name = "key-file", .variable = "SOFTHCA_KEY_FILE", .argument = "FILE" },
 	{ .name = "listen", .variable = "SOFTHCA_LISTEN", .argument = "ADDR[:PORT]" },
 	{ .name = "peers", .variable = "SOFTHCA_PEERS", .argument = "LIST" },

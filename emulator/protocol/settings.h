@@ -26,6 +26,13 @@ enum shca_provider_choice {
 enum shca_link_choice {
 	SHCA_LINK_CHOICE_AUTO,
 	SHCA_LINK_CHOICE_DIRECT,
+	SHCA_LINK_CHOICE_SOCKET,
+};
+
+enum shca_io_choice {
+	SHCA_IO_CHOICE_AUTO,
+	SHCA_IO_CHOICE_URING,
+	SHCA_IO_CHOICE_EPOLL,
 };
 
 enum shca_map_memory {
@@ -41,6 +48,7 @@ struct shca_settings {
 	enum shca_explain explain;
 	enum shca_provider_choice provider;
 	enum shca_link_choice link;
+	enum shca_io_choice io;
 	enum shca_map_memory map_memory;
 };
 

@@ -1,5 +1,6 @@
 #include "emulator/runtime/thread.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -47,13 +48,17 @@ static void fail_device(struct shca_runtime *runtime, const char *why)
 static bool take_news(struct shca_runtime *runtime)
 {
 	bool peer_gone = false;
-	enum shca_news news;
+	struct shca_notice notice;
+	int err, fd;
 
-	while ((news = shca_membership_news(&runtime->membership)) == SHCA_NEWS_PEER_GONE)
-		peer_gone = true;
+	while (!(err = shca_membership_hear(&runtime->membership, &notice, &fd))) {
+		peer_gone |= notice.kind == SHCA_NOTICE_PEER_GONE;
+		if (fd >= 0)
+			syscall(SYS_close, fd);
+	}
 	if (peer_gone)
 		shca_host_notify_all(&runtime->host, SHCA_PENDING_RECOVER);
-	return news == SHCA_NEWS_NONE;
+	return err == EAGAIN;
 }
 
 static void sleep_until(struct shca_host *host, uint64_t deadline, struct pollfd *fds, size_t count)

@@ -1,0 +1,106 @@
+#include "emulator/agent/switchboard.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "emulator/protocol/seqpacket.h"
+
+void shca_switchboard_plug(struct shca_switchboard *board, uint16_t member, int fd)
+{
+	board->line[member].plugged = true;
+	board->line[member].missed_a_death = false;
+	board->line[member].fd = fd;
+}
+
+void shca_switchboard_unplug(struct shca_switchboard *board, uint16_t member)
+{
+	board->line[member].plugged = false;
+	for (uint32_t i = 1; i < board->devices->fabric->processes_used; i++)
+		board->line[i].missed_a_death = board->line[i].plugged;
+	shca_switchboard_catch_up(board);
+}
+
+void shca_switchboard_catch_up(struct shca_switchboard *board)
+{
+	static const struct shca_notice death = { .kind = SHCA_NOTICE_PEER_GONE };
+
+	for (uint32_t i = 1; i < board->devices->fabric->processes_used; i++) {
+		if (board->line[i].missed_a_death)
+			board->line[i].missed_a_death =
+				shca_switchboard_tell(board, i, &death, -1) == EAGAIN;
+	}
+}
+
+uint16_t shca_switchboard_find(const struct shca_switchboard *board, uint64_t serial)
+{
+	const struct shca_fabric *fabric = board->devices->fabric;
+
+	for (uint32_t i = 1; i < fabric->processes_used; i++) {
+		if (board->line[i].plugged && fabric->process[i].serial == serial)
+			return i;
+	}
+	return 0;
+}
+
+int shca_switchboard_tell(const struct shca_switchboard *board, uint16_t member,
+			  const struct shca_notice *notice, int passed)
+{
+	if (!board->line[member].plugged)
+		return ESRCH;
+	return shca_seqpacket_send(board->line[member].fd, notice, sizeof(*notice), passed);
+}
+
+void shca_switchboard_decline(const struct shca_switchboard *board, uint16_t member,
+			      const struct shca_notice *question, enum shca_notice_kind kind,
+			      int err, const char *format, ...)
+{
+	struct shca_notice answer = *question;
+	va_list arguments;
+
+	answer.kind = kind;
+	answer.err = err;
+	va_start(arguments, format);
+	vsnprintf(answer.text.text, sizeof(answer.text.text), format, arguments);
+	va_end(arguments);
+	shca_switchboard_tell(board, member, &answer, -1);
+}
+
+/* Gives @member its end of a stream to @peer. */
+static int hand_over(const struct shca_switchboard *board, uint16_t member, uint16_t peer, int fd)
+{
+	const struct shca_process *process = &board->devices->fabric->process[peer];
+	struct shca_notice notice = { .kind = SHCA_NOTICE_STREAM, .peer.serial = process->serial };
+
+	snprintf(notice.text.text, sizeof(notice.text.text), "pid %d (%.*s)", process->pid,
+		 (int)sizeof(process->name), process->name);
+	return shca_switchboard_tell(board, member, &notice, fd);
+}
+
+void shca_switchboard_connect(const struct shca_switchboard *board, uint16_t member,
+			      const struct shca_notice *request)
+{
+	uint16_t peer = shca_switchboard_find(board, request->peer.serial);
+	int ends[2], err;
+
+	if (!peer) {
+		shca_switchboard_decline(board, member, request, SHCA_NOTICE_UNREACHABLE, ESRCH,
+					 "its process has ended, or closed the device.");
+		return;
+	}
+	err = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) ? errno : 0;
+	if (!err) {
+		err = hand_over(board, peer, member, ends[0]);
+		if (!err)
+			hand_over(board, member, peer, ends[1]);
+		close(ends[0]);
+		close(ends[1]);
+	}
+	if (err)
+		shca_switchboard_decline(board, member, request, SHCA_NOTICE_UNREACHABLE, err,
+					 "the agent cannot give pid %d a socket: %s.",
+					 board->devices->fabric->process[peer].pid, strerror(err));
+}

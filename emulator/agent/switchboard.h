@@ -1,0 +1,47 @@
+/*
+ * The agent's end of the notices (see protocol/notice.h): it knows how to reach each member, and
+ * puts two of them through to each other.
+ *
+ * Ownership: a line's descriptor stays its connection's, which unplugs it before closing it.
+ */
+#ifndef SHCA_AGENT_SWITCHBOARD_H
+#define SHCA_AGENT_SWITCHBOARD_H
+
+#include "emulator/agent/devices.h"
+#include "emulator/protocol/notice.h"
+
+/* Zero it, and set @devices. */
+struct shca_switchboard {
+	const struct shca_devices *devices;
+	struct {
+		bool plugged;
+		bool missed_a_death; /* its socket was full */
+		int fd;
+	} line[SHCA_MAX_PROCESSES];
+};
+
+void shca_switchboard_plug(struct shca_switchboard *board, uint16_t member, int fd);
+
+/* Also tells the other members that this one has gone. */
+void shca_switchboard_unplug(struct shca_switchboard *board, uint16_t member);
+
+/* Tells of a death again where that failed. A member cannot know that it should ask. */
+void shca_switchboard_catch_up(struct shca_switchboard *board);
+
+/* The index of the live member that has @serial, or 0. */
+uint16_t shca_switchboard_find(const struct shca_switchboard *board, uint64_t serial);
+
+/* Sends @notice, and a copy of @passed unless that is -1. Never blocks. Returns 0 or an errno. */
+int shca_switchboard_tell(const struct shca_switchboard *board, uint16_t member,
+			  const struct shca_notice *notice, int passed);
+
+/* Sends @question back as a notice of that @kind, with @err and a text. */
+void shca_switchboard_decline(const struct shca_switchboard *board, uint16_t member,
+			      const struct shca_notice *question, enum shca_notice_kind kind,
+			      int err, const char *format, ...) SHCA_PRINTF(6, 7);
+
+/* Serves a CONNECT from @member to a peer of this fabric. */
+void shca_switchboard_connect(const struct shca_switchboard *board, uint16_t member,
+			      const struct shca_notice *request);
+
+#endif

@@ -307,7 +307,7 @@ bool shca_commit_receive(struct shca_response *r, enum shca_outcome outcome, boo
 		.slid = packet->slid,
 		.flags = result_flags(packet),
 		.outcome = outcome,
-		.sl = packet->path.sl,
+		.sl = shca_port_reported_sl(r->fabric, packet),
 	};
 	slot->staged_before = previous ? (uint32_t)previous : r->claim.slot;
 	if (cq_of(r)->cq.timestamps)

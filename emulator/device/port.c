@@ -175,6 +175,21 @@ void shca_port_write_grh(const struct shca_packet *packet, uint8_t grh[SHCA_GRH_
 	memcpy(grh, &header, sizeof(header));
 }
 
+uint8_t shca_port_reported_sl(const struct shca_fabric *fabric, const struct shca_packet *packet)
+{
+	enum {
+		ROCE_V1,
+		ROCE_V2_IPV6,
+		ROCE_V2_IPV4
+	};
+
+	if (!shca_is_roce(fabric))
+		return packet->path.sl;
+	if (!(packet->flags & SHCA_PACKET_ROCE_V2))
+		return ROCE_V1;
+	return gid_is_ipv4(&packet->sgid) ? ROCE_V2_IPV4 : ROCE_V2_IPV6;
+}
+
 struct flow {
 	uint64_t bytes;
 	uint64_t packets;

@@ -49,6 +49,8 @@ const char *shca_where(const struct shca_fabric *fabric, const struct shca_path 
 
 /* Writes the 40 bytes that a UD receive begins with. */
 void shca_port_write_grh(const struct shca_packet *packet, uint8_t grh[SHCA_GRH_SIZE]);
+/* A receive's wc.sl. On RoCE a ConnectX puts the kind of network header there; UCX reads it. */
+uint8_t shca_port_reported_sl(const struct shca_fabric *fabric, const struct shca_packet *packet);
 
 /*
  * Add the packets that a piece and its answer stand for to the traffic of the requester's port, or

@@ -57,9 +57,11 @@ static void a_path_without_a_grh_is_refused(struct shca_fixture *f)
 static const struct gid_choice {
 	const char *name;
 	int index;
-} gid_choices[] = {
-	{ "link-local v1", 0 }, { "link-local v2", 1 }, { "IPv4 v1", 2 }, { "IPv4 v2", 3 }
-};
+	uint8_t header_kind; /* which a ConnectX reports in wc.sl */
+} gid_choices[] = { { "link-local v1", 0, 0 },
+		    { "link-local v2", 1, 1 },
+		    { "IPv4 v1", 2, 0 },
+		    { "IPv4 v2", 3, 2 } };
 
 static void each_gid_carries_a_connection(struct shca_fixture *f)
 {
@@ -85,6 +87,7 @@ static void each_gid_carries_a_datagram_that_can_be_answered(struct shca_fixture
 	wc = shca_expect(&f->b, IBV_WC_SUCCESS);
 	header = (struct ibv_grh *)f->b.buffer;
 	assert_true(wc.wc_flags & IBV_WC_GRH);
+	assert_int_equal(wc.sl, ((const struct gid_choice *)f->row)->header_kind);
 	if (f->a.gid_index == 3)
 		assert_int_equal(((struct iphdr *)(f->b.buffer + 20))->protocol, IPPROTO_UDP);
 

@@ -29,9 +29,11 @@ static int check_copy(struct shca_dm *dm, const char *call, uint64_t offset, siz
 				   "[%" PRIu64
 				   ", +%zu) is not within the %zu B of the device memory.",
 				   offset, length, dm->length);
-	if (offset % sizeof(uint32_t))
+	if (offset % sizeof(uint32_t) || length % sizeof(uint32_t))
 		return shca_refuse(host, call, EINVAL,
-				   "the offset, %" PRIu64 ", must be a multiple of 4.", offset);
+				   "the offset, %" PRIu64
+				   ", and the length, %zu, must be multiples of 4.",
+				   offset, length);
 	return shca_context_check(dm->resource.context, call);
 }
 

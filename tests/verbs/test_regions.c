@@ -245,6 +245,8 @@ static void device_memory_has_bounds_and_runs_out(struct shca_fixture *f)
 	all = shca_own(f, try_dm(&f->a, attr.max_dm_size));
 	assert_int_equal(ibv_memcpy_to_dm(all, attr.max_dm_size - 4, word, 8), EFAULT);
 	assert_int_equal(ibv_memcpy_from_dm(word, all, attr.max_dm_size - 4, 8), EFAULT);
+	assert_int_equal(ibv_memcpy_to_dm(all, 2, word, 4), EINVAL);
+	assert_int_equal(ibv_memcpy_from_dm(word, all, 4, 3), EINVAL);
 	shca_assert_refused(ibv_reg_dm_mr(f->a.pd, all, 8, attr.max_dm_size, IBV_ACCESS_ZERO_BASED),
 			    EINVAL);
 	shca_assert_refused(ibv_reg_dm_mr(f->a.pd, all, 0, 8, 0), EINVAL);

@@ -1,9 +1,11 @@
 #include "provider/verbs/context.h"
 
+#include <fcntl.h>
 #include <rdma/ib_user_verbs.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "emulator/protocol/event_socket.h"
 #include "emulator/runtime/report.h"
@@ -34,8 +36,8 @@ int shca_refuse_inherited(struct shca_context *context, const char *call)
 {
 	/* Not an error by itself: a child often runs its parent's clean-up as it exits. */
 	return shca_explain(context->host, SHCA_LEVEL_NOTE, call, EACCES,
-			    "the device was opened before fork(), so only the parent can use it. "
-			    "Open it again in the child.");
+			    "the object was made before fork(), so only the parent can use it. The "
+			    "child must make its own, from the protection domain up.");
 }
 
 int shca_unsupported(struct shca_context *context, const char *call, const char *what)
@@ -69,13 +71,15 @@ static bool enlist(struct shca_resource *resource)
 	return fits;
 }
 
+static int claim_after_fork(struct shca_context *context, const char *call);
+
 void *shca_resource_alloc(struct shca_context *context, const char *call,
 			  enum shca_resource_kind kind, size_t size, size_t offset)
 {
 	struct shca_resource *resource;
 	char *memory;
 
-	if (shca_context_check(context, call))
+	if (context->runtime->inherited && claim_after_fork(context, call))
 		return NULL;
 	if (context->host->fatal) {
 		shca_refuse(context->host, call, EIO,
@@ -107,6 +111,8 @@ int shca_resource_use(struct shca_resource *resource, const char *call,
 
 	if (!parent)
 		return 0;
+	if (shca_context_check(parent->context, call))
+		return errno;
 	if (parent->context != resource->context)
 		return shca_refuse(resource->context->host, call, EINVAL,
 				   "the %s belongs to another device context. Objects can be used "
@@ -205,6 +211,80 @@ static int find_device(struct shca_context *context, const char *name)
 			   "the fabric no longer has %s. Get the device list again.", name);
 }
 
+/* Returns 0 or an errno. */
+static int renew_async_fd(struct shca_context *context)
+{
+	int fd = context->shell.verbs.context.async_fd, fresh = shca_event_socket_open(), err = 0;
+
+	if (fresh < 0)
+		return errno;
+	if (shca_descriptor_get(&context->async.descriptor) != fd)
+		err = EBADF;
+	else if (fcntl(fresh, F_SETFL, fcntl(fd, F_GETFL)) || dup3(fresh, fd, O_CLOEXEC) < 0)
+		err = errno;
+	close(fresh);
+	return err ? err : shca_events_init(&context->async, fd, context->async.record_size);
+}
+
+/* Moves the parent's objects to a copy of @context, where every verb on them goes on failing. */
+static void set_aside(struct shca_context *context, struct shca_context *copy)
+{
+	struct shca_resource *resource;
+
+	for (size_t kind = 0; kind < SHCA_RESOURCE_KINDS; kind++) {
+		LIST_FOREACH(resource, &context->resources[kind], link)
+			resource->context = copy;
+		LIST_INIT(&context->resources[kind]);
+		context->count[kind] = 0;
+	}
+	LIST_INIT(&context->channels);
+	pthread_mutex_init(&context->lock, NULL);
+	context->before_fork = copy;
+}
+
+static int claim(struct shca_context *context, const char *call)
+{
+	struct shca_context *copy = malloc(sizeof(*copy));
+	struct shca_runtime *runtime;
+	int err = copy ? 0 : ENOMEM;
+
+	if (copy) {
+		*copy = *context;
+		err = renew_async_fd(context);
+	}
+	runtime = err ? NULL : shca_runtime_acquire(&context->watcher);
+	if (!runtime) {
+		err = err ? err : errno;
+		free(copy);
+		return shca_refuse(
+			context->host, call, err,
+			"the device was opened before fork(), and cannot be set up again "
+			"in the child: %s.",
+			strerror(err));
+	}
+	set_aside(context, copy);
+	context->host = &runtime->host;
+	context->device = &runtime->host.fabric->device[context->device_index];
+	atomic_thread_fence(memory_order_release);
+	context->runtime = runtime;
+	return 0;
+}
+
+/*
+ * The kernel lets the child of a fork make new objects through its parent's context. Here the child
+ * joins the fabric for that, and gets its own events under the same descriptor number.
+ */
+static int claim_after_fork(struct shca_context *context, const char *call)
+{
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* lets one thread do it */
+	int err;
+
+	pthread_mutex_lock(&lock);
+	err = context->runtime->inherited ? claim(context, call) : 0;
+	pthread_mutex_unlock(&lock);
+	return err;
+}
+
 static int set_up(struct shca_context *context, const char *name)
 {
 	struct ibv_context *ibv = &context->shell.verbs.context;
@@ -269,6 +349,10 @@ void shca_context_close(struct ibv_context *ibv)
 			free_all(context, kind);
 		shca_runtime_release(context->runtime, &context->watcher);
 		shca_events_destroy(&context->async);
+	}
+	for (struct shca_context *copy = context->before_fork, *older; copy; copy = older) {
+		older = copy->before_fork;
+		free(copy);
 	}
 	shca_shell_close(&context->shell);
 }

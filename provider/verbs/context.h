@@ -4,6 +4,7 @@
  * Ownership: a context owns its objects, and destroys those that are left when it is closed, as the
  *            kernel would. An object counts its users, and cannot be destroyed while it has any.
  * Threads:   any, as libibverbs promises.
+ * Fork:      a child can make new objects, but cannot use those that it has inherited.
  */
 #ifndef SHCA_VERBS_CONTEXT_H
 #define SHCA_VERBS_CONTEXT_H
@@ -53,6 +54,7 @@ struct shca_context {
 	bool closing; /* nobody is left to acknowledge events */
 	struct shca_watcher watcher;
 	struct shca_events async;
+	struct shca_context *before_fork; /* in a child: holds the objects that are the parent's */
 
 	pthread_mutex_t lock; /* guards the rest */
 	LIST_HEAD(, shca_resource) resources[SHCA_RESOURCE_KINDS];
@@ -71,7 +73,7 @@ void shca_async_event_read(struct ibv_context *ibv, struct ibv_async_event *even
 
 int shca_refuse_inherited(struct shca_context *context, const char *call) SHCA_COLD;
 
-/* Every verb begins with this. Returns 0, or an errno in the child of a fork. */
+/* Verbs begin with this, on their object's context. Returns 0, or an errno if it is inherited. */
 static inline int shca_context_check(struct shca_context *context, const char *call)
 {
 	return shca_unlikely(context->runtime->inherited) ? shca_refuse_inherited(context, call)

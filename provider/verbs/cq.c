@@ -193,7 +193,7 @@ int shca_destroy_cq(struct ibv_cq *cq)
 int shca_resize_cq(struct ibv_cq *cq, int cqe)
 {
 	struct shca_cq *core = &shca_cq_of(cq)->core;
-	int err = shca_context_check(shca_context_of(cq->context), "ibv_resize_cq");
+	int err = shca_context_check(shca_cq_of(cq)->resource.context, "ibv_resize_cq");
 
 	if (!err)
 		err = shca_cq_resize(core, cqe);
@@ -216,7 +216,7 @@ int shca_poll_cq(struct ibv_cq *ibv, int count, struct ibv_wc *wc)
 
 int shca_req_notify_cq(struct ibv_cq *cq, int solicited_only)
 {
-	int err = shca_context_check(shca_context_of(cq->context), "ibv_req_notify_cq");
+	int err = shca_context_check(shca_cq_of(cq)->resource.context, "ibv_req_notify_cq");
 
 	if (!err)
 		shca_cq_arm(&shca_cq_of(cq)->core, solicited_only);

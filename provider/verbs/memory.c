@@ -239,7 +239,7 @@ int shca_advise_mr(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32_t
 		   struct ibv_sge *sg_list, uint32_t num_sge)
 {
 	static const char call[] = "ibv_advise_mr";
-	struct shca_context *context = shca_context_of(pd->context);
+	struct shca_context *context = shca_pd_of(pd)->resource.context;
 	bool writes = advice == IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE;
 	int err = shca_context_check(context, call);
 

@@ -100,14 +100,14 @@ int shca_destroy_srq(struct ibv_srq *srq)
 
 int shca_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask)
 {
-	int err = shca_context_check(shca_context_of(srq->context), "ibv_modify_srq");
+	int err = shca_context_check(shca_srq_of(srq)->resource.context, "ibv_modify_srq");
 
 	return err ? err : shca_srq_modify(&shca_srq_of(srq)->core, attr, mask);
 }
 
 int shca_query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr)
 {
-	int err = shca_context_check(shca_context_of(srq->context), "ibv_query_srq");
+	int err = shca_context_check(shca_srq_of(srq)->resource.context, "ibv_query_srq");
 
 	if (!err)
 		shca_srq_query(&shca_srq_of(srq)->core, attr);
@@ -128,7 +128,7 @@ int shca_get_srq_num(struct ibv_srq *ibv, uint32_t *number)
 int shca_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
 	static const char call[] = "ibv_post_srq_recv";
-	int err = shca_context_check(shca_context_of(srq->context), call);
+	int err = shca_context_check(shca_srq_of(srq)->resource.context, call);
 
 	if (err) {
 		*bad_wr = wr;

@@ -30,6 +30,47 @@ static void a_target_that_never_calls_verbs_serves_every_operation(struct shca_f
 	shca_join(peer);
 }
 
+static void use_the_inherited_context(struct shca_fixture *f, struct shca_peer *parent)
+{
+	struct shca_end inherited = *(const struct shca_end *)f->row;
+	struct ibv_wc wc;
+
+	f->b.context = inherited.context;
+	f->b.port = inherited.port;
+	f->b.self = inherited.self;
+	shca_connect_to(&f->b, parent);
+	shca_expect_event(&f->b, IBV_EVENT_QP_ACCESS_ERR, f->b.qp);
+	shca_assert_filled(f->b.buffer, 100, 1);
+
+	assert_true(ibv_poll_cq(inherited.cq, 1, &wc) < 0);
+	assert_int_equal(ibv_req_notify_cq(inherited.cq, 0), EACCES);
+	assert_int_equal(ibv_destroy_qp(inherited.qp), EACCES);
+	shca_assert_refused(ibv_reg_mr(inherited.pd, f->b.buffer, 8, 0), EACCES);
+	assert_true(shca_release_all(f));
+	assert_int_equal(ibv_close_device(inherited.context), 0);
+}
+
+static void
+a_child_makes_new_objects_in_its_parents_context_but_uses_no_old_one(struct shca_fixture *f)
+{
+	struct shca_peer *child;
+	struct shca_end *writer;
+
+	shca_pair(f, IBV_QPT_RC);
+	f->row = &f->b;
+	child = shca_fork(f, use_the_inherited_context);
+	writer = shca_sibling(&f->a);
+	shca_connect_to(writer, child);
+	shca_fill(writer->buffer, 100, 1);
+	shca_perform(writer, IBV_WR_RDMA_WRITE, 100);
+	shca_prepare(writer, IBV_WR_RDMA_WRITE, 100)->wr.rdma.rkey++;
+	shca_post(writer);
+	shca_expect(writer, IBV_WC_REM_ACCESS_ERR);
+	shca_join(child);
+	shca_expect_cause(f, "fork");
+	shca_assert_delivers(&f->a, &f->b);
+}
+
 static void await_byte(const uint8_t *byte, uint8_t value)
 {
 	struct shca_wait wait = { 0 };
@@ -216,15 +257,17 @@ static void pass_the_token(struct shca_fixture *f, struct shca_peer *parent)
 
 	spent = cpu_time_us();
 	for (int lap = 0; lap < LAPS; lap++) {
-		while (ibv_poll_cq(f->b.cq, 1, &wc) == 0)
-			;
-		assert_int_equal(wc.status, IBV_WC_SUCCESS);
+		do {
+			while (ibv_poll_cq(f->b.cq, 1, &wc) == 0)
+				;
+			assert_int_equal(wc.status, IBV_WC_SUCCESS);
+		} while (wc.opcode != IBV_WC_RECV);
 		assert_int_equal(*token / RING, lap);
 		*(uint64_t *)(f->b.buffer + SHCA_PAGE) = *token + 1;
 		shca_post_recv(&f->b, 0, SHCA_GRH + 8);
 		shca_prepare(&f->b, IBV_WR_SEND, 8);
 		f->b.sge.addr += SHCA_PAGE;
-		shca_complete(&f->b);
+		shca_post(&f->b);
 	}
 	spent = cpu_time_us() - spent;
 	shca_tell(parent, &spent, sizeof(spent));
@@ -268,6 +311,7 @@ static void pollers_give_way_when_there_are_more_processes_than_cores(struct shc
 
 static const struct shca_test tests[] = {
 	SHCA_TEST(a_target_that_never_calls_verbs_serves_every_operation),
+	SHCA_TEST(a_child_makes_new_objects_in_its_parents_context_but_uses_no_old_one),
 	SHCA_TABLE(the_last_byte_of_a_write_lands_last, flagged_writes),
 	SHCA_TEST(no_write_lands_after_deregistration_has_returned),
 	SHCA_TEST(concurrent_adds_each_see_a_different_value),

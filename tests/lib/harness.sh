@@ -180,17 +180,17 @@ begin_check() {
 
 # check FUNCTION [ARG...]: runs one check. A failure does not stop those that follow.
 check() {
-	local status began=$SECONDS
+	local status began=$SECONDS title="$*${SOFTHCA_LINK_LAYER:+ on $SOFTHCA_LINK_LAYER}"
 
-	[[ $* =~ ${SHCA_ONLY:-.} ]] || return 0
+	[[ $title =~ ${SHCA_ONLY:-.} ]] || return 0
 	set +e
 	(begin_check "$@")
 	status=$?
 	set -e
 	case $status in
-	0) echo "ok: $* ($((SECONDS - began)) s)" && passed=$((passed + 1)) ;;
-	"$SKIPPED") echo "skipped: $*" && skipped=$((skipped + 1)) ;;
-	*) echo "FAILED: $*" && failed=$((failed + 1)) ;;
+	0) echo "ok: $title ($((SECONDS - began)) s)" && passed=$((passed + 1)) ;;
+	"$SKIPPED") echo "skipped: $title" && skipped=$((skipped + 1)) ;;
+	*) echo "FAILED: $title" && failed=$((failed + 1)) ;;
 	esac
 }
 

@@ -1,0 +1,42 @@
+# Unmodified programs on the device.
+
+# add_program_test(NAME SCRIPT [ARG...] [options of softhca_add_test])
+function(add_program_test name script)
+	softhca_add_test(programs.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${ARGN})
+endfunction()
+
+add_executable(dlopen_verbs dlopen_verbs.c)
+target_include_directories(dlopen_verbs PRIVATE ${IBVERBS_INCLUDE_DIRS})
+target_link_libraries(dlopen_verbs PRIVATE ${CMAKE_DL_LIBS})
+
+# add_mpi_check(ABI PKG_CONFIG_NAME): built where that MPI is installed. Otherwise its tests skip.
+function(add_mpi_check abi package)
+	pkg_check_modules(MPI_${abi} QUIET ${package})
+	if(MPI_${abi}_FOUND)
+		add_executable(mpi_check_${abi} mpi_check.c)
+		target_include_directories(mpi_check_${abi} SYSTEM PRIVATE ${MPI_${abi}_INCLUDE_DIRS})
+		target_link_libraries(mpi_check_${abi} PRIVATE ${MPI_${abi}_LINK_LIBRARIES})
+	endif()
+endfunction()
+add_mpi_check(openmpi ompi-c)
+add_mpi_check(mpich mpich)
+
+foreach(name identity own pingpong kill libfabric ucx)
+	add_program_test(${name} ${name}.sh)
+endforeach()
+foreach(verb send write read atomic)
+	add_program_test(perftest.${verb} perftest.sh ${verb})
+endforeach()
+foreach(mpi openmpi-openib openmpi-ucx mpich)
+	add_program_test(mpi.${mpi} mpi.sh ${mpi} TIMEOUT 400)
+endforeach()
+add_program_test(pyverbs pyverbs.sh TIMEOUT 1000)
+
+# From conda-forge.
+set(slow LABELS slow TIMEOUT 1800)
+add_program_test(rdma-core.53 releases.sh rdma-core=53 rdma-core=59 ${slow})
+add_program_test(rdma-core.59 releases.sh rdma-core=59 rdma-core ${slow})
+add_program_test(rdma-core.newest releases.sh rdma-core rdma-core=53 ${slow})
+add_program_test(libfabric.conda libfabric.sh libfabric ${slow})
+add_program_test(ucx.conda ucx.sh ucx ${slow})
+add_program_test(mpi.intel mpi.sh intel ${slow})

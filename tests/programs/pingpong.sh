@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# rdma-core's pingpong examples.
+# shellcheck source=stock.sh
+source "$(dirname "$0")/stock.sh"
+
+between_two_devices() {
+	start_server ibv_rc_pingpong -p "$port" -d softhca1 -c "$@"
+	run client ibv_rc_pingpong -p "$port" -d softhca0 -c "$@" 127.0.0.1
+	await server
+	expect_traffic $((1000 * 4096)) softhca0 softhca1
+	expect_traffic $((1000 * 4096)) softhca1 softhca0
+	expect_silence
+}
+
+need ibv_{rc,uc,ud,srq}_pingpong
+all_pingpongs
+for option in --new_send --ts --odp --dm; do
+	check pingpong rc -c $option
+done
+check pingpong rc -c --odp --iodp --prefetch
+for type in rc uc ud srq; do
+	SOFTHCA_LINK_LAYER=roce check pingpong $type -c -g 1
+done
+export SOFTHCA_PROFILE=generic,generic
+check between_two_devices
+SOFTHCA_LINK_LAYER=roce check between_two_devices -g 1
+finish

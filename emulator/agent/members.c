@@ -1,6 +1,8 @@
 #include "emulator/agent/members.h"
 
 #include <fcntl.h>
+#include <linux/futex.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -157,6 +159,16 @@ static bool has_visitors(const struct shca_members *members, uint16_t host)
 	return false;
 }
 
+/* A program can close the connection behind the library's back, and go on using its queues. */
+static bool lives_on(const struct shca_process *process)
+{
+	int life = __atomic_load_n(&process->life.__data.__lock, __ATOMIC_RELAXED);
+
+	if (!process->uses_memory || life & FUTEX_OWNER_DIED)
+		return false;
+	return process->pid ? !kill(process->pid, 0) : life != 0;
+}
+
 static void free_blocks(_Atomic uint16_t *owners, size_t count, uint16_t owner)
 {
 	for (size_t i = 0; i < count; i++) {
@@ -199,7 +211,7 @@ bool shca_members_reclaim(struct shca_members *members)
 	for (uint32_t index = 1; index < fabric->processes_used; index++) {
 		if (fabric->process[index].state != SHCA_PROCESS_DEAD)
 			continue;
-		if (has_visitors(members, index))
+		if (lives_on(&fabric->process[index]) || has_visitors(members, index))
 			waiting = true;
 		else
 			reclaim(members, index);

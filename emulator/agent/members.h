@@ -2,8 +2,8 @@
  * Admits processes to the fabric, and takes back what they held when they go.
  *
  * That takes two steps. A process's objects and keys are withdrawn at once. Its memory and numbers
- * are reused only after every visitor that was at work on them has left, which a stopped process
- * can put off for any time. So the agent polls for that, and never waits.
+ * are reused only after the process itself and every visitor that was at work on them have
+ * left, which a stopped process can put off for any time. So the agent polls, and never waits.
  */
 #ifndef SHCA_AGENT_MEMBERS_H
 #define SHCA_AGENT_MEMBERS_H

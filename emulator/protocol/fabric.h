@@ -166,6 +166,8 @@ struct shca_process {
 	/* A robust mutex that the library thread holds, so that the kernel marks it at death. */
 	pthread_mutex_t life;
 	uint64_t dm_held[SHCA_MAX_DEVICES]; /* its part of each device's dm_used */
+	/* Until it clears this, dies or calls exec, its memory is not reused, connected or not. */
+	_Atomic uint32_t uses_memory;
 
 	SHCA_OWN_LINE _Atomic uint32_t asleep;	/* its library thread needs the doorbell to wake */
 	SHCA_OWN_LINE _Atomic uint32_t napping; /* a futex: a thread that polls may be asleep */

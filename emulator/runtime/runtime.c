@@ -70,6 +70,7 @@ static void describe_self(struct shca_runtime *runtime)
 
 	snprintf(self->name, sizeof(self->name), "%s", program_invocation_short_name);
 	self->guard = (uintptr_t)runtime->guard;
+	self->uses_memory = true;
 	self->pid_space = stat("/proc/self/ns/pid", &space) ? 0 : space.st_ino;
 	/* Yama otherwise lets only ancestors use process_vm_writev(). It fails where Yama is
 	 * absent. */
@@ -105,7 +106,10 @@ static int join(struct shca_runtime *runtime, struct shca_error *error)
 static void leave(struct shca_runtime *runtime)
 {
 	if (runtime->host.fabric) {
+		struct shca_process *self = runtime->host.self;
+
 		shca_host_destroy(&runtime->host);
+		self->uses_memory = false;
 		shca_unmap(runtime->host.fabric, sizeof(struct shca_fabric));
 	}
 	if (runtime->guard)

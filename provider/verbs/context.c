@@ -173,10 +173,12 @@ int shca_resource_destroy(struct shca_resource *resource, const char *call)
 
 	if (err)
 		return err;
+	/* Only a note: many programs tear down in the wrong order, and ignore the result. */
 	if (atomic_load(&resource->users))
-		return shca_refuse(context->host, call, EBUSY,
-				   "the %s is still in use by at least one %s. Destroy that first.",
-				   kinds[resource->kind].name, name_a_user(resource));
+		return shca_explain(
+			context->host, SHCA_LEVEL_NOTE, call, EBUSY,
+			"the %s is still in use by at least one %s. Destroy that first.",
+			kinds[resource->kind].name, name_a_user(resource));
 	shca_resource_free(resource);
 	return 0;
 }

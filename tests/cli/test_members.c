@@ -1,0 +1,280 @@
+/* What the agent takes back from a member that goes, seen in the fabric's memory itself. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "emulator/protocol/client.h"
+#include "emulator/protocol/membership.h"
+#include "emulator/protocol/seqpacket.h"
+#include "tests/lib/peer.h"
+
+#define BLOCK 5
+#define SEGMENT (SHCA_FIRST_SEGMENT + 2)
+#define SEGMENT_START ((off_t)(SEGMENT * SHCA_SEGMENT_SIZE))
+#define COUNTERS "/sys/class/infiniband/softhca1/ports/1/"
+
+struct member {
+	struct shca_membership membership;
+	struct shca_fabric *fabric;
+	struct shca_process *process;
+};
+
+static int drop_member(void *object)
+{
+	struct member *member = object;
+
+	shca_descriptor_close(&member->membership.connection);
+	shca_descriptor_close(&member->membership.memory);
+	munmap(member->fabric, sizeof(*member->fabric));
+	free(member);
+	return 0;
+}
+
+static struct shca_settings settings(void)
+{
+	struct shca_settings result;
+	struct shca_error error;
+
+	/* The preload layer starts the agent; this program is in no place to find it. */
+	assert_int_equal(access("/dev/infiniband", F_OK), 0);
+	assert_int_equal(shca_settings_from_env(&result, &error), 0);
+	return result;
+}
+
+static struct member *join(struct shca_fixture *f)
+{
+	struct member *member = shca_own_with(f, calloc(1, sizeof(*member)), drop_member, "join");
+	struct shca_settings wanted = settings();
+	struct shca_error error;
+
+	if (shca_membership_join(&member->membership, &wanted, &error))
+		shca_fail("%s", error.text);
+	member->fabric = mmap(NULL, sizeof(*member->fabric), PROT_READ | PROT_WRITE, MAP_SHARED,
+			      member->membership.memory.fd, 0);
+	assert_ptr_not_equal(member->fabric, MAP_FAILED);
+	member->process = &member->fabric->process[member->membership.index];
+	return member;
+}
+
+static void take_one_of_everything(struct member *member)
+{
+	struct shca_fabric *fabric = member->fabric;
+	uint16_t index = member->membership.index;
+
+	fabric->object_block_owner[BLOCK] = index;
+	fabric->object[BLOCK * SHCA_OBJECTS_PER_BLOCK].number = 77;
+	fabric->object[BLOCK * SHCA_OBJECTS_PER_BLOCK].generation = 9;
+	fabric->key_block_owner[BLOCK] = index;
+	fabric->key[BLOCK * SHCA_KEYS_PER_BLOCK].version = 3ULL << 32 | 0x1234;
+	fabric->key[BLOCK * SHCA_KEYS_PER_BLOCK].kind = SHCA_KEY_REGION;
+	fabric->key[BLOCK * SHCA_KEYS_PER_BLOCK].next_tag = 0x35;
+	fabric->attachment[0].owner = index;
+	fabric->attachment[0].qpn = 77;
+	fabric->device[1].dm_used += 64;
+	member->process->dm_held[1] = 64;
+	fabric->segment_owner[SEGMENT] = index;
+	assert_int_equal(pwrite(member->membership.memory.fd, "x", 1, SEGMENT_START), 1);
+	member->process->visitors_used = 1;
+	member->process->visitor[0].sequence |= 1;
+	member->process->visitor[0].host[0] = index;
+}
+
+static void assert_withdrawn(const struct shca_fabric *fabric, const struct shca_process *process)
+{
+	const struct shca_key *key = &fabric->key[BLOCK * SHCA_KEYS_PER_BLOCK];
+
+	assert_int_equal(fabric->object[BLOCK * SHCA_OBJECTS_PER_BLOCK].number, 0);
+	assert_int_equal(fabric->object[BLOCK * SHCA_OBJECTS_PER_BLOCK].generation, 9);
+	assert_int_equal(key->version, 3ULL << 32);
+	assert_int_equal(key->kind, SHCA_KEY_FREE);
+	assert_int_equal(key->next_tag, 0x35);
+	assert_int_equal(fabric->attachment[0].qpn + fabric->attachment[0].owner, 0);
+	assert_int_equal(fabric->device[1].dm_used, 0);
+	assert_int_equal(process->visitor[0].sequence % 2 + process->visitor[0].host[0], 0);
+}
+
+static char first_byte_of_segment(const struct member *member)
+{
+	char byte = '?';
+
+	assert_int_equal(pread(member->membership.memory.fd, &byte, 1, SEGMENT_START), 1);
+	return byte;
+}
+
+static void await_state(const struct shca_process *process, enum shca_process_state state)
+{
+	for (struct shca_wait wait = { 0 }; process->state != state;)
+		shca_keep_waiting(&wait, "the agent to change a process's state");
+}
+
+static void await_news(struct member *member)
+{
+	for (struct shca_wait wait = { 0 };
+	     shca_membership_news(&member->membership) != SHCA_NEWS_PEER_GONE;)
+		shca_keep_waiting(&wait, "news of a peer's end");
+}
+
+static void assert_reclaimed(const struct member *witness, const struct shca_process *process)
+{
+	await_state(process, SHCA_PROCESS_FREE);
+	assert_withdrawn(witness->fabric, process);
+	assert_int_equal(witness->fabric->object_block_owner[BLOCK], 0);
+	assert_int_equal(witness->fabric->key_block_owner[BLOCK], 0);
+	assert_int_equal(witness->fabric->segment_owner[SEGMENT], 0);
+	assert_int_equal(first_byte_of_segment(witness), 0);
+}
+
+static const struct ending {
+	const char *name;
+	enum {
+		KILLED,
+		EXECS,
+		KILLED_WITH_HEIR
+	} how;
+} endings[] = {
+	{ "killed", KILLED },
+	{ "calls exec", EXECS },
+	{ "killed, while a child holds its connection", KILLED_WITH_HEIR },
+};
+
+static void be_doomed(struct shca_fixture *f, struct shca_peer *parent)
+{
+	const struct ending *ending = f->row;
+	struct member *member = join(f);
+	char byte;
+
+	take_one_of_everything(member);
+	/* The heir lives until the test closes its end of the socket. */
+	if (ending->how == KILLED_WITH_HEIR && !fork())
+		_exit(recv(parent->socket, &byte, 1, MSG_PEEK) < 0);
+	shca_tell(parent, &member->membership.index, sizeof(member->membership.index));
+	if (ending->how == EXECS)
+		execle("/bin/sleep", "sleep", "100", NULL, (char *[]){ NULL });
+	pause();
+}
+
+static void all_that_a_member_held_is_taken_back(struct shca_fixture *f)
+{
+	struct shca_peer *peer = shca_fork(f, be_doomed);
+	const struct ending *ending = f->row;
+	struct member *witness = join(f);
+	uint16_t index;
+
+	shca_hear(peer, &index, sizeof(index));
+	if (ending->how != EXECS)
+		shca_kill(peer);
+	assert_reclaimed(witness, &witness->fabric->process[index]);
+}
+
+static void memory_waits_for_a_visitor_whose_copy_is_cancelled(struct shca_fixture *f)
+{
+	struct member *witness = join(f), *host = join(f), *next;
+	struct shca_process *process = &witness->fabric->process[host->membership.index];
+	struct shca_visitor *visitor = &witness->process->visitor[0];
+	uint64_t serial = process->serial;
+
+	take_one_of_everything(host);
+	witness->process->visitors_used = 1;
+	visitor->host[1] = host->membership.index;
+	visitor->iov[0].iov_base = visitor;
+	visitor->iov_count = 1;
+	visitor->sequence++;
+	shca_release(f, host);
+	await_state(process, SHCA_PROCESS_DEAD);
+	await_news(witness);
+
+	/* The agent still serves, and does not give the slot out again. */
+	next = join(f);
+	assert_true(next->process->serial > serial && process->serial == serial);
+	assert_withdrawn(witness->fabric, process);
+	assert_null(visitor->iov[0].iov_base);
+	assert_int_equal(first_byte_of_segment(witness), 'x');
+
+	/* A later visit finds nothing there, so it is not waited for. */
+	visitor->sequence += 2;
+	assert_reclaimed(witness, process);
+}
+
+static void a_member_that_lost_its_connection_keeps_its_memory(struct shca_fixture *f)
+{
+	struct member *witness = join(f), *member = join(f);
+
+	take_one_of_everything(member);
+	member->process->uses_memory = true;
+	shca_descriptor_close(&member->membership.connection);
+	await_state(member->process, SHCA_PROCESS_DEAD);
+	assert_int_not_equal(join(f)->membership.index, member->membership.index);
+	assert_withdrawn(witness->fabric, member->process);
+	assert_int_equal(first_byte_of_segment(witness), 'x');
+	member->process->uses_memory = false;
+	assert_reclaimed(witness, member->process);
+}
+
+static uint64_t read_number(int fd)
+{
+	char text[32] = "";
+
+	assert_true(pread(fd, text, sizeof(text) - 1, 0) > 0);
+	return strtoull(text, NULL, 10);
+}
+
+static uint64_t counter(const char *path)
+{
+	int fd = open(path, O_RDONLY);
+	uint64_t value = read_number(fd);
+
+	close(fd);
+	return value;
+}
+
+static void counters_are_fresh_live_and_cumulative(struct shca_fixture *f)
+{
+	struct member *first = join(f), *second = join(f);
+	int kept = open(COUNTERS "counters/port_xmit_data", O_RDONLY);
+
+	first->process->visitor[3].traffic[1].xmit_bytes += 4000;
+	first->fabric->device[1].counter[SHCA_COUNT_OUT_OF_BUFFER] += 2;
+	assert_int_equal(counter(COUNTERS "counters/port_xmit_data"), 1000);
+	assert_int_equal(counter(COUNTERS "hw_counters/out_of_buffer"), 2);
+	shca_release(f, first);
+
+	second->process->visitor[0].traffic[1].xmit_bytes += 1ULL << 40;
+	for (struct shca_wait wait = { 0 }; read_number(kept) != 1000 + (1ULL << 38);)
+		shca_keep_waiting(&wait, "an open counter to move");
+	close(kept);
+	assert_int_equal(counter(COUNTERS "counters/port_rcv_data"), 0);
+}
+
+static void another_layout_is_refused_with_the_mend(struct shca_fixture *f)
+{
+	struct member *member = join(f);
+	struct shca_hello hello = { .layout_version = SHCA_LAYOUT_VERSION + 1 };
+	int fd = socket(AF_UNIX, SOCK_SEQPACKET, 0), passed;
+	struct sockaddr_storage agent;
+	socklen_t length = sizeof(agent);
+	struct shca_welcome welcome;
+
+	assert_int_equal(
+		getpeername(member->membership.connection.fd, (struct sockaddr *)&agent, &length),
+		0);
+	assert_int_equal(connect(fd, (struct sockaddr *)&agent, length), 0);
+	assert_int_equal(shca_seqpacket_send(fd, &hello, sizeof(hello), -1), 0);
+	assert_int_equal(shca_seqpacket_receive(fd, &welcome, sizeof(welcome), &passed, 0),
+			 sizeof(welcome));
+	close(fd);
+	assert_int_equal(welcome.err, EPROTO);
+	assert_int_equal(passed, -1);
+	assert_non_null(strstr(welcome.error.text, "another release of softhca"));
+}
+
+static const struct shca_test tests[] = {
+	SHCA_TABLE(all_that_a_member_held_is_taken_back, endings),
+	SHCA_TEST(memory_waits_for_a_visitor_whose_copy_is_cancelled),
+	SHCA_TEST(a_member_that_lost_its_connection_keeps_its_memory),
+	SHCA_TEST(counters_are_fresh_live_and_cumulative),
+	SHCA_TEST(another_layout_is_refused_with_the_mend),
+};
+
+SHCA_MAIN(tests)

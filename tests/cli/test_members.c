@@ -1,14 +1,15 @@
 /* What the agent takes back from a member that goes, seen in the fabric's memory itself. */
 #include <fcntl.h>
-#include <stdio.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "emulator/protocol/client.h"
 #include "emulator/protocol/membership.h"
 #include "emulator/protocol/seqpacket.h"
-#include "tests/lib/peer.h"
+#include "tests/lib/fixture.h"
 
 #define BLOCK 5
 #define SEGMENT (SHCA_FIRST_SEGMENT + 2)
@@ -111,9 +112,13 @@ static void await_state(const struct shca_process *process, enum shca_process_st
 
 static void await_news(struct member *member)
 {
+	struct shca_notice notice;
+	int fd;
+
 	for (struct shca_wait wait = { 0 };
-	     shca_membership_news(&member->membership) != SHCA_NEWS_PEER_GONE;)
+	     shca_membership_hear(&member->membership, &notice, &fd);)
 		shca_keep_waiting(&wait, "news of a peer's end");
+	assert_int_equal(notice.kind, SHCA_NOTICE_PEER_GONE);
 }
 
 static void assert_reclaimed(const struct member *witness, const struct shca_process *process)
@@ -139,33 +144,41 @@ static const struct ending {
 	{ "killed, while a child holds its connection", KILLED_WITH_HEIR },
 };
 
-static void be_doomed(struct shca_fixture *f, struct shca_peer *parent)
+/* Each process that is left ends when the test closes its end of @socket. */
+static _Noreturn void be_doomed(struct shca_fixture *f, int socket)
 {
 	const struct ending *ending = f->row;
 	struct member *member = join(f);
 	char byte;
 
 	take_one_of_everything(member);
-	/* The heir lives until the test closes its end of the socket. */
-	if (ending->how == KILLED_WITH_HEIR && !fork())
-		_exit(recv(parent->socket, &byte, 1, MSG_PEEK) < 0);
-	shca_tell(parent, &member->membership.index, sizeof(member->membership.index));
-	if (ending->how == EXECS)
-		execle("/bin/sleep", "sleep", "100", NULL, (char *[]){ NULL });
-	pause();
+	if (ending->how != KILLED_WITH_HEIR || fork())
+		send(socket, &member->membership.index, sizeof(member->membership.index), 0);
+	if (ending->how == EXECS && dup2(socket, STDIN_FILENO) == STDIN_FILENO)
+		execle("/bin/cat", "cat", NULL, (char *[]){ NULL });
+	_exit(recv(socket, &byte, 1, 0) != 0);
 }
 
 static void all_that_a_member_held_is_taken_back(struct shca_fixture *f)
 {
-	struct shca_peer *peer = shca_fork(f, be_doomed);
 	const struct ending *ending = f->row;
 	struct member *witness = join(f);
+	int sockets[2];
 	uint16_t index;
+	pid_t pid;
 
-	shca_hear(peer, &index, sizeof(index));
+	assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets), 0);
+	pid = fork();
+	assert_true(pid >= 0);
+	close(sockets[pid ? 1 : 0]);
+	if (!pid)
+		be_doomed(f, sockets[1]);
+	assert_int_equal(recv(sockets[0], &index, sizeof(index), 0), sizeof(index));
 	if (ending->how != EXECS)
-		shca_kill(peer);
+		kill(pid, SIGKILL);
 	assert_reclaimed(witness, &witness->fabric->process[index]);
+	close(sockets[0]);
+	assert_int_equal(waitpid(pid, NULL, 0), pid);
 }
 
 static void memory_waits_for_a_visitor_whose_copy_is_cancelled(struct shca_fixture *f)

@@ -117,7 +117,7 @@ static enum shca_step repeat(struct shca_response *r, uint32_t expected)
 	const struct shca_packet *packet = r->packet;
 	const struct shca_shared_qp *qp = &r->qp->qp;
 
-	if (!(packet->flags & SHCA_PACKET_CONTINUED) && !shca_op_is_atomic(packet->op))
+	if (!packet->offset && !shca_op_is_atomic(packet->op))
 		shca_port_count(r->fabric, r->qp->device, SHCA_COUNT_DUPLICATE_REQUEST);
 	if (packet->op == SHCA_OP_READ) {
 		r->duplicate = true;

@@ -38,7 +38,8 @@ struct shca_system_ops {
 	/* True unless the visitor's thread is running, runnable or inside a copy. */
 	bool (*is_held_up)(struct shca_host *host, const struct shca_process *process,
 			   const struct shca_visitor *visitor);
-	bool (*is_writable)(void *word);
+	/* Can this process read @range of its own memory, or write it, without a fault? */
+	bool (*is_mapped)(struct iovec range, bool writable);
 	/* @call is NULL for something that the device found by itself. */
 	void (*journal)(struct shca_host *host, enum shca_level level, const char *call,
 			const char *text);
@@ -51,6 +52,9 @@ struct shca_payload {
 	bool on_demand; /* it may be unmapped, so only the kernel may touch it */
 };
 
+/* How long a requester waits, beyond its own timeout, for a peer that has had no core. */
+#define SHCA_PATIENCE_NS 3000000000ULL
+
 struct shca_link_ops {
 	/*
 	 * Carries the message from packet->offset on, or a first piece of that, and sets
@@ -60,6 +64,13 @@ struct shca_link_ops {
 	void (*transmit)(struct shca_qp *qp, struct shca_visitor *visitor,
 			 struct shca_packet *packet, const struct shca_payload *payload,
 			 struct shca_answer *answer);
+	/*
+	 * The QP's timeout has passed, and it has waited from @since on. Returns true if that is
+	 * the emulator's doing, so that a card would have had its answer. The QP's lock is held.
+	 */
+	bool (*is_slow)(struct shca_qp *qp, uint64_t since);
+	/* This process has changed the multicast attachments. */
+	void (*attached)(struct shca_host *host);
 	/* Another process has asked this one to look at @object, which may be anybody's. */
 	void (*attend)(struct shca_host *host, struct shca_object *object);
 };

@@ -114,7 +114,8 @@ enum shca_outcome shca_key_check(struct shca_fabric *fabric, const struct shca_a
 	struct shca_grant grant;
 	uint64_t offset;
 
-	if (!shca_key_read(fabric, access->key, &grant))
+	if (!shca_key_read(fabric, access->key, &grant) ||
+	    (grant.access == SHCA_ACCESS_WITHDRAWN && access->needs))
 		return unknown_key(fabric, access, cause);
 	if (grant.pd != access->pd)
 		return misplaced_key(fabric, access,

@@ -14,6 +14,9 @@
 #define SHCA_ACCESS_REMOTE                                                                         \
 	(IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC)
 
+/* In place of a region's access flags while it is being deregistered. */
+#define SHCA_ACCESS_WITHDRAWN (1U << 31)
+
 /* One access through a key. */
 struct shca_access {
 	uint32_t key;

@@ -29,6 +29,7 @@ static struct shca_attachment *find(struct shca_qp *qp, const struct shca_gid *m
 		struct shca_attachment *attachment = &fabric->attachment[i];
 
 		if (atomic_load(&attachment->qpn) == qp->local.number &&
+		    atomic_load(&attachment->owner) == qp->local.host->index &&
 		    (!mgid || is_group(fabric, attachment, mgid, mlid)))
 			return attachment;
 	}
@@ -48,15 +49,17 @@ static int add(struct shca_qp *qp, const struct shca_gid *mgid, uint16_t mlid)
 		attachment->mgid = *mgid;
 		attachment->mlid = mlid;
 		atomic_store(&attachment->qpn, qp->local.number);
+		host->link->attached(host);
 		return 0;
 	}
 	return ENOMEM;
 }
 
-static void drop(struct shca_attachment *attachment)
+static void drop(struct shca_host *host, struct shca_attachment *attachment)
 {
 	atomic_store(&attachment->qpn, 0);
 	atomic_store(&attachment->owner, 0);
+	host->link->attached(host);
 }
 
 int shca_multicast_attach(struct shca_qp *qp, const struct shca_gid *mgid, uint16_t mlid)
@@ -94,7 +97,7 @@ int shca_multicast_detach(struct shca_qp *qp, const struct shca_gid *mgid, uint1
 	pthread_mutex_lock(&qp->lock);
 	attachment = find(qp, mgid, mlid);
 	if (attachment)
-		drop(attachment);
+		drop(qp->local.host, attachment);
 	pthread_mutex_unlock(&qp->lock);
 	if (attachment)
 		return 0;
@@ -113,19 +116,21 @@ void shca_multicast_detach_all(struct shca_qp *qp)
 	struct shca_attachment *attachment;
 
 	while (qp->type == IBV_QPT_UD && (attachment = find(qp, NULL, 0)))
-		drop(attachment);
+		drop(qp->local.host, attachment);
 }
 
-uint32_t shca_multicast_next(struct shca_fabric *fabric, const struct shca_path *path,
-			     uint32_t *position)
+bool shca_multicast_next(struct shca_fabric *fabric, const struct shca_path *path,
+			 uint32_t *position, struct shca_member *member)
 {
 	while (path->global && *position < used(fabric)) {
 		const struct shca_attachment *attachment = &fabric->attachment[(*position)++];
-		uint32_t qpn = atomic_load(&attachment->qpn);
 
-		if (qpn && is_group(fabric, attachment, &path->dgid, path->dlid) &&
-		    atomic_load(&attachment->qpn) == qpn)
-			return qpn;
+		member->qpn = atomic_load(&attachment->qpn);
+		member->elsewhere = atomic_load(&attachment->owner) == SHCA_OTHER_HOST;
+		member->home = attachment->home;
+		if (member->qpn && is_group(fabric, attachment, &path->dgid, path->dlid) &&
+		    atomic_load(&attachment->qpn) == member->qpn)
+			return true;
 	}
-	return 0;
+	return false;
 }

@@ -14,8 +14,14 @@ int shca_multicast_detach(struct shca_qp *qp, const struct shca_gid *mgid, uint1
 bool shca_multicast_is_attached(struct shca_qp *qp);
 void shca_multicast_detach_all(struct shca_qp *qp);
 
-/* Returns the next QP, from *@position on, that a packet along @path is for, or 0. */
-uint32_t shca_multicast_next(struct shca_fabric *fabric, const struct shca_path *path,
-			     uint32_t *position);
+struct shca_member {
+	uint32_t qpn;
+	bool elsewhere;	       /* it is on another host */
+	struct shca_path home; /* to that host */
+};
+
+/* Finds the next QP, from *@position on, that a packet along @path is for. */
+bool shca_multicast_next(struct shca_fabric *fabric, const struct shca_path *path,
+			 uint32_t *position, struct shca_member *member);
 
 #endif

@@ -195,21 +195,27 @@ struct flow {
 	uint64_t packets;
 };
 
+static struct flow flow_of(const struct shca_path *path, unsigned int log_mtu, uint32_t bytes)
+{
+	uint64_t headers = LOCAL_HEADERS + (path->global ? SHCA_GRH_SIZE : 0);
+	uint64_t packets = shca_packet_count(bytes, log_mtu);
+
+	return (struct flow){ shca_align_up(bytes, 4) + packets * headers, packets };
+}
+
 /* Returns false if nothing went over the wire yet: the piece will be offered again. */
 static bool measure(const struct shca_packet *packet, const struct shca_answer *answer,
 		    struct flow *request, struct flow *reply)
 {
-	uint64_t headers = LOCAL_HEADERS + (packet->path.global ? SHCA_GRH_SIZE : 0);
-	uint64_t packets = shca_packet_count(packet->piece, packet->log_mtu);
-	struct flow data = { shca_align_up(packet->piece, 4) + packets * headers, packets };
+	const struct flow none = { 0 }, small = flow_of(&packet->path, packet->log_mtu, ACK_HEADER);
+	struct flow data = flow_of(&packet->path, packet->log_mtu, packet->piece);
 	bool answered = shca_is_reliable(packet->transport) && answer->kind != SHCA_ANSWER_NONE &&
 			answer->kind < SHCA_ANSWER_SILENCE;
-	bool first = !(packet->flags & SHCA_PACKET_CONTINUED);
 
 	*request = data;
-	*reply = (struct flow){ answered * (headers + ACK_HEADER), answered };
+	*reply = answered ? small : none;
 	if (packet->op == SHCA_OP_READ) {
-		*request = (struct flow){ first * headers, first };
+		*request = packet->offset ? none : small;
 		if (answer->kind == SHCA_ANSWER_NONE || answer->kind == SHCA_ANSWER_RESPONSE)
 			*reply = data;
 	}
@@ -231,12 +237,13 @@ static void count(struct shca_traffic *traffic, struct flow out, struct flow in)
 }
 
 void shca_count_requester(struct shca_visitor *visitor, uint8_t device,
-			  const struct shca_packet *packet, const struct shca_answer *answer)
+			  const struct shca_packet *packet, const struct shca_answer *answer,
+			  bool with_reply)
 {
 	struct flow request, reply;
 
 	if (measure(packet, answer, &request, &reply))
-		count(&visitor->traffic[device], request, reply);
+		count(&visitor->traffic[device], request, with_reply ? reply : (struct flow){ 0 });
 }
 
 void shca_count_responder(struct shca_visitor *visitor, uint8_t device,
@@ -246,4 +253,10 @@ void shca_count_responder(struct shca_visitor *visitor, uint8_t device,
 
 	if (measure(packet, answer, &request, &reply))
 		count(&visitor->traffic[device], reply, request);
+}
+
+void shca_count_reply(struct shca_visitor *visitor, const struct shca_object *qp, uint32_t bytes)
+{
+	count(&visitor->traffic[qp->device], (struct flow){ 0 },
+	      flow_of(&qp->qp.path, qp->qp.log_mtu, bytes ? bytes : ACK_HEADER));
 }

@@ -57,8 +57,12 @@ uint8_t shca_port_reported_sl(const struct shca_fabric *fabric, const struct shc
  * of the responder's.
  */
 void shca_count_requester(struct shca_visitor *visitor, uint8_t device,
-			  const struct shca_packet *packet, const struct shca_answer *answer);
+			  const struct shca_packet *packet, const struct shca_answer *answer,
+			  bool with_reply);
 void shca_count_responder(struct shca_visitor *visitor, uint8_t device,
 			  const struct shca_packet *packet, const struct shca_answer *answer);
+
+/* Adds a reply to @qp that was left out there: @bytes that were read, or an acknowledgement. */
+void shca_count_reply(struct shca_visitor *visitor, const struct shca_object *qp, uint32_t bytes);
 
 #endif

@@ -16,6 +16,27 @@ static bool has_own_queue(const struct shca_qp *qp)
 	return qp->local.recv == &qp->own_queue;
 }
 
+struct shca_qp *shca_qp_acquire(struct shca_host *host, uint32_t number)
+{
+	struct shca_local *local;
+	struct shca_qp *qp;
+
+	pthread_mutex_lock(&host->lock);
+	local = atomic_load(&host->local[shca_object_index(number)]);
+	if (!local || local->number != number || local->shared->kind != SHCA_OBJECT_QP)
+		return NULL;
+	qp = shca_container_of(local, struct shca_qp, local);
+	pthread_mutex_lock(&qp->lock);
+	return qp;
+}
+
+void shca_qp_release(struct shca_host *host, struct shca_qp *qp)
+{
+	if (qp)
+		pthread_mutex_unlock(&qp->lock);
+	pthread_mutex_unlock(&host->lock);
+}
+
 static int check_cap(struct shca_host *host, const struct shca_qp_spec *spec,
 		     const struct ibv_qp_cap *cap)
 {

@@ -49,10 +49,15 @@ struct shca_requester {
 	uint8_t retries_left;
 	uint8_t rnr_retries_left;
 	uint8_t visitor_hint;
-	bool paused;	       /* until a timer fires, or the link resumes it */
-	bool waits_for_owner;  /* the last attempt was held up by the emulator, not by the fabric */
-	uint64_t resume_at;    /* 0 if that timer is not running */
-	uint64_t ack_deadline; /* likewise */
+	uint32_t responses;	/* reads and atomics that have started and not completed */
+	uint32_t attempt;	/* as in struct shca_packet */
+	uint32_t first_attempt; /* since the last reset */
+	bool paused;		/* until a timer fires, or the link resumes it */
+	bool blocked;		/* the link has not taken the last piece */
+	bool ignored;		/* a card would not have answered this attempt either */
+	uint64_t resume_at;	/* 0 if that timer is not running */
+	uint64_t ack_deadline;	/* likewise */
+	uint64_t waiting_since; /* for the oldest request's answer, or 0 */
 	/* Reads and atomics that a card would still have outstanding; see count_outstanding(). */
 	uint32_t burst;
 	uint32_t burst_polled;
@@ -76,6 +81,10 @@ struct shca_qp {
 	bool failure_reported;	 /* the refusal of an incoming request, if there was one */
 	struct shca_send_queue sq;
 	struct shca_requester requester;
+	struct {
+		uint64_t stream;   /* that it last sent on; 0 for the direct link */
+		uint64_t waits_on; /* the link's queue that it is in, or 0 */
+	} link;
 };
 
 struct shca_qp_spec {
@@ -100,7 +109,20 @@ static inline struct shca_wqe *shca_wqe_at(const struct shca_send_queue *sq, uin
 					   (size_t)(index & (sq->depth - 1)) * sq->stride);
 }
 
+/* Requests stay in order only on one stream, so a QP changes streams when none is outstanding. */
+static inline bool shca_qp_must_drain(const struct shca_qp *qp, uint64_t stream)
+{
+	return qp->link.stream != stream && qp->sq.done != qp->sq.next;
+}
+
 /* qp.c */
+
+/*
+ * Takes host->lock, and returns this process's QP of that number, locked, or NULL. Either way,
+ * follow it with shca_qp_release().
+ */
+struct shca_qp *shca_qp_acquire(struct shca_host *host, uint32_t number);
+void shca_qp_release(struct shca_host *host, struct shca_qp *qp);
 
 /* @qp is zeroed but for local.raise. Returns an errno. */
 int shca_qp_create(struct shca_qp *qp, struct shca_host *host, const struct shca_qp_spec *spec);

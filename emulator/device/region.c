@@ -25,7 +25,7 @@ void shca_region_withdraw(struct shca_host *host, uint32_t key)
 	struct shca_key *entry = shca_key_entry(host->fabric, key);
 
 	/* Without its rights it takes no more sends, but what is staged can still be delivered. */
-	__atomic_store_n(&entry->grant.access, 0, __ATOMIC_SEQ_CST);
+	__atomic_store_n(&entry->grant.access, SHCA_ACCESS_WITHDRAWN, __ATOMIC_SEQ_CST);
 	shca_fence(host);
 	if (atomic_load(&entry->staged))
 		deliver_all_staged(host);

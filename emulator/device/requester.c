@@ -13,9 +13,9 @@
 
 #define RNR_FOREVER 7
 #define BUSY_PAUSE_NS 50000ULL
-/* A wait for the target's own thread is the emulator's doing, so a busy machine must not fail it.
- */
-#define OWNER_TIMEOUT_NS 1000000000ULL
+#define SLOW_PAUSE_NS 1000000ULL
+/* An unreliable QP has no timeout that would end a wait for the link. */
+#define UNRELIABLE_PAUSE_NS 100000000ULL
 /* After this long, a card would have finished any read that was posted before. */
 #define BURST_GAP_NS 1000000ULL
 
@@ -50,6 +50,8 @@ static void complete(struct shca_qp *qp, enum shca_outcome outcome)
 	}
 	if (sq->started == sq->done)
 		sq->started++;
+	else
+		qp->requester.responses -= shca_op_has_response(wqe->packet.op);
 	sq->done++;
 	if (outcome == SHCA_OK && !(wqe->flags & IBV_SEND_SIGNALED))
 		return;
@@ -112,10 +114,7 @@ static SHCA_COLD void fail(struct shca_qp *qp, enum shca_outcome outcome, const 
 /* 4.096 us * 2^timeout; 0 means for ever. */
 static uint64_t ack_timeout(const struct shca_qp *qp)
 {
-	uint64_t timeout = qp->attr.timeout ? 4096ULL << qp->attr.timeout : 0;
-
-	return timeout && qp->requester.waits_for_owner ? shca_max(timeout, OWNER_TIMEOUT_NS)
-							: timeout;
+	return qp->attr.timeout ? 4096ULL << qp->attr.timeout : 0;
 }
 
 /* The codes run 10, 20, 30, 40, 60, 80, 120, 160 us and so on, and 0 comes after 31. */
@@ -131,6 +130,9 @@ static void go_back(struct shca_qp *qp)
 {
 	qp->sq.next = qp->sq.done;
 	qp->requester.offset = 0;
+	qp->requester.attempt++;
+	qp->requester.blocked = false;
+	qp->requester.ignored = false;
 }
 
 static void pause_for(struct shca_qp *qp, uint64_t delay)
@@ -142,12 +144,16 @@ static void pause_for(struct shca_qp *qp, uint64_t delay)
 static void start_timer(struct shca_qp *qp)
 {
 	struct shca_requester *requester = &qp->requester;
-	bool rnr_wait = requester->resume_at && !requester->waits_for_owner;
+	bool rnr_wait = requester->resume_at && !requester->blocked;
 	uint64_t deadline = requester->resume_at;
 
-	if (qp->sq.done != qp->sq.started && !rnr_wait && !requester->ack_deadline &&
-	    ack_timeout(qp))
-		requester->ack_deadline = now(qp) + ack_timeout(qp);
+	if (!rnr_wait && !requester->ack_deadline && ack_timeout(qp)) {
+		uint64_t time = now(qp);
+
+		requester->ack_deadline = time + ack_timeout(qp);
+		if (!requester->waiting_since)
+			requester->waiting_since = time;
+	}
 	if (requester->ack_deadline && (!deadline || requester->ack_deadline < deadline))
 		deadline = requester->ack_deadline;
 	if (deadline)
@@ -158,6 +164,7 @@ static void note_progress(struct shca_qp *qp)
 {
 	qp->requester.retries_left = qp->attr.retry_cnt;
 	qp->requester.ack_deadline = 0;
+	qp->requester.waiting_since = 0;
 	qp->requester.silence.text[0] = '\0';
 }
 
@@ -194,6 +201,7 @@ static void unanswered(struct shca_qp *qp, const struct shca_answer *answer)
 {
 	qp->requester.silence = answer->cause;
 	qp->requester.paused = true;
+	qp->requester.ignored = true;
 	if (!qp->attr.timeout)
 		explain(qp, SHCA_LEVEL_ERROR,
 			"gets no answer, and with timeout 0 will wait for ever",
@@ -231,7 +239,7 @@ static void complete_atomic(struct shca_qp *qp, struct shca_wqe *wqe, uint64_t v
 	enum shca_outcome outcome = find_payload(qp, wqe, &payload, &cause);
 
 	if (outcome == SHCA_OK && payload.on_demand &&
-	    !host->system->is_writable(payload.iov[0].iov_base)) {
+	    !host->system->is_mapped(payload.iov[0], true)) {
 		outcome = SHCA_LOCAL_KEY;
 		shca_cause_set(&cause, memory_gone);
 	}
@@ -295,16 +303,26 @@ static void take_verdict(struct shca_qp *qp, const struct shca_answer *answer)
 	}
 }
 
-static void take_answer(struct shca_qp *qp, const struct shca_answer *answer)
+/* Bad news about an attempt that has been given up is out of date, but progress is progress. */
+static void take_answer(struct shca_qp *qp, uint32_t attempt, const struct shca_answer *answer)
 {
 	struct shca_send_queue *sq = &qp->sq;
+	bool current = attempt == qp->requester.attempt && !qp->requester.ignored;
+	bool final = answer->kind == SHCA_ANSWER_NAK || answer->kind == SHCA_ANSWER_RESPONSE;
 
 	if (answer->kind == SHCA_ANSWER_NONE || sq->done == sq->started)
 		return;
-	if (answer->kind == SHCA_ANSWER_SILENCE || !acknowledge(qp, answer->psn))
-		unanswered(qp, answer);
-	else if (sq->done != sq->started && shca_wqe_at(sq, sq->done)->packet.psn == answer->psn)
+	/* A duplicate, although nothing has been sent twice: the PSNs were set wrongly. */
+	if (answer->kind == SHCA_ANSWER_ACK && answer->cause.text[0] &&
+	    attempt == qp->requester.first_attempt)
+		explain(qp, SHCA_LEVEL_NOTE, "was not executed", answer->cause.text);
+	if (answer->kind == SHCA_ANSWER_SILENCE || !acknowledge(qp, answer->psn)) {
+		if (current && answer->cause.text[0])
+			unanswered(qp, answer);
+	} else if ((current || final) && sq->done != sq->started &&
+		   shca_wqe_at(sq, sq->done)->packet.psn == answer->psn) {
 		take_verdict(qp, answer);
+	}
 }
 
 /* ---- Transmitting ---- */
@@ -326,26 +344,19 @@ static uint8_t count_outstanding(struct shca_qp *qp)
 	return requester->burst;
 }
 
-/* May @wqe start while those from sq.done on are unanswered? */
+/*
+ * May @wqe start while those from sq.done on are unanswered? Only a read may follow a read or an
+ * atomic. That is stricter than a card, and is what every fence asks for. It keeps the order of
+ * execution the same on every link, and means that only the last atomic can ever be repeated.
+ */
 static bool may_overlap(struct shca_qp *qp, const struct shca_wqe *wqe)
 {
 	uint32_t oldest = shca_wqe_at(&qp->sq, qp->sq.done)->packet.psn;
-	uint32_t responses = 0;
-	bool atomic = false;
+	bool reads = wqe->packet.op == SHCA_OP_READ && !(wqe->flags & IBV_SEND_FENCE);
 
-	if (shca_opcode_facts(wqe->opcode)->local ||
-	    shca_psn_distance(qp->requester.next_psn, oldest) > SHCA_PSN_MASK / 4)
-		return false;
-	if (!(wqe->flags & IBV_SEND_FENCE) && !shca_op_has_response(wqe->packet.op))
-		return true;
-	for (uint32_t i = qp->sq.done; i != qp->sq.started; i++) {
-		responses += shca_op_has_response(shca_wqe_at(&qp->sq, i)->packet.op);
-		atomic |= shca_op_is_atomic(shca_wqe_at(&qp->sq, i)->packet.op);
-	}
-	/* The responder remembers the result of one atomic, so only one can ever be repeated. */
-	if (wqe->flags & IBV_SEND_FENCE || (atomic && shca_op_is_atomic(wqe->packet.op)))
-		return !responses;
-	return responses < shca_max(qp->attr.max_rd_atomic, 1);
+	return !shca_opcode_facts(wqe->opcode)->local &&
+	       shca_psn_distance(qp->requester.next_psn, oldest) <= SHCA_PSN_MASK / 4 &&
+	       qp->requester.responses < (reads ? shca_max(qp->attr.max_rd_atomic, 1) : 1);
 }
 
 static enum shca_outcome check_request(struct shca_qp *qp, const struct shca_wqe *wqe,
@@ -391,8 +402,10 @@ static void start(struct shca_qp *qp, struct shca_wqe *wqe)
 	shca_port_stamp(qp->local.host->fabric, shared->device, packet);
 	if (wqe->flags & IBV_SEND_FENCE)
 		qp->requester.burst = 0;
-	if (shca_op_has_response(packet->op))
+	if (shca_op_has_response(packet->op)) {
 		packet->reads_outstanding = count_outstanding(qp);
+		qp->requester.responses++;
+	}
 	qp->requester.next_psn = (packet->psn + packets_of(wqe)) & SHCA_PSN_MASK;
 	qp->sq.started++;
 }
@@ -439,9 +452,7 @@ static void after_piece(struct shca_qp *qp, struct shca_wqe *wqe, const struct s
 		requester->offset = 0;
 		qp->sq.next++;
 	}
-	if (answer->kind == SHCA_ANSWER_ACK && answer->cause.text[0])
-		explain(qp, SHCA_LEVEL_NOTE, "was not executed", answer->cause.text);
-	take_answer(qp, answer);
+	take_answer(qp, requester->attempt, answer);
 }
 
 /* Offers the link the next piece. Returns false if nothing more can be done for now. */
@@ -456,6 +467,7 @@ static bool transmit(struct shca_qp *qp, struct shca_wqe *wqe)
 
 	if (outcome == SHCA_OK) {
 		wqe->packet.offset = requester->offset;
+		wqe->packet.attempt = requester->attempt;
 		host->link->transmit(qp, visitor, &wqe->packet, &payload, &answer);
 	}
 	shca_visit_end(visitor);
@@ -464,8 +476,8 @@ static bool transmit(struct shca_qp *qp, struct shca_wqe *wqe)
 	if (answer.kind == SHCA_ANSWER_FAULT)
 		return fail_in_turn(qp, SHCA_LOCAL_KEY, memory_gone);
 
-	requester->waits_for_owner = answer.kind > SHCA_ANSWER_SILENCE;
-	if (!requester->waits_for_owner) {
+	requester->blocked = answer.kind > SHCA_ANSWER_SILENCE;
+	if (!requester->blocked) {
 		after_piece(qp, wqe, &answer);
 		return true;
 	}
@@ -473,6 +485,8 @@ static bool transmit(struct shca_qp *qp, struct shca_wqe *wqe)
 	requester->paused = true;
 	if (answer.kind == SHCA_ANSWER_BUSY)
 		pause_for(qp, BUSY_PAUSE_NS);
+	else if (!shca_is_reliable(qp->type))
+		pause_for(qp, UNRELIABLE_PAUSE_NS);
 	return false;
 }
 
@@ -519,6 +533,18 @@ static void run(struct shca_qp *qp)
 	}
 }
 
+static void time_out(struct shca_qp *qp)
+{
+	struct shca_requester *requester = &qp->requester;
+
+	if (!requester->ignored && qp->local.host->link->is_slow(qp, requester->waiting_since)) {
+		requester->ack_deadline = now(qp) + shca_max(ack_timeout(qp), SLOW_PAUSE_NS);
+		return;
+	}
+	count(qp, SHCA_COUNT_LOCAL_ACK_TIMEOUT_ERR);
+	retry(qp);
+}
+
 static void expire(struct shca_timer *timer)
 {
 	struct shca_qp *qp = shca_container_of(timer, struct shca_qp, requester.timer);
@@ -529,8 +555,7 @@ static void expire(struct shca_timer *timer)
 	time = now(qp);
 	if (requester->ack_deadline && time >= requester->ack_deadline &&
 	    shca_qp_state(qp) != IBV_QPS_ERR) {
-		count(qp, SHCA_COUNT_LOCAL_ACK_TIMEOUT_ERR);
-		retry(qp);
+		time_out(qp);
 	} else if (requester->resume_at && time >= requester->resume_at) {
 		requester->resume_at = 0;
 		requester->paused = false;
@@ -566,19 +591,76 @@ void shca_requester_restart(struct shca_qp *qp)
 
 void shca_requester_resume(struct shca_qp *qp)
 {
-	if (!qp->requester.waits_for_owner)
+	if (!qp->requester.blocked)
 		return;
 	qp->requester.paused = false;
 	qp->requester.resume_at = 0;
 	run(qp);
 }
 
-void shca_requester_answer(struct shca_qp *qp, const struct shca_answer *answer)
+void shca_requester_relink(struct shca_qp *qp)
 {
-	if (shca_qp_state(qp) == IBV_QPS_ERR)
+	if (qp->sq.done == qp->sq.started)
 		return;
-	take_answer(qp, answer);
+	go_back(qp);
+	qp->requester.paused = false;
+	qp->requester.resume_at = 0;
 	run(qp);
+}
+
+/* Is the QP still waiting for anything that was sent in that attempt or since? */
+static bool is_awaited(const struct shca_qp *qp, uint32_t attempt)
+{
+	const struct shca_requester *requester = &qp->requester;
+
+	return shca_is_reliable(qp->type) && shca_qp_state(qp) != IBV_QPS_ERR &&
+	       qp->sq.done != qp->sq.started &&
+	       attempt - requester->first_attempt <= requester->attempt - requester->first_attempt;
+}
+
+void shca_requester_answer(struct shca_qp *qp, uint32_t attempt, const struct shca_answer *answer)
+{
+	if (!is_awaited(qp, attempt))
+		return;
+	take_answer(qp, attempt, answer);
+	/* It may have been waiting to change streams. */
+	if (qp->requester.blocked && qp->sq.done == qp->sq.next && !qp->requester.ignored)
+		shca_requester_resume(qp);
+	else
+		run(qp);
+}
+
+bool shca_requester_fetch(struct shca_qp *qp, uint32_t attempt, uint32_t psn, uint32_t offset,
+			  uint32_t length, struct shca_mover *mover)
+{
+	struct shca_host *host = qp->local.host;
+	struct shca_payload payload, part = { .count = 0 };
+	enum shca_moved moved = SHCA_MOVE_BROKEN;
+	struct shca_visitor *visitor;
+	enum shca_outcome outcome;
+	struct shca_cause cause;
+	struct shca_wqe *wqe;
+
+	if (!is_awaited(qp, attempt))
+		return false;
+	wqe = shca_wqe_at(&qp->sq, qp->sq.done);
+	if (wqe->packet.op != SHCA_OP_READ || wqe->packet.psn != psn ||
+	    (uint64_t)offset + length > wqe->length)
+		return false;
+	visitor = shca_visit_begin(host, &qp->requester.visitor_hint);
+	outcome = find_payload(qp, wqe, &payload, &cause);
+	if (outcome == SHCA_OK) {
+		part.count = shca_payload_slice(&payload, offset, length, part.iov);
+		moved = mover->move(mover, host->self, &part, &cause);
+	}
+	shca_visit_end(visitor);
+	if (moved == SHCA_MOVED)
+		return true;
+	/* Whatever went wrong, the read has a hole in it, and must not complete as if it had none.
+	 */
+	fail(qp, outcome == SHCA_OK ? SHCA_LOCAL_KEY : outcome,
+	     outcome == SHCA_OK ? memory_gone : cause.text);
+	return false;
 }
 
 void shca_requester_reset(struct shca_qp *qp)
@@ -588,7 +670,8 @@ void shca_requester_reset(struct shca_qp *qp)
 	stop_waiting(qp);
 	sq->done = sq->next = sq->started = sq->posted;
 	atomic_store(&sq->polled, sq->posted);
-	qp->requester.offset = 0;
+	go_back(qp);
+	qp->requester.first_attempt = qp->requester.attempt;
+	qp->requester.responses = 0;
 	qp->requester.burst = 0;
-	qp->requester.waits_for_owner = false;
 }

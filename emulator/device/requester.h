@@ -8,6 +8,7 @@
 #define SHCA_DEVICE_REQUESTER_H
 
 #include "emulator/device/qp.h"
+#include "emulator/device/responder.h"
 
 void shca_requester_init(struct shca_qp *qp);
 /* Requests have been posted. */
@@ -16,8 +17,14 @@ void shca_requester_doorbell(struct shca_qp *qp);
 void shca_requester_restart(struct shca_qp *qp);
 /* What the link was waiting for has happened. */
 void shca_requester_resume(struct shca_qp *qp);
-/* An answer has come that the link could not give at once. */
-void shca_requester_answer(struct shca_qp *qp, const struct shca_answer *answer);
+/* The link has lost, or may have lost, what was outstanding, and can be tried again. */
+void shca_requester_relink(struct shca_qp *qp);
+/* An answer to that attempt has come that the link could not give at once. */
+void shca_requester_answer(struct shca_qp *qp, uint32_t attempt, const struct shca_answer *answer);
+/* Has @mover put part of what the read at @psn asked for in place. Returns false if it is not
+ * wanted. */
+bool shca_requester_fetch(struct shca_qp *qp, uint32_t attempt, uint32_t psn, uint32_t offset,
+			  uint32_t length, struct shca_mover *mover);
 /* Completes every request as flushed, and returns how many they were. */
 uint32_t shca_requester_flush(struct shca_qp *qp);
 /* Forgets every request. */

@@ -75,6 +75,16 @@ enum shca_step shca_reject(struct shca_response *r, enum shca_outcome outcome,
 	return shca_answer_with(r, SHCA_ANSWER_NAK);
 }
 
+enum shca_moved shca_memory_gone(const struct shca_fabric *fabric, const struct shca_process *owner,
+				 const void *address, struct shca_cause *cause)
+{
+	shca_cause_set(cause,
+		       "the memory at %p of %s is registered, but has been unmapped or protected. "
+		       "Deregister a region before you free it.",
+		       address, SHCA_WHO(fabric, owner - fabric->process));
+	return SHCA_MOVE_TARGET_FAULT;
+}
+
 enum shca_step shca_after_move(struct shca_response *r, enum shca_moved moved,
 			       enum shca_outcome receive)
 {
@@ -91,6 +101,12 @@ enum shca_step shca_after_move(struct shca_response *r, enum shca_moved moved,
 			"the owner of QP %#x, %s, is gone: it has died, exited or "
 			"called exec.",
 			r->qpn, SHCA_TARGET(r));
+	case SHCA_MOVE_REFUSED:
+		return shca_answer_with(r, SHCA_ANSWER_OUT_OF_REACH);
+	case SHCA_MOVE_BROKEN:
+		return shca_answer_because(r, SHCA_ANSWER_SILENCE,
+					   "the link to QP %#x of %s failed.", r->qpn,
+					   SHCA_TARGET(r));
 	default:
 		return shca_reject(r,
 				   receive == SHCA_OK ? SHCA_REMOTE_ACCESS : SHCA_REMOTE_OPERATION,
@@ -263,14 +279,15 @@ static enum shca_step execute_atomic(struct shca_response *r)
 		return shca_answer_with(r, SHCA_ANSWER_FORWARD);
 	}
 	word = target.count ? target.iov[0].iov_base : NULL;
-	if ((uintptr_t)word % sizeof(uint64_t) || !r->host->system->is_writable(word)) {
-		shca_cause_set(
-			&r->answer->cause,
-			"the memory at %p of %s is registered, but is unmapped, read-only or "
-			"not aligned as its iova is.",
-			word, SHCA_TARGET(r));
-		return shca_reject(r, SHCA_REMOTE_ACCESS, SHCA_OK);
+	if ((uintptr_t)word % sizeof(uint64_t)) {
+		shca_cause_set(&r->answer->cause,
+			       "the memory behind its iova, at %p, is not aligned to 8 bytes.",
+			       word);
+		return shca_reject(r, SHCA_REMOTE_INVALID, SHCA_OK);
 	}
+	if (!r->host->system->is_mapped((struct iovec){ word, sizeof(uint64_t) }, true))
+		return shca_after_move(
+			r, shca_memory_gone(r->fabric, r->owner, word, &r->answer->cause), SHCA_OK);
 	r->answer->value = r->qp->qp.atomic_result = apply(r->packet, word);
 	r->qp->qp.atomic_psn = r->packet->psn;
 	advance(r);
@@ -318,4 +335,6 @@ void shca_respond(struct shca_host *host, struct shca_visitor *visitor, uint32_t
 	/* A request that was forwarded here is counted when its requester fetches the answer. */
 	if (r.qp && !mover->forwarded)
 		shca_count_responder(visitor, r.qp->device, packet, answer);
+	if (r.qp && packet->dest_qpn == SHCA_MULTICAST_QPN && answer->kind == SHCA_ANSWER_ACK)
+		shca_port_count(r.fabric, r.qp->device, SHCA_COUNT_MULTICAST_RCV_PACKETS);
 }

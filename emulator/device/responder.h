@@ -16,7 +16,13 @@ enum shca_moved {
 	SHCA_MOVE_TARGET_FAULT, /* with a cause */
 	SHCA_MOVE_SOURCE_FAULT, /* the requester's memory, whichever way the bytes go */
 	SHCA_MOVE_TARGET_GONE,
+	SHCA_MOVE_REFUSED, /* this process may not reach the target's memory; with a cause */
+	SHCA_MOVE_BROKEN,  /* the link has failed */
 };
+
+/* For movers: explains a fault at @address, and returns SHCA_MOVE_TARGET_FAULT. */
+enum shca_moved shca_memory_gone(const struct shca_fabric *fabric, const struct shca_process *owner,
+				 const void *address, struct shca_cause *cause) SHCA_COLD;
 
 /* The link's means of getting bytes into and out of the memory of the target's @owner. */
 struct shca_mover {

@@ -1,4 +1,19 @@
+pkg_check_modules(URING REQUIRED IMPORTED_TARGET liburing>=2.2)
+
 add_library(shca_link STATIC
 	direct.c
-	remote_copy.c)
-target_link_libraries(shca_link PUBLIC shca_device shca_protocol)
+	links.c
+	remote_copy.c
+	socket/fifo.c
+	socket/frame.c
+	socket/io_epoll.c
+	socket/io_uring.c
+	socket/own_memory.c
+	socket/pump.c
+	socket/reads.c
+	socket/receive.c
+	socket/routes.c
+	socket/sockets.c
+	socket/stream.c
+	socket/transmit.c)
+target_link_libraries(shca_link PUBLIC shca_device shca_protocol PRIVATE PkgConfig::URING)

@@ -1,8 +1,6 @@
 #include "emulator/link/direct.h"
 
 #include "emulator/device/cause.h"
-#include "emulator/device/multicast.h"
-#include "emulator/device/port.h"
 #include "emulator/device/visit.h"
 #include "emulator/link/remote_copy.h"
 
@@ -72,53 +70,15 @@ void shca_direct_attend(struct shca_host *host, struct shca_object *object)
 		shca_notify(host, requester, SHCA_PENDING_RESUME);
 }
 
-/* The answer is that of a member which dropped the packet, if any did. */
-static void multicast(struct shca_qp *qp, struct shca_visitor *visitor,
-		      const struct shca_packet *packet, struct shca_mover *mover,
-		      struct shca_answer *answer)
-{
-	struct shca_host *host = qp->local.host;
-	struct shca_answer member;
-	uint32_t position = 0, qpn;
-
-	answer->kind = SHCA_ANSWER_NONE;
-	shca_port_count(host->fabric, qp->local.shared->device, SHCA_COUNT_MULTICAST_XMIT_PACKETS);
-	while ((qpn = shca_multicast_next(host->fabric, &packet->path, &position))) {
-		shca_respond(host, visitor, qpn, packet, mover, &member);
-		if (member.kind == SHCA_ANSWER_ACK) {
-			shca_port_count(host->fabric,
-					host->fabric->object[shca_object_index(qpn)].device,
-					SHCA_COUNT_MULTICAST_RCV_PACKETS);
-			continue;
-		}
-		/* It cannot be offered again, since other members have it by now. */
-		answer->kind = member.kind == SHCA_ANSWER_FAULT ? member.kind : SHCA_ANSWER_SILENCE;
-		answer->cause = member.cause;
-	}
-}
-
-void shca_direct_transmit(struct shca_qp *qp, struct shca_visitor *visitor,
+void shca_direct_transmit(struct shca_host *host, struct shca_visitor *visitor, uint32_t qpn,
 			  struct shca_packet *packet, const struct shca_payload *payload,
 			  struct shca_answer *answer)
 {
-	struct shca_host *host = qp->local.host;
-	struct shca_shared_qp *shared = &qp->local.shared->qp;
 	struct shca_remote_mover remote;
 
-	if (shca_unlikely(shared->link != SHCA_LINK_DIRECT))
-		shared->link = SHCA_LINK_DIRECT;
 	packet->piece = shca_min(packet->length - packet->offset, MAX_PIECE);
-	if (packet->offset)
-		packet->flags |= SHCA_PACKET_CONTINUED;
-	else
-		packet->flags &= ~SHCA_PACKET_CONTINUED;
 	shca_remote_mover_init(&remote, host, visitor, packet, payload);
-
-	if (packet->dest_qpn == SHCA_MULTICAST_QPN && qp->type == IBV_QPT_UD)
-		multicast(qp, visitor, packet, &remote.mover, answer);
-	else
-		shca_respond(host, visitor, packet->dest_qpn, packet, &remote.mover, answer);
+	shca_respond(host, visitor, qpn, packet, &remote.mover, answer);
 	if (answer->kind == SHCA_ANSWER_FORWARD)
 		forward(host, packet, answer);
-	shca_count_requester(visitor, qp->local.shared->device, packet, answer);
 }

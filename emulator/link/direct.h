@@ -9,7 +9,8 @@
 
 #include "emulator/device/host.h"
 
-void shca_direct_transmit(struct shca_qp *qp, struct shca_visitor *visitor,
+/* @qpn is as for shca_respond(). */
+void shca_direct_transmit(struct shca_host *host, struct shca_visitor *visitor, uint32_t qpn,
 			  struct shca_packet *packet, const struct shca_payload *payload,
 			  struct shca_answer *answer);
 void shca_direct_attend(struct shca_host *host, struct shca_object *object);

@@ -52,11 +52,7 @@ static SHCA_COLD enum shca_moved blame(const struct copy *copy, const struct shc
 	if (copy->reads ? is_readable(copy->owner->tid, theirs)
 			: !is_readable(host->self->tid, ours))
 		return SHCA_MOVE_SOURCE_FAULT;
-	shca_cause_set(cause,
-		       "the memory at %p of %s is registered, but has been unmapped or protected. "
-		       "Deregister a region before you free it.",
-		       theirs, SHCA_WHO(host->fabric, copy->owner - host->fabric->process));
-	return SHCA_MOVE_TARGET_FAULT;
+	return shca_memory_gone(host->fabric, copy->owner, theirs, cause);
 }
 
 static SHCA_COLD enum shca_moved refused(const struct copy *copy, int err, struct shca_cause *cause)
@@ -68,11 +64,10 @@ static SHCA_COLD enum shca_moved refused(const struct copy *copy, int err, struc
 	if (err == EFAULT && shca_visit_is_disarmed(copy->remote->visitor))
 		return SHCA_MOVE_CANCELLED;
 	shca_cause_set(cause,
-		       "softhca cannot reach the memory of %s: process_vm_%s: %s. Run `softhca "
-		       "doctor`.",
+		       "softhca cannot reach the memory of %s: process_vm_%s: %s. Use --link auto.",
 		       SHCA_WHO(host->fabric, copy->owner - host->fabric->process),
 		       copy->reads ? "readv" : "writev", strerror(err));
-	return SHCA_MOVE_TARGET_FAULT;
+	return SHCA_MOVE_REFUSED;
 }
 
 /*
@@ -164,4 +159,16 @@ void shca_remote_mover_init(struct shca_remote_mover *remote, struct shca_host *
 		.packet = packet,
 		.payload = payload,
 	};
+}
+
+bool shca_remote_is_reachable(const struct shca_process *process)
+{
+	char byte = 0;
+	struct iovec local = { &byte, 1 }, guard = { (void *)process->guard, 1 };
+	int saved = errno;
+	bool reachable = call_kernel(true, process->tid, &local, 1, &guard, 1) == 1 &&
+			 call_kernel(false, process->tid, &local, 1, &guard, 1) == 1;
+
+	errno = saved;
+	return reachable;
 }

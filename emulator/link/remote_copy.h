@@ -21,4 +21,7 @@ void shca_remote_mover_init(struct shca_remote_mover *remote, struct shca_host *
 			    struct shca_visitor *visitor, const struct shca_packet *packet,
 			    const struct shca_payload *payload);
 
+/* Does the system let this process at the memory of @process, which is in its PID namespace? */
+bool shca_remote_is_reachable(const struct shca_process *process);
+
 #endif

@@ -39,7 +39,6 @@ enum shca_packet_flags {
 	SHCA_PACKET_INVALIDATE = 1 << 1,
 	SHCA_PACKET_SOLICITED = 1 << 2,
 	SHCA_PACKET_ROCE_V2 = 1 << 3,
-	SHCA_PACKET_CONTINUED = 1 << 4, /* a further piece of a read that has been admitted */
 };
 
 /*
@@ -68,6 +67,7 @@ struct shca_packet {
 	uint64_t swap;
 	struct shca_gid sgid;
 	struct shca_path path;
+	uint32_t attempt;	   /* changes whenever the requester goes back; answers repeat it */
 	uint8_t reads_outstanding; /* counting this one */
 };
 
@@ -103,10 +103,11 @@ enum shca_answer_kind {
 	SHCA_ANSWER_SEQUENCE, /* the responder still waits for `psn` */
 	/* A card would send nothing for the rest. They carry the cause of a timeout or a drop. */
 	SHCA_ANSWER_SILENCE,
-	SHCA_ANSWER_BUSY,    /* the target's owner is in the way; try again in a moment */
-	SHCA_ANSWER_FORWARD, /* only the process `owner` can execute this */
-	SHCA_ANSWER_BLOCKED, /* the link cannot take it now, and will resume the requester */
-	SHCA_ANSWER_FAULT,   /* the requester's own memory is gone */
+	SHCA_ANSWER_BUSY,	  /* the target's owner is in the way; try again in a moment */
+	SHCA_ANSWER_FORWARD,	  /* only the process `owner` can execute this */
+	SHCA_ANSWER_BLOCKED,	  /* the link cannot take it now, and will resume the requester */
+	SHCA_ANSWER_OUT_OF_REACH, /* the direct link is not allowed at the target's memory */
+	SHCA_ANSWER_FAULT,	  /* the requester's own memory is gone */
 };
 
 struct shca_answer {

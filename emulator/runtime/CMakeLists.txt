@@ -3,6 +3,7 @@ add_library(shca_runtime STATIC
 	doorbell.c
 	idle.c
 	mapping.c
+	poll.c
 	report.c
 	runtime.c
 	system.c

@@ -61,17 +61,19 @@ static void nap(struct shca_host *host, struct idle *idle, uint64_t now)
 	errno = saved;
 }
 
-void shca_idle_after_poll(struct shca_host *host, bool found)
+void shca_idle_end(void)
+{
+	this_thread.empty_polls = 0;
+	this_thread.spinning_since = 0;
+}
+
+void shca_idle_continue(struct shca_host *host, uint32_t cost)
 {
 	struct idle *idle = &this_thread;
 	uint64_t now;
 
-	if (found) {
-		idle->empty_polls = 0;
-		idle->spinning_since = 0;
-		return;
-	}
-	if (++idle->empty_polls < (idle->crowded ? CROWDED_ROUND : ROUND))
+	idle->empty_polls += cost;
+	if (idle->empty_polls < (idle->crowded ? CROWDED_ROUND : ROUND))
 		return;
 	idle->empty_polls = 0;
 	now = host->system->now();

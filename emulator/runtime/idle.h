@@ -14,8 +14,10 @@
 
 #include "emulator/device/host.h"
 
-/* Call it after each poll, holding no lock. */
-void shca_idle_after_poll(struct shca_host *host, bool found);
+/* A poll has found nothing, at the @cost of that many plain ones. The caller holds no lock. */
+void shca_idle_continue(struct shca_host *host, uint32_t cost);
+/* A poll has found something. */
+void shca_idle_end(void);
 
 /* The `rouse` of struct shca_system_ops. */
 void shca_idle_rouse(struct shca_process *process);

@@ -7,17 +7,11 @@
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
-#include "emulator/link/direct.h"
 #include "emulator/runtime/doorbell.h"
 #include "emulator/runtime/mapping.h"
 #include "emulator/runtime/report.h"
 #include "emulator/runtime/system.h"
 #include "emulator/runtime/thread.h"
-
-static const struct shca_link_ops link_ops = {
-	.transmit = shca_direct_transmit,
-	.attend = shca_direct_attend,
-};
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards `current` and its users */
 static struct shca_runtime *current;
@@ -32,10 +26,14 @@ static void close_descriptors(struct shca_runtime *runtime)
 static void before_fork(void)
 {
 	pthread_mutex_lock(&lock);
+	if (current)
+		shca_sockets_before_fork(&current->links.sockets);
 }
 
 static void in_parent(void)
 {
+	if (current)
+		shca_sockets_after_fork(&current->links.sockets, false);
 	pthread_mutex_unlock(&lock);
 }
 
@@ -44,11 +42,22 @@ static void in_child(void)
 {
 	if (current) {
 		current->inherited = true;
+		shca_sockets_after_fork(&current->links.sockets, true);
 		close_descriptors(current);
 	}
 	current = NULL;
 	shca_system_forked();
 	shca_report_forked();
+	pthread_mutex_unlock(&lock);
+}
+
+/* A card has sent all that it has acknowledged or completed, however soon the program exits. */
+static __attribute__((destructor)) void at_exit(void)
+{
+	if (pthread_mutex_trylock(&lock))
+		return;
+	if (current)
+		shca_sockets_drain(&current->links.sockets);
 	pthread_mutex_unlock(&lock);
 }
 
@@ -88,7 +97,9 @@ static int join(struct shca_runtime *runtime, struct shca_error *error)
 	fabric = shca_map_shared(&membership->memory, 0, sizeof(*fabric));
 	if (!fabric)
 		return failed(error, errno, "map the fabric's shared memory (see `ulimit -v`)");
-	if (shca_host_init(&runtime->host, fabric, membership->index, &shca_system, &link_ops)) {
+	shca_links_init(&runtime->links, &runtime->host, membership, &runtime->settings);
+	if (shca_host_init(&runtime->host, fabric, membership->index, &shca_system,
+			   &runtime->links.ops)) {
 		shca_unmap(fabric, sizeof(*fabric));
 		return failed(error, ENOMEM, "set the device up");
 	}
@@ -100,6 +111,9 @@ static int join(struct shca_runtime *runtime, struct shca_error *error)
 	if (err)
 		return failed(error, err, "open a socket (see `ulimit -n`)");
 	err = shca_thread_start(runtime);
+	if (runtime->start_error)
+		return failed(error, runtime->start_error,
+			      "set io_uring up, which --io uring asks for");
 	return err ? failed(error, err, "start a thread (see `ulimit -u`)") : 0;
 }
 

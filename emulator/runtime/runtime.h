@@ -13,8 +13,7 @@
 
 #include <semaphore.h>
 
-#include "emulator/device/host.h"
-#include "emulator/protocol/membership.h"
+#include "emulator/link/links.h"
 
 /* Something that wants to know when the device fails. It is called with no lock of the device. */
 struct shca_watcher {
@@ -27,11 +26,13 @@ struct shca_runtime {
 	bool inherited;
 	struct shca_settings settings;
 	struct shca_membership membership;
+	struct shca_links links;
 	struct shca_descriptor doorbell;
 	void *guard;
 
 	pthread_t thread;
 	sem_t started;
+	int start_error;
 	_Atomic bool stopping;
 
 	pthread_mutex_t watcher_lock; /* guards `watchers` */

@@ -92,9 +92,9 @@ static bool is_held_up(struct shca_host *host, const struct shca_process *proces
 	return state != 'R' && state != 'D';
 }
 
-static bool is_writable(void *word)
+static bool is_mapped(struct iovec range, bool writable)
 {
-	return !shca_populate((uintptr_t)word, sizeof(uint64_t), true);
+	return !shca_populate((uintptr_t)range.iov_base, range.iov_len, writable);
 }
 
 const struct shca_system_ops shca_system = {
@@ -107,6 +107,6 @@ const struct shca_system_ops shca_system = {
 	.unmap_segment = unmap_segment,
 	.discard = shca_discard,
 	.is_held_up = is_held_up,
-	.is_writable = is_writable,
+	.is_mapped = is_mapped,
 	.journal = shca_report,
 };

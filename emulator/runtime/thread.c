@@ -52,9 +52,10 @@ static bool take_news(struct shca_runtime *runtime)
 	int err, fd;
 
 	while (!(err = shca_membership_hear(&runtime->membership, &notice, &fd))) {
-		peer_gone |= notice.kind == SHCA_NOTICE_PEER_GONE;
-		if (fd >= 0)
-			syscall(SYS_close, fd);
+		if (notice.kind == SHCA_NOTICE_PEER_GONE)
+			peer_gone = true;
+		else
+			shca_sockets_hear(&runtime->links.sockets, &notice, fd);
 	}
 	if (peer_gone)
 		shca_host_notify_all(&runtime->host, SHCA_PENDING_RECOVER);
@@ -79,14 +80,18 @@ static const char *serve(struct shca_runtime *runtime)
 	struct shca_host *host = &runtime->host;
 
 	while (!atomic_load(&runtime->stopping)) {
+		uint64_t deadline = UINT64_MAX;
+		int streams = shca_sockets_serve(&runtime->links.sockets, &deadline);
 		struct pollfd fds[] = {
 			{ shca_descriptor_get(&runtime->doorbell), POLLIN, 0 },
 			{ shca_descriptor_get(&runtime->membership.connection), POLLIN, 0 },
+			{ streams, POLLIN, 0 },
 		};
 
-		if (fds[0].fd < 0 || fds[1].fd < 0)
+		if (fds[0].fd < 0 || fds[1].fd < 0 || streams == SHCA_BACK_END_LOST)
 			return "the program has closed a descriptor that softhca had opened.";
-		sleep_until(host, shca_host_run_timers(host), fds, SHCA_ARRAY_SIZE(fds));
+		sleep_until(host, shca_min(deadline, shca_host_run_timers(host)), fds,
+			    SHCA_ARRAY_SIZE(fds));
 		shca_host_attend(host);
 		if (fds[0].revents)
 			shca_doorbell_drain(runtime);
@@ -102,14 +107,18 @@ static void *run(void *argument)
 	struct shca_runtime *runtime = argument;
 	struct shca_process *self = runtime->host.self;
 	const char *failure;
+	int err = 0;
 
 	prctl(PR_SET_NAME, "softhca", 0, 0, 0);
 	prctl(PR_SET_TIMERSLACK, 1000, 0, 0, 0); /* the shortest RNR timer is 10 us */
 	self->tid = runtime->host.system->thread_id();
 	hold_life(self);
+	if (runtime->settings.io == SHCA_IO_CHOICE_URING)
+		err = runtime->start_error = shca_sockets_start(&runtime->links.sockets);
 	sem_post(&runtime->started);
 
-	failure = serve(runtime);
+	failure = err ? NULL : serve(runtime);
+	shca_sockets_stop(&runtime->links.sockets);
 	pthread_mutex_unlock(&self->life);
 	if (failure)
 		fail_device(runtime, failure);
@@ -128,6 +137,10 @@ int shca_thread_start(struct shca_runtime *runtime)
 	err = pthread_create(&runtime->thread, NULL, run, runtime);
 	while (!err && sem_wait(&runtime->started))
 		;
+	if (!err && runtime->start_error) {
+		pthread_join(runtime->thread, NULL);
+		err = runtime->start_error;
+	}
 	pthread_sigmask(SIG_SETMASK, &saved, NULL);
 	pthread_setcancelstate(cancellation, NULL);
 	return err;

@@ -2,7 +2,7 @@
 #include <rdma/ib_user_verbs.h>
 #include <stdlib.h>
 
-#include "emulator/runtime/idle.h"
+#include "emulator/runtime/poll.h"
 #include "emulator/runtime/report.h"
 #include "provider/verbs/operations.h"
 
@@ -205,13 +205,10 @@ int shca_resize_cq(struct ibv_cq *cq, int cqe)
 int shca_poll_cq(struct ibv_cq *ibv, int count, struct ibv_wc *wc)
 {
 	struct shca_verbs_cq *cq = shca_container_of(ibv, struct shca_verbs_cq, shell.cq);
-	int got;
 
 	if (shca_context_check(cq->resource.context, "ibv_poll_cq"))
 		return -1;
-	got = shca_cq_poll(&cq->core, count, wc, NULL);
-	shca_idle_after_poll(cq->core.local.host, got);
-	return got;
+	return shca_runtime_poll(&cq->core, count, wc, NULL);
 }
 
 int shca_req_notify_cq(struct ibv_cq *cq, int solicited_only)

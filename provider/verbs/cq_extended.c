@@ -1,7 +1,7 @@
 /* ibv_start_poll() and its companions, which read one completion at a time. */
 #include <time.h>
 
-#include "emulator/runtime/idle.h"
+#include "emulator/runtime/poll.h"
 #include "provider/verbs/operations.h"
 
 static struct shca_verbs_cq *cq_of(struct ibv_cq_ex *ex)
@@ -14,7 +14,7 @@ static int next_poll(struct ibv_cq_ex *ex)
 	struct shca_verbs_cq *cq = cq_of(ex);
 	uint64_t *time = cq->core.local.shared->cq.timestamps ? &cq->current_time : NULL;
 
-	if (!shca_cq_poll(&cq->core, 1, &cq->current, time))
+	if (!shca_runtime_poll(&cq->core, 1, &cq->current, time))
 		return ENOENT;
 	ex->wr_id = cq->current.wr_id;
 	ex->status = cq->current.status;
@@ -41,7 +41,6 @@ static int start_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
 	err = next_poll(ex);
 	if (err)
 		end_poll(ex);
-	shca_idle_after_poll(context->host, !err);
 	return err;
 }
 

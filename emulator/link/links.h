@@ -1,0 +1,24 @@
+/*
+ * The two links as one: it chooses between them for each packet, and sends multicast through both.
+ *
+ * Ownership: the runtime embeds it, and hands `ops` to the host.
+ * Threads:   as struct shca_link_ops and socket/sockets.h say.
+ */
+#ifndef SHCA_LINK_LINKS_H
+#define SHCA_LINK_LINKS_H
+
+#include "emulator/link/socket/sockets.h"
+
+struct shca_links {
+	struct shca_link_ops ops;
+	enum shca_link_choice choice;
+	/* By process index: its serial above, and below it the enum shca_link_kind that reaches it.
+	 */
+	_Atomic uint64_t reach[SHCA_MAX_PROCESSES];
+	struct shca_sockets sockets;
+};
+
+void shca_links_init(struct shca_links *links, struct shca_host *host,
+		     struct shca_membership *membership, const struct shca_settings *settings);
+
+#endif

@@ -1,0 +1,63 @@
+/*
+ * The frames of a stream. Each is a fixed part, which depends on its type, and then a payload.
+ * Numbers are little-endian, and the agents have agreed on the version before the first frame.
+ *
+ * Frames are untrusted: nothing is done with one until shca_frame_parse() has passed it.
+ * Threads: plain values.
+ */
+#ifndef SHCA_LINK_SOCKET_FRAME_H
+#define SHCA_LINK_SOCKET_FRAME_H
+
+#include "emulator/protocol/wire.h"
+
+/* A longer message takes several frames, so that other QPs get a turn between them. */
+#define SHCA_FRAME_MAX_PAYLOAD (256U << 10)
+/* A payload up to this size, and so every datagram, is handled only once it has all arrived. */
+#define SHCA_FRAME_WHOLE 4096U
+
+enum shca_frame_type {
+	SHCA_FRAME_REQUEST = 1, /* the payload is the piece of a send or a write */
+	SHCA_FRAME_ANSWER,	/* the payload is the text of its cause */
+	SHCA_FRAME_DATA,	/* the payload is a piece of what a read asked for */
+};
+
+struct shca_frame_reply {
+	uint32_t attempt;
+	uint32_t psn;
+	uint32_t offset; /* of data */
+	uint8_t kind;	 /* the rest is as in struct shca_answer */
+	uint8_t outcome;
+	uint8_t rnr_timer;
+	uint8_t unused;
+	uint64_t value;
+};
+
+struct shca_frame {
+	uint32_t type;
+	uint32_t payload; /* its length */
+	uint32_t qpn;	  /* the QP that it is for; of multicast, one member of the group */
+	uint32_t unused;
+	union {
+		struct shca_packet packet;
+		struct shca_frame_reply reply;
+	};
+};
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && sizeof(struct shca_frame) == 144,
+	       "frames are sent as they are in memory");
+
+/* The length of the fixed part. */
+static inline size_t shca_frame_size(const struct shca_frame *frame)
+{
+	return offsetof(struct shca_frame, packet) +
+	       (frame->type == SHCA_FRAME_REQUEST ? sizeof(frame->packet) : sizeof(frame->reply));
+}
+
+/*
+ * Reads a frame's fixed part from @bytes. Returns its length; or 0 if more bytes are needed; or -1,
+ * and in @fault what is wrong with it.
+ */
+int shca_frame_parse(const uint8_t *bytes, size_t count, struct shca_frame *frame,
+		     const char **fault);
+
+#endif

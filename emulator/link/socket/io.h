@@ -1,0 +1,60 @@
+/*
+ * The socket link's back end: tells which streams are ready, and reads and writes many at once.
+ *
+ * Ownership: the link opens one with its first stream, and closes it last.
+ * Threads:   only the library thread. An io_uring that a program's thread has used interrupts that
+ *            thread's other system calls, and loses its requests when the thread ends. Nothing is
+ *            left in flight but polls, so any thread may use the sockets themselves meanwhile.
+ */
+#ifndef SHCA_LINK_SOCKET_IO_H
+#define SHCA_LINK_SOCKET_IO_H
+
+#include <sys/types.h>
+#include <sys/uio.h>
+
+#include "emulator/protocol/base.h"
+
+#define SHCA_IO_BATCH 64
+
+/* One read or write, which never blocks. */
+struct shca_transfer {
+	int fd;
+	bool out;
+	struct iovec *iov;
+	size_t count;
+	ssize_t result; /* bytes, or a negative errno */
+};
+
+struct shca_io;
+
+struct shca_io_ops {
+	/* Returns a descriptor that is readable while there is news, or -1 if the program closed
+	 * it. */
+	int (*descriptor)(const struct shca_io *io);
+	/* Watches @fd, once, for @events (POLLIN, POLLOUT); it is watching for @armed already. */
+	void (*arm)(struct shca_io *io, int fd, uint64_t id, short events, short armed);
+	/* Hands what has been armed to the kernel. */
+	void (*submit)(struct shca_io *io);
+	/* Passes the news to `ready`. */
+	void (*collect)(struct shca_io *io);
+	/* Does up to SHCA_IO_BATCH transfers. It may call `ready` too. */
+	void (*transfer)(struct shca_io *io, struct shca_transfer *batch, size_t count);
+	/* In the child of a fork it must only close descriptors. */
+	void (*close)(struct shca_io *io, bool forked);
+};
+
+struct shca_io {
+	const struct shca_io_ops *ops;
+	/* The watch on the stream @id has fired, and no longer looks for @disarmed. */
+	void (*ready)(void *owner, uint64_t id, short disarmed);
+	void *owner;
+};
+
+/* They return NULL with errno set if the back end is not to be had. */
+struct shca_io *shca_io_open_uring(void);
+struct shca_io *shca_io_open_epoll(void);
+
+/* With a NULL @io, as on a program's thread, each transfer is a system call of its own. */
+void shca_io_transfer(struct shca_io *io, struct shca_transfer *batch, size_t count);
+
+#endif

@@ -1,0 +1,245 @@
+/* One pass over the streams: read them, execute what came, and write what is waiting. */
+#include "emulator/link/socket/pump.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "emulator/device/requester.h"
+
+/* Large enough for many small frames, and small enough that little of a large one is copied. */
+#define INPUT_SIZE (16U << 10)
+
+/* Ends a stream that reading has shown to be over. */
+static void check_read(struct shca_pass *pass, struct shca_stream *stream, ssize_t result)
+{
+	if (result > 0 || result == -EAGAIN || result == -EINTR)
+		return;
+	shca_sockets_lock(pass->sockets);
+	shca_stream_end(stream, "%s", result ? strerror(-result) : "the peer has closed it");
+	shca_sockets_unlock(pass->sockets);
+}
+
+/* A payload that goes straight to its memory is not read here, unless none of it is waiting. */
+static bool needs_input(struct shca_pass *pass, struct shca_stream *stream)
+{
+	uint32_t left = stream->left;
+
+	if (!shca_stream_is_in_payload(stream))
+		return true;
+	shca_stream_receive(pass, stream);
+	if (stream->left != left)
+		shca_store_relaxed(&stream->heard_at, pass->host->system->now());
+	return stream->left == left || !shca_stream_is_in_payload(stream);
+}
+
+static void read_batch(struct shca_pass *pass, struct shca_stream **streams, size_t count)
+{
+	struct shca_transfer batch[SHCA_IO_BATCH];
+	struct shca_stream *read[SHCA_IO_BATCH];
+	struct iovec iov[SHCA_IO_BATCH];
+	size_t used = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		struct shca_stream *stream = streams[i];
+
+		if (!needs_input(pass, stream))
+			continue;
+		read[used] = stream;
+		iov[used] =
+			(struct iovec){ shca_fifo_reserve(&stream->input, INPUT_SIZE), INPUT_SIZE };
+		batch[used] = (struct shca_transfer){ shca_descriptor_get(&stream->socket), false,
+						      &iov[used], 1, 0 };
+		used++;
+	}
+	shca_io_transfer(pass->io, batch, used);
+	for (size_t i = 0; i < used; i++) {
+		check_read(pass, read[i], batch[i].result);
+		if (batch[i].result <= 0)
+			continue;
+		read[i]->input.length += batch[i].result;
+		shca_store_relaxed(&read[i]->heard_at, pass->host->system->now());
+		shca_stream_receive(pass, read[i]);
+	}
+}
+
+static void flush_batch(struct shca_pass *pass, struct shca_stream **streams, size_t count)
+{
+	shca_sockets_lock(pass->sockets);
+	shca_streams_flush(pass->io, streams, count);
+	shca_sockets_unlock(pass->sockets);
+}
+
+void shca_resume_waiter(struct shca_host *host, uint32_t number, bool again)
+{
+	struct shca_qp *qp = shca_qp_acquire(host, number);
+
+	if (qp) {
+		qp->link.waits_on = 0;
+		if (again)
+			shca_requester_relink(qp);
+		else
+			shca_requester_resume(qp);
+	}
+	shca_qp_release(host, qp);
+}
+
+/* A QP that is turned away again goes to the back, and those behind it keep their places. */
+static void resume_waiters(struct shca_pass *pass, struct shca_stream *stream)
+{
+	for (;;) {
+		uint32_t number;
+		bool found;
+
+		shca_sockets_lock(pass->sockets);
+		found = !stream->backlog.length && stream->budget &&
+			shca_fifo_pop(&stream->waiters, &number, sizeof(number));
+		shca_sockets_unlock(pass->sockets);
+		if (!found)
+			return;
+		shca_resume_waiter(pass->host, number, false);
+	}
+}
+
+static void renew_budget(struct shca_pass *pass, struct shca_stream *stream)
+{
+	shca_sockets_lock(pass->sockets);
+	stream->budget = SHCA_STREAM_BUDGET;
+	shca_streams_flush(pass->io, &stream, 1);
+	atomic_store(&stream->has_output,
+		     stream->backlog.length || stream->waiters.length || stream->reads.length);
+	shca_sockets_unlock(pass->sockets);
+}
+
+/* Reads and this end's own requests take turns at going first, so that neither starves. */
+static void write_batch(struct shca_pass *pass, struct shca_stream **streams, size_t count)
+{
+	flush_batch(pass, streams, count);
+	for (size_t i = 0; i < count; i++) {
+		struct shca_stream *stream = streams[i];
+
+		stream->reads_first = !stream->reads_first;
+		if (stream->reads_first)
+			shca_stream_serve_reads(pass, stream);
+		resume_waiters(pass, stream);
+		shca_stream_serve_reads(pass, stream);
+		renew_budget(pass, stream);
+	}
+}
+
+static bool is_ready(struct shca_stream *stream)
+{
+	bool ready = stream->ready;
+
+	stream->ready = false;
+	return ready && !atomic_load(&stream->ended);
+}
+
+static bool has_output(struct shca_stream *stream)
+{
+	return atomic_load(&stream->has_output);
+}
+
+static void in_batches(struct shca_pass *pass, bool (*wanted)(struct shca_stream *),
+		       void (*handle)(struct shca_pass *, struct shca_stream **, size_t))
+{
+	struct shca_stream *batch[SHCA_IO_BATCH], *stream;
+	size_t count = 0;
+
+	LIST_FOREACH(stream, &pass->sockets->streams, link) {
+		if (wanted(stream))
+			batch[count++] = stream;
+		if (count && (count == SHCA_IO_BATCH || !LIST_NEXT(stream, link))) {
+			handle(pass, batch, count);
+			count = 0;
+		}
+	}
+}
+
+/* Every QP that had requests on the stream, or waited for it, starts again from its oldest. */
+static void relink_users(struct shca_host *host, uint64_t id)
+{
+	struct shca_local *local;
+
+	pthread_mutex_lock(&host->lock);
+	LIST_FOREACH(local, &host->queues, link) {
+		struct shca_qp *qp = shca_container_of(local, struct shca_qp, local);
+
+		if (local->shared->kind != SHCA_OBJECT_QP)
+			continue;
+		pthread_mutex_lock(&qp->lock);
+		if (qp->link.stream == id)
+			shca_requester_relink(qp);
+		pthread_mutex_unlock(&qp->lock);
+	}
+	pthread_mutex_unlock(&host->lock);
+}
+
+void shca_stream_close(struct shca_sockets *sockets, struct shca_stream *stream)
+{
+	shca_sockets_lock(sockets);
+	LIST_REMOVE(stream, link);
+	shca_route_closed(sockets, stream);
+	atomic_fetch_sub(&sockets->stream_count, 1);
+	shca_sockets_unlock(sockets);
+	/* A poll of io_uring holds the socket open, and this ends it. */
+	syscall(SYS_shutdown, shca_descriptor_get(&stream->socket), SHUT_RDWR);
+	shca_descriptor_close(&stream->socket);
+	shca_fifo_free(&stream->backlog);
+	shca_fifo_free(&stream->waiters);
+	shca_fifo_free(&stream->input);
+	shca_fifo_free(&stream->reads);
+	free(stream);
+}
+
+static void close_ended(struct shca_pass *pass)
+{
+	struct shca_stream *stream, *next;
+
+	for (stream = LIST_FIRST(&pass->sockets->streams); stream; stream = next) {
+		uint64_t id = stream->id;
+
+		next = LIST_NEXT(stream, link);
+		if (!atomic_load(&stream->ended))
+			continue;
+		shca_stream_close(pass->sockets, stream);
+		relink_users(pass->host, id);
+	}
+}
+
+void shca_pump(struct shca_pass *pass)
+{
+	in_batches(pass, is_ready, read_batch);
+	in_batches(pass, has_output, write_batch);
+	if (shca_load_relaxed(&pass->sockets->answering))
+		atomic_store(&pass->sockets->answering, false);
+	close_ended(pass);
+}
+
+static void poll_batch(SHCA_UNUSED struct shca_pass *pass, struct shca_stream **streams,
+		       size_t count)
+{
+	struct pollfd fds[SHCA_IO_BATCH];
+
+	/* Asking costs a system call, so one or two streams are simply read. */
+	for (size_t i = 0; i < count; i++)
+		fds[i] = (struct pollfd){ streams[i]->socket.fd, POLLIN, POLLIN };
+	if (count > 2)
+		syscall(SYS_ppoll, fds, count, &(struct timespec){ 0 }, NULL, 0UL);
+	for (size_t i = 0; i < count; i++)
+		streams[i]->ready = fds[i].revents;
+}
+
+static bool every(SHCA_UNUSED struct shca_stream *stream)
+{
+	return true;
+}
+
+void shca_pump_find_ready(struct shca_pass *pass)
+{
+	in_batches(pass, every, poll_batch);
+}

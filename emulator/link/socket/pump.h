@@ -1,0 +1,17 @@
+/* One pass over the streams. The caller holds `pump`, but for the last function. */
+#ifndef SHCA_LINK_SOCKET_PUMP_H
+#define SHCA_LINK_SOCKET_PUMP_H
+
+#include "emulator/link/socket/stream.h"
+
+/* Marks the streams that may have input `ready`, without the back end. */
+void shca_pump_find_ready(struct shca_pass *pass);
+/* Reads the streams that are `ready`, writes those that have output, and closes those that ended.
+ */
+void shca_pump(struct shca_pass *pass);
+void shca_stream_close(struct shca_sockets *sockets, struct shca_stream *stream);
+
+/* Lets a QP that was taken off a queue go on; with @again, from its oldest unanswered request. */
+void shca_resume_waiter(struct shca_host *host, uint32_t number, bool again);
+
+#endif

@@ -1,0 +1,110 @@
+/*
+ * Serving RDMA reads. They wait in a queue, and are executed piece by piece as the socket has room,
+ * so their data goes out straight from the region and is checked against its key each time.
+ *
+ * A requester sends nothing but reads while a read is outstanding, so nothing can overtake them.
+ */
+#include <string.h>
+
+#include "emulator/device/cause.h"
+#include "emulator/link/socket/stream.h"
+
+/* Sixteen for each of 16384 QPs. */
+#define MAX_READS (1U << 18)
+
+struct reader {
+	struct shca_mover mover;
+	struct shca_pass *pass;
+	struct shca_stream *stream;
+	const struct shca_packet *packet;
+};
+
+void shca_stream_add_read(struct shca_pass *pass, struct shca_stream *stream,
+			  const struct shca_frame *frame)
+{
+	if (stream->reads.length < MAX_READS * sizeof(*frame) &&
+	    shca_fifo_push(&stream->reads, frame, sizeof(*frame))) {
+		atomic_store(&stream->has_output, true);
+		return;
+	}
+	shca_sockets_lock(pass->sockets);
+	shca_stream_end(stream, "too many reads wait on it");
+	shca_sockets_unlock(pass->sockets);
+}
+
+static enum shca_moved send_data(struct shca_mover *mover, const struct shca_process *owner,
+				 const struct shca_payload *target, struct shca_cause *cause)
+{
+	struct reader *reader = shca_container_of(mover, struct reader, mover);
+	const struct shca_packet *packet = reader->packet;
+	struct shca_pass *pass = reader->pass;
+	struct shca_frame frame = {
+		.type = SHCA_FRAME_DATA,
+		.payload = packet->piece,
+		.qpn = packet->src_qpn,
+		.reply = { .attempt = packet->attempt,
+			   .psn = packet->psn,
+			   .offset = packet->offset },
+	};
+	bool sent;
+
+	if (owner != pass->host->self)
+		return SHCA_MOVE_BROKEN;
+	shca_sockets_lock(pass->sockets);
+	sent = shca_stream_send(pass->sockets, pass->io, reader->stream, &frame, target, 0);
+	shca_sockets_unlock(pass->sockets);
+	return sent ? SHCA_MOVED
+		    : shca_memory_gone(pass->host->fabric, owner, target->iov[0].iov_base, cause);
+}
+
+static enum shca_moved store(struct shca_mover *mover, const struct shca_process *owner,
+			     const struct shca_payload *target, const void *bytes,
+			     struct shca_cause *cause)
+{
+	return shca_store_own(shca_container_of(mover, struct reader, mover)->pass->host, owner,
+			      target, bytes, cause);
+}
+
+/* Lets the first read of another QP go before a long one. Each QP's own stay in their order. */
+static void take_turns(struct shca_stream *stream)
+{
+	struct shca_frame *reads = shca_fifo_front(&stream->reads);
+	size_t count = stream->reads.length / sizeof(*reads);
+
+	for (size_t i = 1; i < count; i++) {
+		struct shca_frame other = reads[i];
+
+		if (other.qpn != reads[0].qpn) {
+			memmove(&reads[1], &reads[0], i * sizeof(*reads));
+			reads[0] = other;
+			return;
+		}
+	}
+}
+
+void shca_stream_serve_reads(struct shca_pass *pass, struct shca_stream *stream)
+{
+	while (stream->reads.length && !atomic_load(&stream->ended)) {
+		struct shca_frame *frame = shca_fifo_front(&stream->reads);
+		struct shca_packet *packet = &frame->packet;
+		struct reader reader = {
+			{ .move = send_data, .store = store }, pass, stream, packet
+		};
+		uint32_t wanted = packet->length - packet->offset, allowed;
+		struct shca_answer answer;
+
+		shca_sockets_lock(pass->sockets);
+		allowed = shca_stream_allowance(stream, wanted);
+		shca_sockets_unlock(pass->sockets);
+		if (!allowed)
+			return;
+		packet->piece = shca_min(wanted, allowed);
+		shca_stream_respond(pass, stream, frame, &reader.mover, &answer);
+		if (answer.kind != SHCA_ANSWER_NONE) {
+			shca_fifo_drop(&stream->reads, sizeof(*frame));
+			continue;
+		}
+		packet->offset += packet->piece;
+		take_turns(stream);
+	}
+}

@@ -1,0 +1,247 @@
+/*
+ * From an address and a QP number to a stream, in two steps that the agent is asked about: which
+ * process owns the number, and then for a stream to that process.
+ *
+ * A QP waits for the first answer without using up its retries. After a failure it is told that its
+ * packets get no answer, and each of its retries asks again.
+ */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "emulator/device/cause.h"
+#include "emulator/device/port.h"
+#include "emulator/link/socket/stream.h"
+
+/* How soon a question is asked again after a failure, and if it has got no answer. */
+#define ASK_PAUSE_NS 20000000ULL
+#define ASK_TIMEOUT_NS 1500000000ULL
+
+struct question {
+	uint64_t ask_after;
+	struct shca_cause failure; /* the last; empty if there has been none */
+};
+
+/* The owner of one block of numbers at one address. A block has one owner until that leaves. */
+struct shca_route {
+	struct shca_path path;
+	uint32_t block;
+	struct shca_peer peer; /* its serial is 0 until it is known */
+	struct question question;
+	LIST_ENTRY(shca_route) link;
+};
+
+struct shca_contact {
+	struct shca_peer peer;
+	struct shca_stream *stream; /* or NULL */
+	struct question question;
+	LIST_ENTRY(shca_contact) link;
+};
+
+static bool same_peer(const struct shca_peer *a, const struct shca_peer *b)
+{
+	return a->agent == b->agent && a->serial == b->serial;
+}
+
+static uint32_t block_of(uint32_t number)
+{
+	return shca_object_index(number) / SHCA_OBJECTS_PER_BLOCK;
+}
+
+static struct shca_route *find_route(struct shca_sockets *sockets, const struct shca_path *path,
+				     uint32_t number)
+{
+	bool by_gid = shca_is_roce(sockets->host->fabric);
+	struct shca_route *route;
+
+	LIST_FOREACH(route, &sockets->routes, link)
+		if (route->block == block_of(number) &&
+		    (by_gid ? !memcmp(&route->path.dgid, &path->dgid, sizeof(path->dgid))
+			    : route->path.dlid == path->dlid))
+			break;
+	return route;
+}
+
+static struct shca_contact *find_contact(struct shca_sockets *sockets, const struct shca_peer *peer)
+{
+	struct shca_contact *contact;
+
+	LIST_FOREACH(contact, &sockets->contacts, link)
+		if (same_peer(&contact->peer, peer))
+			break;
+	return contact;
+}
+
+static struct shca_contact *get_contact(struct shca_sockets *sockets, const struct shca_peer *peer)
+{
+	struct shca_contact *contact = find_contact(sockets, peer);
+
+	if (!contact && (contact = calloc(1, sizeof(*contact)))) {
+		contact->peer = *peer;
+		LIST_INSERT_HEAD(&sockets->contacts, contact, link);
+	}
+	return contact;
+}
+
+static void ask(struct shca_sockets *sockets, struct question *question,
+		const struct shca_notice *notice, struct shca_answer *answer)
+{
+	uint64_t now = sockets->host->system->now();
+
+	if (now >= question->ask_after)
+		question->ask_after =
+			now +
+			(shca_membership_tell(sockets->membership, notice) ? 0 : ASK_TIMEOUT_NS);
+	answer->cause = question->failure;
+	if (question->failure.text[0]) {
+		answer->kind = SHCA_ANSWER_SILENCE;
+		return;
+	}
+	answer->kind = SHCA_ANSWER_BLOCKED;
+	shca_cause_set(&answer->cause, "the connection to the peer has not come up.");
+}
+
+static void note_failure(struct shca_sockets *sockets, struct question *question,
+			 const struct shca_notice *notice)
+{
+	shca_cause_set(&question->failure, "%.*s", (int)sizeof(notice->text.text) - 1,
+		       notice->text.text[0] ? notice->text.text : strerror(notice->err));
+	question->ask_after = sockets->host->system->now() + ASK_PAUSE_NS;
+}
+
+/* Returns the owner of @number, or NULL and an answer. */
+static const struct shca_peer *resolve(struct shca_sockets *sockets, const struct shca_path *path,
+				       uint32_t number, struct shca_answer *answer)
+{
+	struct shca_route *route = find_route(sockets, path, number);
+
+	if (!route && (route = calloc(1, sizeof(*route)))) {
+		route->path = *path;
+		route->block = block_of(number);
+		LIST_INSERT_HEAD(&sockets->routes, route, link);
+	}
+	if (!route)
+		return NULL;
+	if (route->peer.serial)
+		return &route->peer;
+	ask(sockets, &route->question,
+	    &(struct shca_notice){ .kind = SHCA_NOTICE_RESOLVE, .path = *path, .number = number },
+	    answer);
+	return NULL;
+}
+
+struct shca_stream *shca_route_find(struct shca_sockets *sockets,
+				    const struct shca_destination *destination,
+				    struct shca_answer *answer)
+{
+	const struct shca_peer *peer = &(struct shca_peer){ .serial = destination->serial };
+	struct shca_contact *contact;
+
+	answer->kind = SHCA_ANSWER_BUSY; /* if there is no memory */
+	if (destination->path) {
+		peer = resolve(sockets, destination->path, destination->number, answer);
+		/* If there is no such SRQ, it is for the QP to say so. */
+		if (!peer && answer->kind == SHCA_ANSWER_SILENCE &&
+		    destination->number != destination->qpn)
+			peer = resolve(sockets, destination->path, destination->qpn, answer);
+	}
+	contact = peer ? get_contact(sockets, peer) : NULL;
+	if (!contact)
+		return NULL;
+	if (!contact->stream)
+		ask(sockets, &contact->question,
+		    &(struct shca_notice){ .kind = SHCA_NOTICE_CONNECT, .peer = *peer }, answer);
+	return contact->stream;
+}
+
+/* If both ends ask at once there are two streams. Each end sends on the first that it gets. */
+void shca_route_opened(struct shca_sockets *sockets, struct shca_stream *stream)
+{
+	struct shca_contact *contact = get_contact(sockets, &stream->peer);
+
+	if (contact && !contact->stream)
+		contact->stream = stream;
+}
+
+static bool is_routed_to(struct shca_sockets *sockets, const struct shca_peer *peer)
+{
+	struct shca_route *route;
+
+	LIST_FOREACH(route, &sockets->routes, link)
+		if (same_peer(&route->peer, peer))
+			return true;
+	return false;
+}
+
+static void forget(struct shca_contact *contact)
+{
+	LIST_REMOVE(contact, link);
+	free(contact);
+}
+
+void shca_route_closed(struct shca_sockets *sockets, const struct shca_stream *stream)
+{
+	struct shca_contact *contact = find_contact(sockets, &stream->peer);
+
+	if (!contact || contact->stream != stream)
+		return;
+	if (!is_routed_to(sockets, &stream->peer)) {
+		forget(contact);
+		return;
+	}
+	contact->stream = NULL;
+	contact->question.ask_after = 0;
+	shca_cause_set(&contact->question.failure, "the connection to %s has broken: %s.",
+		       stream->name, stream->ending.text);
+}
+
+/* Its blocks may pass to another process, so who owns them is a fresh question. */
+static void note_departure(struct shca_sockets *sockets, struct shca_contact *contact)
+{
+	struct shca_route *route;
+
+	LIST_FOREACH(route, &sockets->routes, link) {
+		if (same_peer(&route->peer, &contact->peer)) {
+			route->peer.serial = 0;
+			route->question = (struct question){ .failure = contact->question.failure };
+		}
+	}
+	if (contact->peer.agent)
+		forget(contact);
+}
+
+void shca_route_hear(struct shca_sockets *sockets, const struct shca_notice *notice)
+{
+	struct shca_route *route;
+	struct shca_contact *contact;
+
+	if (notice->kind == SHCA_NOTICE_RESOLVED) {
+		route = find_route(sockets, &notice->path, notice->number);
+		if (route && notice->err)
+			note_failure(sockets, &route->question, notice);
+		else if (route)
+			route->peer = notice->peer;
+		return;
+	}
+	contact = find_contact(sockets, &notice->peer);
+	if (!contact || contact->stream)
+		return;
+	note_failure(sockets, &contact->question, notice);
+	if (notice->err == ESRCH)
+		note_departure(sockets, contact);
+}
+
+void shca_routes_free(struct shca_sockets *sockets)
+{
+	for (struct shca_route *route = LIST_FIRST(&sockets->routes), *next; route; route = next) {
+		next = LIST_NEXT(route, link);
+		free(route);
+	}
+	for (struct shca_contact *contact = LIST_FIRST(&sockets->contacts), *next; contact;
+	     contact = next) {
+		next = LIST_NEXT(contact, link);
+		free(contact);
+	}
+	LIST_INIT(&sockets->routes);
+	LIST_INIT(&sockets->contacts);
+}

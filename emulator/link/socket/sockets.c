@@ -1,0 +1,281 @@
+/* The socket link's life, and which thread pumps it when. */
+#include "emulator/link/socket/sockets.h"
+
+#include <errno.h>
+#include <linux/sockios.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "emulator/device/cause.h"
+#include "emulator/link/socket/pump.h"
+
+/*
+ * While a program's thread spins on the streams, the library thread stands back, since waking it
+ * for every frame would take that thread's core. It looks in now and then, and if frames were left
+ * waiting, the program does not poll all the time, and it keeps watch for a good while.
+ */
+#define STAND_BACK_NS 500000ULL
+#define WATCHFUL_NS 50000000ULL
+#define DRAIN_NS 1000000000ULL
+
+void shca_sockets_init(struct shca_sockets *sockets, struct shca_host *host,
+		       struct shca_membership *membership, enum shca_io_choice io_choice)
+{
+	sockets->host = host;
+	sockets->membership = membership;
+	sockets->io_choice = io_choice;
+	pthread_mutex_init(&sockets->pump, NULL);
+	pthread_mutex_init(&sockets->lock, NULL);
+}
+
+static void mark_ready(void *owner, uint64_t id, short disarmed)
+{
+	struct shca_stream *stream = shca_stream_find(owner, id);
+
+	if (stream) {
+		stream->armed &= ~disarmed;
+		stream->ready |= !!(disarmed & POLLIN);
+	}
+}
+
+int shca_sockets_start(struct shca_sockets *sockets)
+{
+	enum shca_io_kind kind = SHCA_IO_EPOLL_CHOSEN;
+	struct shca_io *io = NULL;
+
+	if (sockets->io)
+		return 0;
+	if (sockets->io_choice != SHCA_IO_CHOICE_EPOLL) {
+		io = shca_io_open_uring();
+		kind = io ? SHCA_IO_URING : SHCA_IO_EPOLL_REFUSED;
+	}
+	if (!io && sockets->io_choice != SHCA_IO_CHOICE_URING)
+		io = shca_io_open_epoll();
+	if (!io)
+		return errno;
+	io->ready = mark_ready;
+	io->owner = sockets;
+	sockets->host->self->io = kind;
+	shca_sockets_lock(sockets);
+	sockets->io = io;
+	shca_sockets_unlock(sockets);
+	return 0;
+}
+
+static int add_stream(struct shca_sockets *sockets, const struct shca_notice *notice, int fd)
+{
+	struct shca_descriptor socket = { 0 };
+	int err = fd < 0 ? EMFILE : shca_descriptor_adopt(&socket, fd);
+	struct shca_stream *stream = NULL;
+
+	if (!err)
+		err = shca_sockets_start(sockets);
+	if (!err)
+		stream = calloc(1, sizeof(*stream));
+	if (!stream) {
+		shca_descriptor_close(&socket);
+		return err ? err : ENOMEM;
+	}
+	stream->socket = socket;
+	stream->peer = notice->peer;
+	stream->budget = SHCA_STREAM_BUDGET;
+	snprintf(stream->name, sizeof(stream->name), "%.*s", (int)sizeof(stream->name) - 1,
+		 notice->text.text);
+
+	pthread_mutex_lock(&sockets->pump);
+	shca_sockets_lock(sockets);
+	stream->id = ++sockets->last_id;
+	LIST_INSERT_HEAD(&sockets->streams, stream, link);
+	shca_route_opened(sockets, stream);
+	atomic_fetch_add(&sockets->stream_count, 1);
+	shca_sockets_unlock(sockets);
+	pthread_mutex_unlock(&sockets->pump);
+	return 0;
+}
+
+void shca_sockets_hear(struct shca_sockets *sockets, const struct shca_notice *notice, int fd)
+{
+	struct shca_notice news = *notice;
+	struct shca_fifo seekers;
+	uint32_t number;
+
+	if (news.kind == SHCA_NOTICE_STREAM && (news.err = add_stream(sockets, notice, fd))) {
+		news.kind = SHCA_NOTICE_UNREACHABLE;
+		errno = news.err;
+		shca_cause_set(&news.text, "this process cannot take a connection to %.96s: %m.",
+			       notice->text.text);
+		shca_explain(sockets->host, SHCA_LEVEL_ERROR, NULL, 0, "%s", news.text.text);
+	}
+	shca_sockets_lock(sockets);
+	if (news.kind != SHCA_NOTICE_STREAM)
+		shca_route_hear(sockets, &news);
+	seekers = sockets->seekers;
+	sockets->seekers = (struct shca_fifo){ 0 };
+	shca_sockets_unlock(sockets);
+
+	while (shca_fifo_pop(&seekers, &number, sizeof(number)))
+		shca_resume_waiter(sockets->host, number, true);
+	shca_fifo_free(&seekers);
+}
+
+static void arm_streams(struct shca_sockets *sockets)
+{
+	struct shca_stream *stream;
+
+	LIST_FOREACH(stream, &sockets->streams, link) {
+		short events = (POLLIN | (atomic_load(&stream->has_output) ? POLLOUT : 0)) &
+			       ~stream->armed;
+
+		if (!events)
+			continue;
+		sockets->io->ops->arm(sockets->io, shca_descriptor_get(&stream->socket), stream->id,
+				      events, stream->armed);
+		stream->armed |= events;
+	}
+	sockets->io->ops->submit(sockets->io);
+}
+
+int shca_sockets_serve(struct shca_sockets *sockets, uint64_t *deadline)
+{
+	struct shca_pass pass = { .sockets = sockets, .host = sockets->host, .io = sockets->io };
+	uint64_t now;
+	int fd;
+
+	if (!sockets->io)
+		return -1;
+	now = sockets->host->system->now();
+	/* An earlier wake, for a timer or the doorbell, says nothing of whether the thread has
+	 * left. */
+	if (atomic_exchange(&sockets->driven, false) && now >= sockets->watchful_until)
+		sockets->stands_back_until = now + STAND_BACK_NS;
+	if (now < sockets->stands_back_until) {
+		*deadline = shca_min(*deadline, sockets->stands_back_until);
+		return -1;
+	}
+	fd = sockets->io->ops->descriptor(sockets->io);
+	if (fd < 0)
+		return SHCA_BACK_END_LOST;
+
+	pthread_mutex_lock(&sockets->pump);
+	if (sockets->stands_back_until)
+		shca_pump_find_ready(&pass);
+	sockets->io->ops->collect(sockets->io);
+	shca_pump(&pass);
+	arm_streams(sockets);
+	pthread_mutex_unlock(&sockets->pump);
+	if (sockets->stands_back_until && pass.received)
+		sockets->watchful_until = now + WATCHFUL_NS;
+	sockets->stands_back_until = 0;
+	return fd;
+}
+
+void shca_sockets_drive(struct shca_sockets *sockets, bool spinning)
+{
+	struct shca_pass pass = { .sockets = sockets, .host = sockets->host };
+	struct shca_stream *stream;
+	bool unwatched = false;
+	int saved = errno;
+
+	if (spinning && !shca_load_relaxed(&sockets->driven))
+		atomic_store(&sockets->driven, true);
+	if (pthread_mutex_trylock(&sockets->pump))
+		return;
+	shca_pump_find_ready(&pass);
+	shca_pump(&pass);
+	/* This may be the thread's last poll, so the library thread must know of what is left. */
+	LIST_FOREACH(stream, &sockets->streams, link) {
+		bool waits = atomic_load(&stream->has_output) && !(stream->armed & POLLOUT);
+
+		unwatched |= waits && !stream->announced;
+		stream->announced = waits;
+	}
+	pthread_mutex_unlock(&sockets->pump);
+	if (unwatched)
+		sockets->host->system->ring(sockets->host, sockets->host->self);
+	errno = saved;
+}
+
+void shca_sockets_settle(struct shca_sockets *sockets)
+{
+	if (!atomic_load(&sockets->answering))
+		return;
+	pthread_mutex_lock(&sockets->pump);
+	pthread_mutex_unlock(&sockets->pump);
+}
+
+static bool flush_all(struct shca_sockets *sockets)
+{
+	struct shca_stream *stream;
+	bool done = !atomic_load(&sockets->answering);
+
+	LIST_FOREACH(stream, &sockets->streams, link) {
+		int unsent = 0;
+
+		shca_streams_flush(NULL, &stream, 1);
+		/* TCP drops what it has not sent if the socket is closed with input unread. */
+		syscall(SYS_ioctl, shca_descriptor_get(&stream->socket), SIOCOUTQNSD, &unsent);
+		done &= stream->ended || (!stream->backlog.length && !unsent);
+	}
+	return done;
+}
+
+/* It only tries the lock, since exit() may be called by a signal handler that has interrupted us.
+ */
+void shca_sockets_drain(struct shca_sockets *sockets)
+{
+	const struct shca_system_ops *system = sockets->host->system;
+	uint64_t deadline = system->now() + DRAIN_NS;
+	bool done = !atomic_load(&sockets->stream_count);
+
+	while (!done && system->now() < deadline) {
+		if (!pthread_mutex_trylock(&sockets->lock)) {
+			done = flush_all(sockets);
+			shca_sockets_unlock(sockets);
+		}
+		if (!done)
+			syscall(SYS_ppoll, NULL, 0UL, &(struct timespec){ .tv_nsec = 200000 }, NULL,
+				0UL);
+	}
+}
+
+void shca_sockets_stop(struct shca_sockets *sockets)
+{
+	struct shca_stream *stream, *next;
+
+	shca_sockets_drain(sockets);
+	pthread_mutex_lock(&sockets->pump);
+	for (stream = LIST_FIRST(&sockets->streams); stream; stream = next) {
+		next = LIST_NEXT(stream, link);
+		shca_stream_close(sockets, stream);
+	}
+	pthread_mutex_unlock(&sockets->pump);
+
+	shca_sockets_lock(sockets);
+	shca_routes_free(sockets);
+	shca_fifo_free(&sockets->seekers);
+	if (sockets->io)
+		sockets->io->ops->close(sockets->io, false);
+	sockets->io = NULL;
+	shca_sockets_unlock(sockets);
+}
+
+void shca_sockets_before_fork(struct shca_sockets *sockets)
+{
+	shca_sockets_lock(sockets);
+}
+
+void shca_sockets_after_fork(struct shca_sockets *sockets, bool child)
+{
+	struct shca_stream *stream;
+
+	if (child) {
+		LIST_FOREACH(stream, &sockets->streams, link)
+			shca_descriptor_close(&stream->socket);
+		if (sockets->io)
+			sockets->io->ops->close(sockets->io, true);
+	}
+	shca_sockets_unlock(sockets);
+}

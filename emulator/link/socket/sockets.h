@@ -1,0 +1,98 @@
+/*
+ * The socket link: for peers on other hosts, and for local ones whose memory cannot be reached.
+ *
+ * The agents bring up a stream between two processes, and all their QPs share it. The process that
+ * owns the memory runs the responder: on its library thread, or on a thread that is polling a CQ
+ * anyway. A stream that breaks is a broken cable: the requesters go back to their oldest
+ * unanswered message, and PSNs keep that from being executed twice.
+ *
+ * Ownership: embedded in struct shca_links.
+ * Threads:   any, except where it says otherwise. Locks are taken in this order: `pump`, the
+ *            device's, `lock`. The last is only ever spun on, so it may be taken during a visit.
+ */
+#ifndef SHCA_LINK_SOCKET_SOCKETS_H
+#define SHCA_LINK_SOCKET_SOCKETS_H
+
+#include "emulator/device/host.h"
+#include "emulator/link/socket/fifo.h"
+#include "emulator/protocol/membership.h"
+#include "emulator/protocol/notice.h"
+
+struct shca_sockets {
+	struct shca_host *host;
+	struct shca_membership *membership;
+	enum shca_io_choice io_choice;
+
+	/* The library thread's own. */
+	struct shca_io *io;
+	uint64_t watchful_until;
+	uint64_t stands_back_until; /* 0 once it has looked in again */
+
+	_Atomic uint32_t stream_count;
+	_Atomic bool answering; /* a request has been executed, and its answer is not out yet */
+	_Atomic bool driven;	/* a program's thread is spinning on the streams */
+
+	pthread_mutex_t pump;		  /* guards what streams receive */
+	pthread_mutex_t lock;		  /* guards what they send, and the rest */
+	LIST_HEAD(, shca_stream) streams; /* changed under both locks */
+	LIST_HEAD(, shca_route) routes;
+	LIST_HEAD(, shca_contact) contacts;
+	struct shca_fifo seekers; /* the numbers of QPs that wait for a route or a stream */
+	uint64_t last_id;
+};
+
+/* Where a packet goes. */
+struct shca_destination {
+	uint32_t qpn;
+	uint32_t number;	      /* of the object whose owner has the memory: QP or XRC SRQ */
+	const struct shca_path *path; /* to another host, or NULL */
+	uint64_t serial;	      /* if it is NULL: of the process on this one */
+};
+
+/* Multicast first asks whether every member can be sent to, and then must not be held up. */
+enum shca_send_mode {
+	SHCA_SEND,
+	SHCA_SEND_REHEARSE,
+	SHCA_SEND_REGARDLESS,
+};
+
+void shca_sockets_init(struct shca_sockets *sockets, struct shca_host *host,
+		       struct shca_membership *membership, enum shca_io_choice io_choice);
+
+/* As `transmit` and `is_slow` of struct shca_link_ops. */
+void shca_sockets_transmit(struct shca_sockets *sockets, struct shca_qp *qp,
+			   const struct shca_destination *destination, enum shca_send_mode mode,
+			   struct shca_packet *packet, const struct shca_payload *payload,
+			   struct shca_answer *answer);
+bool shca_sockets_is_slow(struct shca_sockets *sockets, struct shca_qp *qp, uint64_t since);
+
+/* For a thread that polls a CQ, holding no lock. */
+
+/* Does what the streams are ready for. @spinning promises that it will call again soon. */
+void shca_sockets_drive(struct shca_sockets *sockets, bool spinning);
+/* Waits for the answers to what has been executed, so that the program may exit once it knows. */
+void shca_sockets_settle(struct shca_sockets *sockets);
+
+/* Gives the kernel what is still unsent, for a second at most. Call it before the process leaves.
+ */
+void shca_sockets_drain(struct shca_sockets *sockets);
+
+/* For the library thread. */
+
+/* Opens the back end now, if it is not open yet. Returns 0 or an errno. */
+int shca_sockets_start(struct shca_sockets *sockets);
+/* Takes @fd, which is -1 unless the notice carried one. */
+void shca_sockets_hear(struct shca_sockets *sockets, const struct shca_notice *notice, int fd);
+/*
+ * Does what the streams are ready for. Returns the descriptor to sleep on, which may be -1, and may
+ * bring @deadline forward. Returns SHCA_BACK_END_LOST if the program has closed it.
+ */
+#define SHCA_BACK_END_LOST (-2)
+int shca_sockets_serve(struct shca_sockets *sockets, uint64_t *deadline);
+void shca_sockets_stop(struct shca_sockets *sockets);
+
+/* Around fork(). The child closes its copies of the streams, which would keep them open. */
+void shca_sockets_before_fork(struct shca_sockets *sockets);
+void shca_sockets_after_fork(struct shca_sockets *sockets, bool child);
+
+#endif

@@ -1,0 +1,113 @@
+/* What the files of the socket link share. The locks that are named here are in sockets.h. */
+#ifndef SHCA_LINK_SOCKET_STREAM_H
+#define SHCA_LINK_SOCKET_STREAM_H
+
+#include "emulator/device/responder.h"
+#include "emulator/link/socket/frame.h"
+#include "emulator/link/socket/io.h"
+#include "emulator/link/socket/sockets.h"
+
+/* How much of large messages goes out before the streams are read, and other QPs get a turn. */
+#define SHCA_STREAM_BUDGET (1U << 20)
+
+struct shca_stream {
+	uint64_t id; /* never 0, and never used again */
+	struct shca_descriptor socket;
+	struct shca_peer peer;
+	char name[96];
+	LIST_ENTRY(shca_stream) link;
+	_Atomic uint64_t heard_at;
+	_Atomic bool has_output; /* something below waits for the socket to take more */
+	_Atomic bool ended;	 /* it is to be closed, for the cause in `ending` */
+
+	/* Guarded by `lock`. */
+	struct shca_cause ending;
+	struct shca_fifo backlog; /* what the socket has not taken yet */
+	struct shca_fifo waiters; /* the numbers of QPs that wait for their turn */
+	uint32_t budget;
+	uint64_t stalled_since; /* 0 unless a QP has been turned away since the socket last took any
+				 */
+
+	/* Guarded by `pump`. */
+	struct shca_fifo input;
+	struct shca_frame frame; /* the one whose payload is arriving */
+	uint32_t left;		 /* of that payload */
+	bool skipping;		 /* it is of no use */
+	struct shca_fifo reads;	 /* the struct shca_frame of each read that has yet to be served */
+	short armed;
+	bool ready;
+	bool reads_first;
+	bool announced; /* the library thread has been told that it has output */
+};
+
+/* One pass over the streams, by the thread that holds `pump`. */
+struct shca_pass {
+	struct shca_sockets *sockets;
+	struct shca_host *host;
+	struct shca_io *io; /* NULL unless it is the library thread */
+	uint8_t visitor_hint;
+	bool received; /* some bytes have come in */
+};
+
+/* stream.c. The caller holds `lock`, but for the first two. */
+
+void shca_sockets_lock(struct shca_sockets *sockets);
+void shca_sockets_unlock(struct shca_sockets *sockets);
+
+struct shca_stream *shca_stream_find(struct shca_sockets *sockets, uint64_t id);
+/* Has the stream closed at the end of the next pass. The first cause counts. */
+void shca_stream_end(struct shca_stream *stream, const char *format, ...) SHCA_PRINTF(2, 3);
+/* Adds a frame to the backlog. */
+void shca_stream_queue(struct shca_stream *stream, const struct shca_frame *frame,
+		       const void *payload);
+/* Writes the backlogs of @count streams, as far as their sockets take them. */
+void shca_streams_flush(struct shca_io *io, struct shca_stream **streams, size_t count);
+/* How much of @wanted bytes to send in the next frame; 0 if the stream should take no more now. */
+uint32_t shca_stream_allowance(struct shca_stream *stream, uint32_t wanted);
+
+/*
+ * Sends a frame whose payload is frame->payload bytes of this process's @memory from @offset on.
+ * Only what the socket does not take at once is copied. Returns false if the memory is gone.
+ */
+bool shca_stream_send(struct shca_sockets *sockets, struct shca_io *io, struct shca_stream *stream,
+		      const struct shca_frame *frame, const struct shca_payload *memory,
+		      uint32_t offset);
+
+/* routes.c. The caller holds `lock`. */
+
+/* Returns the stream to @destination, or NULL and an answer, after asking the agent for it. */
+struct shca_stream *shca_route_find(struct shca_sockets *sockets,
+				    const struct shca_destination *destination,
+				    struct shca_answer *answer);
+/* A stream has been added to the list, or is about to be freed. */
+void shca_route_opened(struct shca_sockets *sockets, struct shca_stream *stream);
+void shca_route_closed(struct shca_sockets *sockets, const struct shca_stream *stream);
+/* Takes a RESOLVED or an UNREACHABLE. */
+void shca_route_hear(struct shca_sockets *sockets, const struct shca_notice *notice);
+void shca_routes_free(struct shca_sockets *sockets);
+
+/* own_memory.c, for movers. The first checks that @target is this process's, and writable. */
+
+enum shca_moved shca_check_own(struct shca_host *host, const struct shca_process *owner,
+			       const struct shca_payload *target, struct shca_cause *cause);
+enum shca_moved shca_store_own(struct shca_host *host, const struct shca_process *owner,
+			       const struct shca_payload *target, const void *bytes,
+			       struct shca_cause *cause);
+
+/* The caller holds `pump` for the rest. */
+
+/* receive.c: handles the frames in stream->input, and the payload that follows in the socket. */
+void shca_stream_receive(struct shca_pass *pass, struct shca_stream *stream);
+/* Will the stream's next bytes go straight to registered memory? */
+bool shca_stream_is_in_payload(const struct shca_stream *stream);
+/* Runs the responder, and queues its answer if the requester should have one. */
+void shca_stream_respond(struct shca_pass *pass, struct shca_stream *stream,
+			 const struct shca_frame *frame, struct shca_mover *mover,
+			 struct shca_answer *answer);
+
+/* reads.c */
+void shca_stream_add_read(struct shca_pass *pass, struct shca_stream *stream,
+			  const struct shca_frame *frame);
+void shca_stream_serve_reads(struct shca_pass *pass, struct shca_stream *stream);
+
+#endif

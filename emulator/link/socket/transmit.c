@@ -1,0 +1,138 @@
+/* The requester's side of the socket link. */
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "emulator/device/cause.h"
+#include "emulator/device/port.h"
+#include "emulator/device/qp.h"
+#include "emulator/link/socket/stream.h"
+
+/* An unreliable QP may serve other peers too, so it does not wait longer for one that is stuck. */
+#define STALL_LIMIT_NS 1000000000ULL
+/* After this many of TCP's own timeouts in a row, a new connection comes up sooner than its next.
+ */
+#define BACKOFF_LIMIT 2
+/* In place of a stream's id: the QP is among the seekers. */
+#define SEEKING UINT64_MAX
+
+static void enqueue(struct shca_qp *qp, struct shca_fifo *queue, uint64_t id)
+{
+	if (qp->link.waits_on != id &&
+	    shca_fifo_push(queue, &qp->local.number, sizeof(qp->local.number)))
+		qp->link.waits_on = id;
+}
+
+static void turn_away(struct shca_sockets *sockets, struct shca_qp *qp, struct shca_stream *stream,
+		      struct shca_answer *answer)
+{
+	uint64_t now = sockets->host->system->now();
+
+	if (!stream->stalled_since)
+		stream->stalled_since = now;
+	shca_cause_set(&answer->cause,
+		       "the connection to %s takes no data. Is the network down, or that process "
+		       "stopped?",
+		       stream->name);
+	if (!shca_is_reliable(qp->type) && now - stream->stalled_since > STALL_LIMIT_NS) {
+		answer->kind = SHCA_ANSWER_SILENCE;
+		return;
+	}
+	answer->kind = SHCA_ANSWER_BLOCKED;
+	enqueue(qp, &stream->waiters, stream->id);
+	shca_store_relaxed(&stream->has_output, true);
+}
+
+static void send_piece(struct shca_sockets *sockets, struct shca_qp *qp, struct shca_stream *stream,
+		       uint32_t qpn, enum shca_send_mode mode, struct shca_packet *packet,
+		       const struct shca_payload *payload, struct shca_answer *answer)
+{
+	bool carries = !shca_op_has_response(packet->op);
+	uint32_t wanted = carries ? packet->piece : 0;
+	uint32_t allowed = mode == SHCA_SEND_REGARDLESS && !stream->stalled_since
+				   ? SHCA_FRAME_WHOLE
+				   : shca_stream_allowance(stream, wanted);
+	struct shca_frame frame = { .type = SHCA_FRAME_REQUEST, .qpn = qpn };
+
+	qp->link.stream = stream->id;
+	if (!allowed) {
+		turn_away(sockets, qp, stream, answer);
+		return;
+	}
+	answer->kind = SHCA_ANSWER_NONE;
+	if (mode == SHCA_SEND_REHEARSE)
+		return;
+	if (carries)
+		frame.payload = packet->piece = shca_min(wanted, allowed);
+	frame.packet = *packet;
+	if (!shca_stream_send(sockets, NULL, stream, &frame, payload, packet->offset))
+		answer->kind = SHCA_ANSWER_FAULT;
+}
+
+void shca_sockets_transmit(struct shca_sockets *sockets, struct shca_qp *qp,
+			   const struct shca_destination *destination, enum shca_send_mode mode,
+			   struct shca_packet *packet, const struct shca_payload *payload,
+			   struct shca_answer *answer)
+{
+	struct shca_stream *stream;
+	bool needs_thread = false;
+
+	packet->piece = packet->length - packet->offset;
+	answer->psn = packet->psn;
+	answer->cause.text[0] = '\0';
+	shca_sockets_lock(sockets);
+	stream = shca_route_find(sockets, destination, answer);
+	if (!stream) {
+		enqueue(qp, &sockets->seekers, SEEKING);
+	} else if (shca_qp_must_drain(qp, stream->id)) {
+		answer->kind = SHCA_ANSWER_BLOCKED;
+	} else {
+		bool had_output = shca_load_relaxed(&stream->has_output);
+
+		send_piece(sockets, qp, stream, destination->qpn, mode, packet, payload, answer);
+		needs_thread = stream->ended || (!had_output && stream->has_output);
+	}
+	shca_sockets_unlock(sockets);
+	if (needs_thread)
+		sockets->host->system->ring(sockets->host, sockets->host->self);
+}
+
+/* A Unix socket has no such state, and leaves it 0. */
+static uint8_t timeouts_in_a_row(const struct shca_stream *stream)
+{
+	struct tcp_info info = { 0 };
+	socklen_t size = sizeof(info);
+
+	syscall(SYS_getsockopt, shca_descriptor_get(&stream->socket), IPPROTO_TCP, TCP_INFO, &info,
+		&size);
+	return info.tcpi_retransmits;
+}
+
+/*
+ * A stream loses nothing, and its far end answers even where a card would be silent. So while TCP
+ * gets its own acknowledgements, a missing answer only means that the peer has had no core yet.
+ */
+bool shca_sockets_is_slow(struct shca_sockets *sockets, struct shca_qp *qp, uint64_t since)
+{
+	struct shca_host *host = sockets->host;
+	struct shca_stream *stream;
+	uint8_t timeouts = 0;
+
+	shca_sockets_lock(sockets);
+	stream = shca_stream_find(sockets, qp->link.stream);
+	if (stream) {
+		since = shca_max(since, shca_load_relaxed(&stream->heard_at));
+		timeouts = timeouts_in_a_row(stream);
+		if (timeouts >= BACKOFF_LIMIT)
+			shca_stream_end(stream, "the network delivers nothing");
+		shca_cause_set(&qp->requester.silence, "%s has answered nothing. %s", stream->name,
+			       timeouts
+				       ? "The network to it delivers nothing."
+				       : "On the socket link it has to be running. Is it stopped?");
+	}
+	shca_sockets_unlock(sockets);
+	if (timeouts >= BACKOFF_LIMIT)
+		host->system->ring(host, host->self);
+	return !timeouts && host->system->now() - since < SHCA_PATIENCE_NS;
+}

@@ -1,0 +1,42 @@
+#include "emulator/runtime/poll.h"
+
+#include "emulator/runtime/idle.h"
+#include "emulator/runtime/runtime.h"
+
+/* A program that waits for events polls in vain once or twice before it sleeps. */
+#define SPINNING 4
+/* A look at the streams takes about as long as this many plain polls. */
+#define STREAM_POLL_COST 16
+
+static _Thread_local uint32_t misses;
+
+static int poll_streams(struct shca_sockets *sockets, struct shca_cq *cq, int count,
+			struct ibv_wc *wc, uint64_t *times)
+{
+	int got = shca_cq_poll(cq, count, wc, times);
+
+	if (!got) {
+		shca_sockets_drive(sockets, ++misses >= SPINNING);
+		got = shca_cq_poll(cq, count, wc, times);
+	}
+	if (got) {
+		shca_sockets_settle(sockets);
+		misses = 0;
+	}
+	return got;
+}
+
+int shca_runtime_poll(struct shca_cq *cq, int count, struct ibv_wc *wc, uint64_t *times)
+{
+	struct shca_host *host = cq->local.host;
+	struct shca_sockets *sockets = &shca_runtime_of(host)->links.sockets;
+	bool streams = shca_load_relaxed(&sockets->stream_count);
+	int got = streams ? poll_streams(sockets, cq, count, wc, times)
+			  : shca_cq_poll(cq, count, wc, times);
+
+	if (got)
+		shca_idle_end();
+	else
+		shca_idle_continue(host, streams ? STREAM_POLL_COST : 1);
+	return got;
+}

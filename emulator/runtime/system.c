@@ -14,7 +14,11 @@
 #include "emulator/runtime/mapping.h"
 #include "emulator/runtime/report.h"
 
-static _Thread_local int32_t known_tid;
+/*
+ * The alignment is for the whole thread-local block. gcc 12's LeakSanitizer misreads one that lies
+ * 16 bytes into a page, and crashes when the program exits.
+ */
+static _Thread_local _Alignas(32) int32_t known_tid;
 
 static uint64_t now(void)
 {

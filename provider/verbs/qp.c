@@ -97,7 +97,8 @@ static int read_attr(struct shca_verbs_qp *qp, const struct ibv_qp_init_attr_ex 
 				       .srq = srq ? &srq->core.local : NULL,
 				       .cap = attr->cap,
 				       .signal_all = attr->sq_sig_all };
-	qp->shell.qp.pd = pd ? &pd->ibv : NULL;
+	/* An XRC target has no use for it, but librdmacm takes its default PD from here. */
+	qp->shell.qp.pd = attr->comp_mask & IBV_QP_INIT_ATTR_PD ? attr->pd : NULL;
 	qp->shell.qp.send_cq = send_cq ? attr->send_cq : NULL;
 	qp->shell.qp.recv_cq = recv_cq ? attr->recv_cq : NULL;
 	qp->shell.qp.srq = srq ? attr->srq : NULL;

@@ -16,6 +16,23 @@ refuses_words() {
 	expect_output last "$1"
 }
 
+# Every option and sub-command of the contract either works or says that it does not.
+an_option_that_help_omits_is_not_available() {
+	local help name variable
+
+	help=$("$softhca" --help)
+	for name in io key-file listen peers mpi fault seed check trace; do
+		[[ $help != *"  --$name "* ]] || continue
+		refuses "--$name is not available in this release" "--$name=1"
+		variable=SOFTHCA_${name^^}
+		(export "${variable//-/_}=1" && refuses "${variable//-/_} is not available")
+	done
+	for name in fault profiles decode; do
+		[[ $help == *"  softhca $name "* ]] ||
+			refuses_words "'$name' is not available in this release" "$name"
+	done
+}
+
 an_option_overrides_its_variable() {
 	SOFTHCA_LINK_LAYER=wrong exits 0 "$softhca" run --link-layer=roce \
 		cat /sys/class/infiniband/softhca0/ports/1/link_layer
@@ -67,19 +84,13 @@ check refuses "--profile .*: a fabric has at most 8 devices" \
 check refuses "--fabric needs a value: NAME" --fabric
 check refuses "unknown option '--fab'" --fab x
 check refuses "--link-layer is for the emulator" --provider hardware --link-layer ib
-check refuses "--link 'socket': not available in this release" --link socket
-for option in io key-file listen peers fault seed trace; do
-	check refuses "--$option is not available in this release" --$option x
-done
-check refuses "--check is not available in this release" --check
-SOFTHCA_LINK=quick check refuses "SOFTHCA_LINK 'quick': must be auto or direct"
-SOFTHCA_TRACE=x check refuses "SOFTHCA_TRACE is not available in this release"
+check an_option_that_help_omits_is_not_available
+SOFTHCA_LINK=quick check refuses "SOFTHCA_LINK 'quick': must be auto"
 
 check refuses_words 'no command to run' run --fabric x --
 check refuses_words "unknown argument 'now'" status now
 check refuses_words "unknown option '--follow'" status --follow
 check refuses_words "unknown sub-command 'walk'" walk
-check refuses_words "'fault' is not available in this release" fault list
 check refuses_words 'the agent starts by itself' agent
 check refuses_words 'softhca run \[OPTIONS\]'
 

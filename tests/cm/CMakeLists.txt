@@ -20,3 +20,10 @@ softhca_add_suite_run(cm.commands test_cm_commands)
 foreach(name examples benchmarks dapl loopback)
 	softhca_add_test(cm.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${name}.sh)
 endforeach()
+softhca_add_test(cm.releases LABELS slow TIMEOUT 1800
+	COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/releases.sh)
+
+add_executable(test_cm_timeouts test_timeouts.c)
+target_link_libraries(test_cm_timeouts PRIVATE shca_cm_fixture)
+softhca_add_test(cm.timeouts LABELS slow
+	COMMAND ${PROJECT_SOURCE_DIR}/tests/lib/on-own-fabric.sh -- $<TARGET_FILE:test_cm_timeouts>)

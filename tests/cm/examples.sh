@@ -72,7 +72,16 @@ rdma_client_and_server() {
 	expect_silence
 }
 
-need rping ucmatose udaddy mckey cmtime rdma_server rdma_client rstream riostream
+# Datagram rsockets start over a real UDP socket, and move to the device once they know each other.
+udpong_pair() {
+	start server udpong -b 127.0.0.1 -p "$port"
+	run client udpong -s 127.0.0.1 -p "$port" -T echo -S 1024 -C 100
+	expect_output client '^custom +1k '
+	expect_traffic $((2 * 100 * 1024))
+	expect_silence
+}
+
+need rping udpong ucmatose udaddy mckey cmtime rdma_server rdma_client rstream riostream
 for SOFTHCA_LINK_LAYER in ib roce; do
 	export SOFTHCA_LINK_LAYER
 	check rping_pair 127.0.0.1
@@ -87,6 +96,7 @@ check pair $((2 * 10 * 100)) '^migrating' ucmatose -m
 check ucmatose_by_gid
 check cmtime_connects_200
 check rdma_client_and_server
+check udpong_pair
 # Not `-T async`: it fails if the peer's shutdown arrives before it has read the last message.
 for mode in blocking nonblocking; do
 	check pair $((2 * 20 * 10 * 65536)) '^custom +64k ' rstream -T $mode -T verify -S 65536 -C 10 -I 20

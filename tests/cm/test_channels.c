@@ -213,7 +213,6 @@ static void connect_synchronously(struct shca_fixture *f, struct shca_peer *pare
 	shca_meet(parent);
 }
 
-/* A child cannot use the device that librdmacm has open. With the listener's PD it need not. */
 static void synchronous_ids_connect_in_the_ib_port_space(struct shca_fixture *f)
 {
 	const struct transport *transport = f->row;

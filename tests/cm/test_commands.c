@@ -7,6 +7,9 @@
 #include <stdio.h>
 #include <sys/resource.h>
 #include <unistd.h>
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
 
 #include "emulator/protocol/base.h"
 #include "tests/lib/fixture.h"
@@ -140,13 +143,29 @@ static void *wait_for_event(void *fd)
 	return (void *)(intptr_t)(write(*(int *)fd, &command, sizeof(command)) < 0 ? errno : 0);
 }
 
+/* ASan does not see a cancellation unwind the stack, and would trip over its own red zones. */
+static void forget_unwound_frames(void *frame SHCA_UNUSED)
+{
+#ifdef __SANITIZE_ADDRESS__
+	__asan_unpoison_memory_region((char *)frame - 65536, 65536);
+#endif
+}
+
+static void *wait_until_cancelled(void *fd)
+{
+	pthread_cleanup_push(forget_unwound_frames, __builtin_frame_address(0));
+	wait_for_event(fd);
+	pthread_cleanup_pop(0);
+	return NULL;
+}
+
 static void a_waiting_thread_can_be_cancelled(struct shca_fixture *f SHCA_UNUSED)
 {
 	int fd = open(NODE, O_RDWR);
 	pthread_t thread;
 	void *result;
 
-	assert_int_equal(pthread_create(&thread, NULL, wait_for_event, &fd), 0);
+	assert_int_equal(pthread_create(&thread, NULL, wait_until_cancelled, &fd), 0);
 	/* Time for it to block, although the result is the same if it has not. */
 	assert_false(shca_readable(fd, false));
 	pthread_cancel(thread);

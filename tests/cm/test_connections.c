@@ -267,7 +267,6 @@ static void connect_and_wait(struct shca_fixture *f, struct shca_peer *parent)
 	pause();
 }
 
-/* A child cannot use the device that librdmacm has open. With the listener's PD it need not. */
 static void a_peers_death_disconnects(struct shca_fixture *f)
 {
 	struct rdma_cm_id *listener = shca_cm_listener(f, RDMA_PS_TCP, "127.0.0.1"), *server;

@@ -57,10 +57,29 @@ static struct rdma_cm_id *bound(struct shca_fixture *f, enum rdma_port_space spa
 	return id;
 }
 
-static struct rdma_ud_param join(struct rdma_cm_id *id, struct sockaddr *group)
+struct membership {
+	struct rdma_cm_id *id;
+	struct sockaddr *group;
+};
+
+/* librdmacm leaks its record of a group that an id has not left. The test may have left already. */
+static int leave(void *object)
 {
+	struct membership *membership = object;
+	int err = rdma_leave_multicast(membership->id, membership->group) ? errno : 0;
+
+	free(membership);
+	return err == EADDRNOTAVAIL ? 0 : err;
+}
+
+static struct rdma_ud_param join(struct shca_fixture *f, struct rdma_cm_id *id,
+				 struct sockaddr *group)
+{
+	struct membership *membership =
+		shca_own_with(f, malloc(sizeof(*membership)), leave, "a join");
 	struct rdma_ud_param param;
 
+	*membership = (struct membership){ id, group };
 	assert_int_equal(rdma_join_multicast(id, group, group), 0);
 	param = shca_cm_expect(id, RDMA_CM_EVENT_MULTICAST_JOIN, 0).event.param.ud;
 	assert_ptr_equal(param.private_data, group);
@@ -89,7 +108,7 @@ static void members_of_a_group_hear_a_send_only_one(struct shca_fixture *f)
 	struct rdma_ud_param group;
 
 	shca_cm_create_qp(member);
-	group = join(member, attr.addr);
+	group = join(f, member, attr.addr);
 	assert_mgid(&group, shca_cm_on_roce() ? "::ffff:" GROUP : "ff12:4001:ffff::f01:203");
 	assert_int_equal(group.qkey, RDMA_UDP_QKEY);
 
@@ -99,7 +118,7 @@ static void members_of_a_group_hear_a_send_only_one(struct shca_fixture *f)
 	assert_int_equal(rdma_join_multicast_ex(sender, &attr, NULL), 0);
 	group = shca_cm_expect(sender, RDMA_CM_EVENT_MULTICAST_JOIN, 0).event.param.ud;
 	shca_cm_assert_delivers(sender, member, &group);
-	assert_int_equal(rdma_leave_multicast(member, attr.addr), 0);
+	assert_int_equal(rdma_leave_multicast(sender, attr.addr), 0);
 }
 
 static void each_group_has_one_mlid_while_it_has_members(struct shca_fixture *f)
@@ -109,12 +128,12 @@ static void each_group_has_one_mlid_while_it_has_members(struct shca_fixture *f)
 	struct sockaddr *group = shca_cm_ip(f, GROUP, 0);
 	int first = shca_cm_on_roce() ? 0 : 0xc000, step = !shca_cm_on_roce();
 
-	assert_int_equal(join(a, group).ah_attr.dlid, first);
-	assert_int_equal(join(b, group).ah_attr.dlid, first);
-	shca_release(f, a);
-	assert_int_equal(join(b, shca_cm_ip(f, "239.0.0.2", 0)).ah_attr.dlid, first + step);
+	assert_int_equal(join(f, a, group).ah_attr.dlid, first);
+	assert_int_equal(join(f, b, group).ah_attr.dlid, first);
+	assert_int_equal(rdma_leave_multicast(a, group), 0);
+	assert_int_equal(join(f, b, shca_cm_ip(f, "239.0.0.2", 0)).ah_attr.dlid, first + step);
 	assert_int_equal(rdma_leave_multicast(b, group), 0);
-	assert_int_equal(join(b, shca_cm_ip(f, "239.0.0.3", 0)).ah_attr.dlid, first);
+	assert_int_equal(join(f, b, shca_cm_ip(f, "239.0.0.3", 0)).ah_attr.dlid, first);
 
 	assert_int_equal(rdma_join_multicast(b, group, NULL), 0);
 	assert_int_equal(rdma_leave_multicast(b, group), 0);
@@ -134,15 +153,16 @@ static void only_infiniband_has_ipv6_ipoib_and_assigned_groups(struct shca_fixtu
 		shca_expect_cause(f, "only IPv4 groups");
 		return;
 	}
-	group = join(id, ip6);
+	group = join(f, id, ip6);
 	assert_mgid(&group, "ff12:6001:ffff::1:2");
-	group = join(bound(f, RDMA_PS_IPOIB, "127.0.0.1"), shca_cm_ip(f, GROUP, 0));
+	id = bound(f, RDMA_PS_IPOIB, "127.0.0.1");
+	group = join(f, id, shca_cm_ip(f, GROUP, 0));
 	assert_mgid(&group, "ff12:401b:ffff::f01:203");
 
-	group = join(id, any);
+	group = join(f, id, any);
 	inet_ntop(AF_INET6, &group.ah_attr.grh.dgid, assigned, sizeof(assigned));
-	assert_int_equal(join(id, shca_cm_ip(f, assigned, 0)).ah_attr.dlid, group.ah_attr.dlid);
-	assert_int_not_equal(join(id, any).ah_attr.dlid, group.ah_attr.dlid);
+	assert_int_equal(join(f, id, shca_cm_ip(f, assigned, 0)).ah_attr.dlid, group.ah_attr.dlid);
+	assert_int_not_equal(join(f, id, any).ah_attr.dlid, group.ah_attr.dlid);
 }
 
 static void a_join_needs_a_datagram_id_with_a_device(struct shca_fixture *f)

@@ -1,17 +1,18 @@
 # One program for each topic. Most run on the default fabric, and some need other options.
-set(plain_topics agent_death builders cq datagram device direct_link events limits memory processes
+set(plain_topics agent_death builders cq datagram device events limits memory processes
 	protection qp_states regions retries srq survival transfer windows xrc)
 
-foreach(topic IN LISTS plain_topics ITEMS roce two_devices)
+foreach(topic IN LISTS plain_topics ITEMS direct_link roce two_devices)
 	add_executable(test_${topic} test_${topic}.c)
 	target_link_libraries(test_${topic} PRIVATE shca_fixture)
 endforeach()
 
 foreach(topic IN LISTS plain_topics)
-	softhca_add_suite_run(verbs.${topic} test_${topic})
+	softhca_add_suite_runs(verbs.${topic} test_${topic})
 endforeach()
-softhca_add_suite_run(verbs.roce test_roce --link-layer roce)
-softhca_add_suite_run(verbs.transfer.roce test_transfer --link-layer roce)
-softhca_add_suite_run(verbs.two_devices test_two_devices --profile generic,generic)
-softhca_add_suite_run(verbs.two_devices.roce test_two_devices --profile generic,generic
+softhca_add_suite_run(verbs.direct_link test_direct_link --link direct)
+softhca_add_suite_runs(verbs.roce test_roce --link-layer roce)
+softhca_add_suite_runs(verbs.transfer.roce test_transfer --link-layer roce)
+softhca_add_suite_runs(verbs.two_devices test_two_devices --profile generic,generic)
+softhca_add_suite_runs(verbs.two_devices.roce test_two_devices --profile generic,generic
 	--link-layer roce)

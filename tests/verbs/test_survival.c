@@ -110,10 +110,36 @@ static void serve_until(struct shca_end *own, struct shca_end *victims, uint32_t
 		shca_keep_waiting(&wait, "a message");
 }
 
+/*
+ * A stream can still hold datagrams of a sender that has stopped. They may use up the receives, so
+ * a datagram of the test's own is sent again if the port has dropped any for want of one.
+ */
+static void pass_datagram(struct shca_fixture *f)
+{
+	struct shca_wait wait = { 0 };
+	uint64_t drops = UINT64_MAX;
+	uint32_t length;
+
+	while ((length = serve(&f->b, &f->b)) != 7) {
+		uint64_t before = drops;
+
+		if (!length)
+			drops = shca_port_counter(&f->b, "hw_counters/out_of_buffer");
+		if (drops != before)
+			shca_perform(&f->a, IBV_WR_SEND, 7);
+		if (!length)
+			shca_keep_waiting(&wait, "a datagram");
+	}
+}
+
 /* Passes more messages than there are receives, so that every free one is used. */
 static void assert_still_serves(struct shca_fixture *f, struct shca_end *victims)
 {
 	for (size_t i = 0; i < 2 * SLOTS; i++) {
+		if (f->b.setup.type == IBV_QPT_UD) {
+			pass_datagram(f);
+			continue;
+		}
 		while (serve(&f->b, victims))
 			;
 		shca_perform(&f->a, IBV_WR_SEND, 7);

@@ -67,9 +67,9 @@ struct shca_cm_terms {
 };
 
 struct shca_cm_message {
-	uint32_t kind;	 /* enum shca_cm_message_kind */
-	uint32_t status; /* of a request: how often it has been sent before */
-	uint64_t from;	 /* communication IDs; a request has no `to` */
+	uint32_t kind; /* enum shca_cm_message_kind */
+	uint32_t status;
+	uint64_t from; /* communication IDs; a request has no `to` */
 	uint64_t to;
 	struct ibv_path_record
 		path; /* from the sender; its service ID is what a request asks for */

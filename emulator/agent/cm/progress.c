@@ -83,7 +83,6 @@ void shca_cm_send_request(const struct shca_cm_id *id)
 {
 	struct shca_cm_message request = {
 		.kind = shca_cm_id_is_datagram(id) ? SHCA_CM_SIDR_REQ : SHCA_CM_REQ,
-		.status = id->repeats,
 	};
 
 	memcpy(request.data, id->request_data, sizeof(request.data));

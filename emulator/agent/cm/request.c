@@ -79,13 +79,14 @@ static void turn_down(const struct arrival *arrival, const struct shca_cm_id *ne
 	shca_cm_answer_stranger(arrival->cm, arrival->request, &answer);
 }
 
-/* The request is dropped, as the kernel drops it, and its sender repeats it. */
-static void note_full_backlog(const struct arrival *arrival, const struct shca_cm_id *listener)
+/* The request is dropped, as the kernel drops it, and its sender repeats it. One note is enough. */
+static void note_full_backlog(const struct arrival *arrival, struct shca_cm_id *listener)
 {
 	struct shca_error note;
 
-	if (arrival->request->status)
+	if (listener->overflowed)
 		return;
+	listener->overflowed = true;
 	shca_error_format(
 		&note,
 		"the backlog of %s is full, so a request from %s has to be repeated; on a "

@@ -79,6 +79,7 @@ struct shca_cm_id {
 	LIST_ENTRY(shca_cm_id) at_port;
 	uint64_t service; /* the port that it holds, as a service ID; or 0 */
 	uint32_t backlog; /* how many more requests may wait unread */
+	bool overflowed;  /* and whether it has ever been full */
 	struct shca_cm_port local;
 	struct shca_cm_port remote;
 	bool has_path;

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# perftest through rdma_cm, qperf with and without it, and fio's rdma engine.
+# perftest through rdma_cm, qperf with and without it, fio's rdma engine, and UCX's io_demo.
 # shellcheck source=lib.sh
 source "$(dirname "$0")/lib.sh"
 
@@ -40,7 +40,16 @@ fio_pair() {
 	expect_silence
 }
 
-need ib_send_bw qperf fio
+# UCX connects with the number of a dummy QP, and confirms with rdma_establish. -q checks the data.
+ucx_io_demo() {
+	export UCX_TLS=rc_v,ud_v,self UCX_SOCKADDR_TLS_PRIORITY=rdmacm
+	start_cm_server io_demo -q -d 65536 -p 7001
+	run client io_demo -q -d 65536 -i 200 -w 4 -o read,write 127.0.0.1:7001
+	expect_traffic $((200 * 65536))
+	expect_silence
+}
+
+need ib_send_bw qperf fio io_demo
 check perftest ib_send_bw 65536
 check perftest ib_send_lat 1024 -c UD
 check perftest ib_write_lat 64
@@ -51,4 +60,5 @@ check qperf_tests 1 rc_lat rc_rdma_read_bw
 for verb in write read send; do
 	check fio_pair $verb
 done
+check ucx_io_demo
 finish

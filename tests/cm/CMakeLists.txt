@@ -20,6 +20,8 @@ softhca_add_suite_run(cm.commands test_cm_commands)
 foreach(name examples benchmarks dapl loopback)
 	softhca_add_test(cm.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${name}.sh)
 endforeach()
+softhca_add_test(cm.benchmarks.more LABELS slow
+	COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/benchmarks.sh more)
 softhca_add_test(cm.releases LABELS slow TIMEOUT 1800
 	COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/releases.sh)
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# perftest through rdma_cm, qperf with and without it, fio's rdma engine, and UCX's io_demo.
+# benchmarks.sh [more]: perftest -R, qperf, fio's rdma engine, and UCX's io_demo.
 # shellcheck source=lib.sh
 source "$(dirname "$0")/lib.sh"
 
@@ -50,15 +50,23 @@ ucx_io_demo() {
 }
 
 need ib_send_bw qperf fio io_demo
-check perftest ib_send_bw 65536
-check perftest ib_send_lat 1024 -c UD
-check perftest ib_write_lat 64
-check perftest ib_read_bw 65536
-SOFTHCA_LINK_LAYER=roce check perftest ib_write_bw 65536
-check qperf_tests 0 rc_bw uc_lat ud_lat
-check qperf_tests 1 rc_lat rc_rdma_read_bw
-for verb in write read send; do
-	check fio_pair $verb
-done
-check ucx_io_demo
+case ${1-} in
+more)
+	check perftest ib_send_lat 1024 -c UD
+	check perftest ib_write_lat 64
+	check perftest ib_read_bw 65536
+	check qperf_tests 0 uc_bw ud_bw rc_rdma_write_bw
+	check qperf_tests 1 rc_rdma_read_bw
+	check fio_pair read
+	check fio_pair send
+	;;
+*)
+	check perftest ib_send_bw 65536
+	SOFTHCA_LINK_LAYER=roce check perftest ib_write_bw 65536
+	check qperf_tests 0 rc_bw uc_lat ud_lat
+	check qperf_tests 1 rc_lat
+	check fio_pair write
+	check ucx_io_demo
+	;;
+esac
 finish

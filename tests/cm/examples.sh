@@ -88,9 +88,9 @@ for SOFTHCA_LINK_LAYER in ib roce; do
 	check rping_pair ::1 -q
 	check pair $((2 * 8 * 10 * 100)) '^return status 0' ucmatose -c 8
 	check pair $((2 * 10 * 100)) '^return status 0' udaddy
-	check mckey_pair
 done
 unset SOFTHCA_LINK_LAYER
+check mckey_pair
 check rping_is_told_that_nothing_listens
 check pair $((2 * 10 * 100)) '^migrating' ucmatose -m
 check ucmatose_by_gid

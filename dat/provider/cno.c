@@ -41,6 +41,9 @@ static bool has_news(struct shca_dat_evd *evd, bool consume)
 	if (evd->disabled || evd->has_waiter)
 		return false;
 	shca_dat_evd_acknowledge(evd);
+	/* First, since some cards answer the arming at once while there are completions. */
+	if (!evd->armed)
+		shca_dat_evd_drain(evd, evd->qlen);
 	shca_dat_evd_arm(evd);
 
 	bool news = evd->fresh && evd->count;

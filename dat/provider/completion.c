@@ -33,7 +33,8 @@ static const struct outcome outcomes[] = {
 				    "the rmr_context is wrong or has ended, or does not cover this "
 				    "range with this privilege" },
 	[IBV_WC_REM_OP_ERR] = { DAT_DTO_ERR_REMOTE_RESPONDER,
-				"the peer could not carry it out; look at its receive buffer" },
+				"the peer's receive buffer is too short or invalid, or the peer "
+				"has a fault of its own" },
 	[IBV_WC_RETRY_EXC_ERR] = { DAT_DTO_ERR_TRANSPORT, "the peer does not answer: it has died "
 							  "or disconnected, or the link is down" },
 	[IBV_WC_RNR_RETRY_EXC_ERR] = { DAT_DTO_ERR_RECEIVER_NOT_READY,
@@ -62,10 +63,21 @@ static void report_failure(struct shca_dat_ep *ep, const struct shca_dat_work *w
 			 work->length, target, work->cookie.as_64, (void *)ep, outcome.cause,
 			 ibv_wc_status_str(wc->status), wc->vendor_err,
 			 shca_dat_status_name(outcome.status));
-	if (ep) {
-		ep->alerts |= SHCA_DAT_TRANSFER_FAILED;
+}
+
+/* A flush is a failure too, unless the provider caused it, or iWARP's kernel side may have. */
+static void note_failure(struct shca_dat_ep *ep, const struct shca_dat_work *work,
+			 const struct ibv_wc *wc)
+{
+	bool flushed = wc->status == IBV_WC_WR_FLUSH_ERR;
+
+	if (!flushed)
+		report_failure(ep, work, wc);
+	if (!ep || (flushed &&
+		    (ep->state == DAT_EP_STATE_DISCONNECTED || !shca_dat_ia_is_ib(ep->object.ia))))
+		return;
+	if (!(atomic_fetch_or(&ep->alerts, SHCA_DAT_TRANSFER_FAILED) & SHCA_DAT_TRANSFER_FAILED))
 		shca_dat_progress_alert();
-	}
 }
 
 static void extend(DAT_EVENT *event, int operation, DAT_IB_EXT_TYPE type, uint32_t immediate)
@@ -100,7 +112,8 @@ static DAT_EP_COUNTERS describe_message(struct shca_dat_ep *ep, const struct ibv
 		extend(event, DAT_IB_DTO_RECV_MSG_IMMED, DAT_IB_RECV_IMMED_DATA, wc->imm_data);
 		return DCNT_EP_RECV_IMM;
 	}
-	if (wc->wc_flags & IBV_WC_WITH_INV) {
+	/* Soft-RoCE passes up the kernel's bit for this, which verbs use for raw packets only. */
+	if (wc->wc_flags & (IBV_WC_WITH_INV | IBV_WC_IP_CSUM_OK)) {
 		dto->operation = DAT_DTO_RECEIVE_WITH_INVALIDATE;
 		dto->rmr_context = wc->invalidated_rkey;
 	}
@@ -136,7 +149,8 @@ static void note_arrival(struct shca_dat_evd *evd, struct shca_dat_ep *ep, const
 {
 	DAT_EP_COUNTERS counter = describe_message(ep, wc, event);
 
-	if (wc->wc_flags & IBV_WC_WITH_INV)
+	if (event->event_data.dto_completion_event_data.operation ==
+	    DAT_DTO_RECEIVE_WITH_INVALIDATE)
 		shca_dat_rmr_revoke(evd->object.ia, wc->invalidated_rkey);
 	if (!ep)
 		return;
@@ -155,8 +169,8 @@ static void complete(struct shca_dat_evd *evd, const struct ibv_wc *wc)
 	struct shca_dat_entry *entry = shca_dat_evd_at(evd, evd->count);
 	bool failed = wc->status != IBV_WC_SUCCESS;
 
-	if (failed && wc->status != IBV_WC_WR_FLUSH_ERR)
-		report_failure(ep, work, wc);
+	if (failed)
+		note_failure(ep, work, wc);
 	if (failed && work->op == SHCA_DAT_BIND)
 		shca_dat_rmr_revoke(evd->object.ia, work->key);
 	if (!work->internal && (failed || !(work->flags & DAT_COMPLETION_SUPPRESS_FLAG))) {

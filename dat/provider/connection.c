@@ -13,6 +13,9 @@
 #define FLUSH_POLL 50
 #define GRACEFUL_POLL 1000
 
+/* A sender that finds no receive tries again after 0.64 ms. rdma_cm would make that 655 ms. */
+#define RNR_TIMER 12
+
 static const char *const step_names[] = {
 	[SHCA_DAT_RESOLVING_ADDRESS] = "address resolution",
 	[SHCA_DAT_RESOLVING_ROUTE] = "route resolution",
@@ -89,6 +92,7 @@ int shca_dat_connection_ready_qp(struct shca_dat_connection *connection, int rea
 
 		if (rdma_init_qp_attr(connection->cm.id, &attr, &mask))
 			return errno;
+		attr.min_rnr_timer = RNR_TIMER;
 		if (reads_in >= 0) {
 			attr.max_dest_rd_atomic = reads_in;
 			attr.max_rd_atomic = reads_out;
@@ -135,7 +139,7 @@ void shca_dat_connection_established(struct shca_dat_connection *connection)
 /* Puts the queue pair in error, and waits until all its work has become events. */
 static void flush_work(struct shca_dat_ep *ep)
 {
-	uint64_t deadline = shca_dat_deadline(ep->object.ia->lost ? 0 : FLUSH_PATIENCE);
+	uint64_t deadline = shca_dat_deadline(FLUSH_PATIENCE);
 
 	ep->state = DAT_EP_STATE_DISCONNECTED;
 	/* A post that saw the old state must be over: not every device flushes a later receive. */
@@ -144,6 +148,8 @@ static void flush_work(struct shca_dat_ep *ep)
 	shca_dat_qp_set_error(ep);
 	while (!shca_dat_queue_is_idle(ep, &ep->requests) ||
 	       !shca_dat_queue_is_idle(ep, &ep->receives)) {
+		if (ep->object.ia->lost)
+			return;
 		if (shca_dat_deadline(0) >= deadline) {
 			shca_dat_explain(shca_dat_ia_device(ep->object.ia),
 					 "%u request(s) and %u receive(s) of endpoint %p have not "

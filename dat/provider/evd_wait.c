@@ -75,6 +75,7 @@ static void end_wait(struct shca_dat_evd *evd)
 	if (evd->dead) {
 		pthread_cond_signal(&evd->waiter_left);
 	} else if (evd->cno) {
+		evd->fresh = evd->count;
 		shca_dat_evd_arm(evd);
 		shca_dat_evd_notify(evd);
 	}

@@ -138,7 +138,7 @@ static DAT_RETURN open_ia(const char *call, const struct shca_dat_instance *inst
 		return ret;
 	}
 	ia->object.provider = &instance->table;
-	ia->object.magic = SHCA_DAT_LIVE + DAT_HANDLE_TYPE_IA;
+	ia->object.magic = shca_dat_live + DAT_HANDLE_TYPE_IA;
 	ia->object.type = DAT_HANDLE_TYPE_IA;
 	ia->object.ia = ia;
 	pthread_mutex_init(&ia->window_lock, NULL);

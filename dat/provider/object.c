@@ -5,11 +5,13 @@
 
 #include "dat/provider/ia.h"
 
+#define FIRST_LIVE 0x5ca0da70u
 #define FREED 0xdeadda70u
 #define QUARANTINE 256
 #define UNCOUNTED DCNT_IA_ALL_COUNTERS
 
 pthread_mutex_t shca_dat_lock = PTHREAD_MUTEX_INITIALIZER;
+unsigned int shca_dat_live = FIRST_LIVE;
 
 static const struct kind {
 	const char *name;
@@ -59,6 +61,13 @@ static bool is_live(DAT_HANDLE handle)
 	return false;
 }
 
+static const char *why_invalid(const struct shca_dat_object *object)
+{
+	if (object->magic >= FIRST_LIVE && object->magic < shca_dat_live)
+		return "belongs to the parent process; a forked child must open its own IA";
+	return object->magic == FREED ? "has been freed" : "is not this provider's";
+}
+
 static void explain_handle(const char *call, DAT_HANDLE handle, const char *wanted, DAT_RETURN ret)
 {
 	const struct shca_dat_object *object = handle;
@@ -71,8 +80,7 @@ static void explain_handle(const char *call, DAT_HANDLE handle, const char *want
 				kinds[object->type].name);
 	else
 		shca_dat_report(call, ret, "the %s handle %p %s", wanted, handle,
-				object->magic == FREED ? "has been freed"
-						       : "is not this provider's");
+				why_invalid(object));
 }
 
 void shca_dat_explain_handle(const char *call, DAT_HANDLE handle, DAT_HANDLE_TYPE type)
@@ -107,7 +115,7 @@ DAT_HANDLE shca_dat_publish(struct shca_dat_object *object, struct shca_dat_ia *
 			    DAT_HANDLE_TYPE type)
 {
 	object->provider = ia->object.provider;
-	object->magic = SHCA_DAT_LIVE + type;
+	object->magic = shca_dat_live + type;
 	object->type = type;
 	object->ia = ia;
 	LIST_INSERT_HEAD(&ia->objects[type], object, link);
@@ -137,6 +145,13 @@ void shca_dat_destroy(struct shca_dat_object *object)
 	if (kind->freed != UNCOUNTED)
 		shca_dat_count(&object->ia->counters[kind->freed], 1);
 	shca_dat_retire(object);
+}
+
+void shca_dat_disown_all(void)
+{
+	shca_dat_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	shca_dat_live += SHCA_DAT_TYPES;
+	LIST_INIT(&shca_dat_ias);
 }
 
 void shca_dat_hold(void *object)

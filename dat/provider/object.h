@@ -22,7 +22,6 @@
 #include "dat/common/names.h"
 
 #define SHCA_DAT_TYPES DAT_HANDLE_TYPE_EXTENSION_BASE
-#define SHCA_DAT_LIVE 0x5ca0da70u /* plus the type */
 
 #define SHCA_DAT_BAD_HANDLE(kind) SHCA_DAT_ERROR(DAT_INVALID_HANDLE, DAT_INVALID_HANDLE_##kind)
 #define SHCA_DAT_BAD_EVD SHCA_DAT_ERROR(DAT_INVALID_HANDLE, DAT_INVALID_HANDLE1)
@@ -47,6 +46,9 @@ LIST_HEAD(shca_dat_objects, shca_dat_object);
 
 extern pthread_mutex_t shca_dat_lock;
 
+/* A valid object's magic is this plus its type. It changes in a forked child. No lock. */
+extern unsigned int shca_dat_live;
+
 /* The table without a name, which freed objects point at. */
 extern const DAT_PROVIDER shca_dat_table;
 
@@ -60,7 +62,7 @@ DAT_RETURN shca_dat_extension_op(DAT_HANDLE handle, DAT_EXTENDED_OP op, va_list 
 static inline bool shca_dat_is(DAT_HANDLE handle, DAT_HANDLE_TYPE type)
 {
 	return (uintptr_t)handle >= 4096 &&
-	       ((struct shca_dat_object *)handle)->magic == SHCA_DAT_LIVE + type;
+	       ((struct shca_dat_object *)handle)->magic == shca_dat_live + type;
 }
 
 void shca_dat_explain_handle(const char *call, DAT_HANDLE handle, DAT_HANDLE_TYPE type);
@@ -89,6 +91,9 @@ DAT_HANDLE shca_dat_publish(struct shca_dat_object *object, struct shca_dat_ia *
 void shca_dat_destroy(struct shca_dat_object *object);
 /* Makes the handle invalid, and frees the memory some time later. */
 void shca_dat_retire(struct shca_dat_object *object);
+
+/* In a forked child: the objects are the parent's, so their handles become invalid. No lock. */
+void shca_dat_disown_all(void);
 
 /* These take any object, or NULL. No lock. */
 void shca_dat_hold(void *object);

@@ -270,9 +270,8 @@ static DAT_RETURN start_engine(const char *call)
 static void start_afresh(void)
 {
 	engine = NULL;
-	shca_dat_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
-	LIST_INIT(&shca_dat_ias);
+	shca_dat_disown_all();
 }
 
 DAT_RETURN shca_dat_progress_get(const char *call)

@@ -274,6 +274,9 @@ static DAT_RETURN rebind(const char *call, struct shca_dat_rmr *rmr, struct shca
 		ibv_dealloc_mw(undone ? mw : rmr->mw);
 	if (!undone)
 		rmr->mw = mw;
+	/* Verbs leave this to us for type 2, and the next bind quotes it to the device. */
+	if (!undone && new->lmr)
+		mw->rkey = new->key;
 	shca_dat_drop(old.lmr);
 	return ret;
 }

@@ -36,3 +36,5 @@ softhca_install(dat2 daplsofthca)
 
 configure_file(dat.conf ${PROJECT_BINARY_DIR}/${SOFTHCA_LIBDIR}/dat.conf COPYONLY)
 install(FILES dat.conf DESTINATION ${SOFTHCA_LIBDIR})
+
+add_subdirectory(${PROJECT_SOURCE_DIR}/examples/dat examples)

@@ -1,0 +1,76 @@
+#!/usr/bin/env bash
+# dapltest on our registry and provider, beside Debian's with its cma provider, on the same device.
+#
+# With SOFTHCA_PROVIDER=hardware it measures a real device, whose IP address SHCA_DAT_ADDRESS gives.
+# shellcheck source=lib.sh
+source "$(dirname "$0")/lib.sh"
+
+address=${SHCA_DAT_ADDRESS:-127.0.0.1}
+scale=${SHCA_SCALE:-1} # divides the number of operations, for a slow device
+mode=p # polling, or b for blocking
+
+type -P dapltest >/dev/null || fail "dapltest (dapl2-utils) is not installed"
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+export DAT_OVERRIDE=$work/dat.conf
+cat >"$DAT_OVERRIDE" <<TEXT
+ours u2.0 nonthreadsafe default libdaplsofthca.so.2 dapl.2.0 "$address 0" ""
+stock u2.0 nonthreadsafe default libdaplofa.so.2 dapl.2.0 "$address 0" ""
+TEXT
+
+# on_cpu CPU STACK TEST ARG...: without our library path, the program finds the system's registry.
+on_cpu() {
+	local words=(stdbuf -oL)
+
+	[[ $2 == ours ]] || words+=(env -u LD_LIBRARY_PATH)
+	timeout "$time_limit" taskset --cpu-list "$1" "$softhca" run -- "${words[@]}" \
+		dapltest -T "$3" -D "$2" "${@:4}"
+}
+
+# session STACK TEST ARG...: prints what the client does.
+session() {
+	local server
+
+	: >"$work/server.out"
+	on_cpu "${cpus[0]}" "$1" S >"$work/server.out" &
+	server=$!
+	wait_until 30 grep -q 'Service Point Ready' "$work/server.out" || fail "no $1 server started"
+	on_cpu "${cpus[-1]}" "$1" "$2" -s "$address" "${@:3}"
+	on_cpu "${cpus[-1]}" "$1" Q -s "$address" >/dev/null
+	wait "$server"
+}
+
+# dapltest's own latency is in whole microseconds, so these come from its rates.
+send_latency() {
+	session "$1" T -P -i $((200000 / scale)) client SR 8 server SR 8 |
+		awk '/^Total WQE/ { printf "%.3f\n", 1e6 / $4 }'
+}
+
+write_latency() {
+	session "$1" P -m "$mode" -i $((100000 / scale)) -p 1 RW 8 1 |
+		awk '/Operation Throughput/ { printf "%.3f\n", 1e6 / $4 }'
+}
+
+write_bandwidth() {
+	session "$1" P -m p -i $((8000 / scale)) -p 16 RW 262144 1 | awk '/Bandwidth/ { print $3 }'
+}
+
+ours() {
+	"$metric" ours
+}
+
+stock() {
+	"$metric" stock
+}
+
+# versus TITLE lower|higher UNIT METRIC
+versus() {
+	metric=$4
+	echo "dapltest, $1: best of $rounds rounds ($2 is better)"
+	compare "$2" "$3" "softhca's registry and provider" ours "stock registry and cma provider" stock
+}
+
+versus "one way of an 8-byte ping-pong" lower us send_latency
+versus "8-byte RDMA write, polling" lower us write_latency
+mode=b versus "8-byte RDMA write, blocking" lower us write_latency
+versus "256 KiB RDMA writes, 16 in flight" higher MiB/s write_bandwidth

@@ -1,0 +1,69 @@
+/* Collects what the libraries print on stderr, so that tests can check the cause of a failure. */
+#include <pthread.h>
+#include <unistd.h>
+
+#include "tests/dat/fixture.h"
+
+#define PREFIX "softhca: "
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static char said[1 << 16];
+static size_t said_size;
+
+static ssize_t collect(void *cookie, const char *text, size_t size)
+{
+	(void)cookie;
+	if (size < strlen(PREFIX) || memcmp(text, PREFIX, strlen(PREFIX)) != 0)
+		return write(STDERR_FILENO, text, size);
+	pthread_mutex_lock(&lock);
+	if (size >= sizeof(said) - said_size)
+		said_size = 0;
+	memcpy(said + said_size, text, size);
+	said_size += size;
+	said[said_size] = '\0';
+	/* No test may make the provider give up on the device. */
+	if (strstr(said, "have not been flushed") || strstr(said, "keeps the region")) {
+		dprintf(STDERR_FILENO, "%s", said);
+		abort();
+	}
+	pthread_mutex_unlock(&lock);
+	return size;
+}
+
+void shca_capture_explanations(void)
+{
+	setenv("SOFTHCA_EXPLAIN", "all", 1);
+	stderr = fopencookie(NULL, "w", (cookie_io_functions_t){ .write = collect });
+	setvbuf(stderr, NULL, _IONBF, 0);
+}
+
+void shca_forget_explanations(void)
+{
+	pthread_mutex_lock(&lock);
+	said_size = 0;
+	said[0] = '\0';
+	pthread_mutex_unlock(&lock);
+}
+
+bool shca_was_explained(const char *text)
+{
+	pthread_mutex_lock(&lock);
+	bool found = strstr(said, text);
+
+	pthread_mutex_unlock(&lock);
+	return found;
+}
+
+void shca_check_return(DAT_RETURN got, DAT_RETURN wanted, const char *text, const char *call,
+		       const char *file, int line)
+{
+	if (got == wanted && (!text || shca_was_explained(text)))
+		return;
+	print_error("%s\nreturned %#x; expected %#x and \"%s\". The library said:\n", call, got,
+		    wanted, text ? text : "");
+	pthread_mutex_lock(&lock);
+	dprintf(STDERR_FILENO, "%s", said);
+	pthread_mutex_unlock(&lock);
+	_fail(file, line);
+	abort();
+}

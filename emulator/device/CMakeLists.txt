@@ -1,5 +1,6 @@
 add_library(shca_device STATIC
 	admission.c
+	answers.c
 	attention.c
 	cause.c
 	cq.c
@@ -16,8 +17,10 @@ add_library(shca_device STATIC
 	recv_queue.c
 	recv_ring.c
 	region.c
+	request.c
 	requester.c
 	responder.c
+	retry.c
 	send_queue.c
 	srq.c
 	timer.c

@@ -37,6 +37,22 @@ void shca_qp_release(struct shca_host *host, struct shca_qp *qp)
 	pthread_mutex_unlock(&host->lock);
 }
 
+static uint32_t inline_limit(const struct shca_host *host, const struct shca_qp_spec *spec)
+{
+	const struct shca_profile *profile = &host->fabric->device[spec->device].profile;
+
+	return spec->type == IBV_QPT_UD ? profile->max_inline_ud : profile->max_inline;
+}
+
+/* mlx5 makes a request a multiple of 64 B, and grants all of that but a length word as inline. */
+static uint32_t inline_room(const struct ibv_qp_cap *cap)
+{
+	size_t needed = shca_max(cap->max_send_sge * sizeof(struct shca_sge),
+				 cap->max_inline_data + sizeof(uint32_t));
+
+	return shca_align_up(needed, 64) - sizeof(uint32_t);
+}
+
 static int check_cap(struct shca_host *host, const struct shca_qp_spec *spec,
 		     const struct ibv_qp_cap *cap)
 {
@@ -49,8 +65,7 @@ static int check_cap(struct shca_host *host, const struct shca_qp_spec *spec,
 		{ "max_recv_wr", cap->max_recv_wr, profile->max_qp_wr },
 		{ "max_send_sge", cap->max_send_sge, profile->max_sge },
 		{ "max_recv_sge", cap->max_recv_sge, profile->max_sge },
-		{ "max_inline_data", cap->max_inline_data,
-		  spec->type == IBV_QPT_UD ? profile->max_inline_ud : profile->max_inline },
+		{ "max_inline_data", cap->max_inline_data, inline_limit(host, spec) },
 	};
 
 	for (size_t i = 0; i < SHCA_ARRAY_SIZE(limits); i++)
@@ -82,6 +97,8 @@ static int grant_cap(struct shca_host *host, const struct shca_qp_spec *spec,
 	err = check_cap(host, spec, cap);
 	if (err)
 		return err;
+	if (cap->max_send_wr)
+		cap->max_inline_data = shca_min(inline_room(cap), inline_limit(host, spec));
 	cap->max_send_wr = round_depth(cap->max_send_wr);
 	cap->max_recv_wr = round_depth(cap->max_recv_wr);
 	if (cap->max_recv_wr && !cap->max_recv_sge)

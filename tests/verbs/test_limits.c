@@ -73,6 +73,19 @@ static void the_inline_limit_depends_on_the_qp_type_and_is_usable(struct shca_fi
 	shca_assert_filled(f->b.buffer, connected, 1);
 }
 
+static void
+a_qp_that_asks_for_no_inline_data_is_granted_the_slack_of_its_requests(struct shca_fixture *f)
+{
+	f->a.setup.cap.max_send_sge = 1;
+	f->a.setup.cap.max_inline_data = 0;
+	shca_pair(f, IBV_QPT_RC);
+	assert_int_equal(f->a.setup.cap.max_inline_data, 60);
+	shca_fill(f->a.buffer, 60, 1);
+	shca_prepare(&f->a, IBV_WR_RDMA_WRITE, 60)->send_flags |= IBV_SEND_INLINE;
+	shca_complete(&f->a);
+	shca_assert_filled(f->b.buffer, 60, 1);
+}
+
 static void a_cq_or_srq_can_have_the_advertised_size_and_no_more(struct shca_fixture *f)
 {
 	struct ibv_device_attr limits = limits_of(&f->a);
@@ -215,6 +228,7 @@ static void a_thousand_connections_work_side_by_side(struct shca_fixture *f)
 static const struct shca_test tests[] = {
 	SHCA_TEST(a_qp_can_have_the_advertised_sizes_and_no_more),
 	SHCA_TEST(the_inline_limit_depends_on_the_qp_type_and_is_usable),
+	SHCA_TEST(a_qp_that_asks_for_no_inline_data_is_granted_the_slack_of_its_requests),
 	SHCA_TEST(a_cq_or_srq_can_have_the_advertised_size_and_no_more),
 	SHCA_TEST(a_send_slot_is_free_only_once_a_later_completion_is_polled),
 	SHCA_TEST(too_many_sges_or_inline_bytes_give_enomem),

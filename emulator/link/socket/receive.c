@@ -37,8 +37,8 @@ static enum shca_moved move(struct shca_mover *mover, const struct shca_process 
 			    const struct shca_payload *target, struct shca_cause *cause)
 {
 	struct part *part = shca_container_of(mover, struct part, mover);
-	struct shca_payload ranges;
-	struct shca_transfer transfer = { .iov = ranges.iov, .count = target->count };
+	struct iovec ranges[SHCA_MAX_SGE];
+	struct shca_transfer transfer = { .iov = ranges, .count = target->count };
 	struct shca_host *host = part->pass->host;
 	enum shca_moved moved;
 
@@ -46,7 +46,7 @@ static enum shca_moved move(struct shca_mover *mover, const struct shca_process 
 		return store(mover, owner, target, part->bytes, cause);
 	if (owner != host->self)
 		return SHCA_MOVE_BROKEN;
-	ranges = *target;
+	memcpy(ranges, target->iov, target->count * sizeof(ranges[0]));
 	transfer.fd = shca_descriptor_get(&part->stream->socket);
 	shca_io_transfer(part->pass->io, &transfer, 1);
 	part->taken = transfer.result > 0 ? transfer.result : 0;
@@ -148,7 +148,7 @@ static void take_answer(struct shca_pass *pass, struct shca_qp *qp, const struct
 				      .psn = reply->psn,
 				      .value = reply->value };
 
-	if (part->length)
+	if (part->bytes)
 		memcpy(answer.cause.text, part->bytes, part->length);
 	if (answer.kind != SHCA_ANSWER_NONE && answer.kind != SHCA_ANSWER_SILENCE)
 		count_reply(pass, qp, 0);

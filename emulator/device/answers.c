@@ -1,0 +1,153 @@
+/* What the requester does with the responder's answers, and with the data that it has read. */
+#include "emulator/device/payload.h"
+#include "emulator/device/request.h"
+#include "emulator/device/visit.h"
+
+static void complete_atomic(struct shca_qp *qp, struct shca_wqe *wqe, uint64_t value)
+{
+	struct shca_host *host = qp->local.host;
+	struct shca_visitor *visitor = shca_visit_begin(host, &qp->requester.visitor_hint);
+	struct shca_payload payload;
+	struct shca_cause cause;
+	enum shca_outcome outcome = shca_request_payload(qp, wqe, &payload, &cause);
+
+	if (outcome == SHCA_OK && payload.on_demand &&
+	    !host->system->is_mapped(payload.iov[0], true)) {
+		outcome = SHCA_LOCAL_KEY;
+		shca_cause_set(&cause, SHCA_OWN_MEMORY_GONE);
+	}
+	if (outcome == SHCA_OK)
+		shca_payload_scatter(&payload, (const uint8_t *)&value);
+	shca_visit_end(visitor);
+	if (outcome == SHCA_OK)
+		shca_request_complete(qp, SHCA_OK);
+	else
+		shca_request_fail(qp, outcome, cause.text);
+}
+
+/*
+ * Completes the sends and writes before @psn. Returns false if @psn has not been reached, or has
+ * been passed: a card ignores such an answer.
+ */
+static bool acknowledge(struct shca_qp *qp, uint32_t psn)
+{
+	struct shca_send_queue *sq = &qp->sq;
+	uint32_t oldest = shca_wqe_at(sq, sq->done)->packet.psn;
+
+	if (shca_psn_distance(psn, oldest) > shca_psn_distance(qp->requester.next_psn, oldest))
+		return false;
+	while (sq->done != sq->started) {
+		struct shca_wqe *wqe = shca_wqe_at(sq, sq->done);
+
+		if (shca_op_has_response(wqe->packet.op) ||
+		    shca_psn_distance(psn, wqe->packet.psn) < shca_wqe_packets(wqe))
+			break;
+		shca_request_complete(qp, SHCA_OK);
+		shca_retry_progress(qp);
+		qp->requester.rnr_retries_left = qp->attr.rnr_retry;
+	}
+	return true;
+}
+
+/* @answer is about the oldest request. */
+static void take_verdict(struct shca_qp *qp, const struct shca_answer *answer)
+{
+	struct shca_wqe *wqe = shca_wqe_at(&qp->sq, qp->sq.done);
+
+	if (answer->kind == SHCA_ANSWER_SEQUENCE) {
+		shca_qp_count(qp, SHCA_COUNT_PACKET_SEQ_ERR);
+		qp->requester.silence = answer->cause;
+		shca_retry_now(qp);
+		return;
+	}
+	shca_retry_progress(qp);
+	if (answer->kind == SHCA_ANSWER_RNR) {
+		shca_retry_not_ready(qp, answer);
+	} else if (answer->kind == SHCA_ANSWER_NAK) {
+		if (answer->outcome == SHCA_REMOTE_ACCESS)
+			shca_qp_count(qp, SHCA_COUNT_REQ_REMOTE_ACCESS_ERRORS);
+		else if (answer->outcome == SHCA_REMOTE_INVALID)
+			shca_qp_count(qp, SHCA_COUNT_REQ_REMOTE_INVALID_REQUEST);
+		shca_request_fail(qp, answer->outcome, answer->cause.text);
+	} else if (answer->kind == SHCA_ANSWER_RESPONSE && shca_op_is_atomic(wqe->packet.op)) {
+		complete_atomic(qp, wqe, answer->value);
+	} else if (answer->kind == SHCA_ANSWER_RESPONSE && wqe->packet.op == SHCA_OP_READ) {
+		shca_request_complete(qp, SHCA_OK);
+	}
+}
+
+/* Bad news about an attempt that has been given up is out of date, but progress is progress. */
+void shca_take_answer(struct shca_qp *qp, uint32_t attempt, const struct shca_answer *answer)
+{
+	struct shca_send_queue *sq = &qp->sq;
+	bool current = attempt == qp->requester.attempt && !qp->requester.ignored;
+	bool final = answer->kind == SHCA_ANSWER_NAK || answer->kind == SHCA_ANSWER_RESPONSE;
+
+	if (answer->kind == SHCA_ANSWER_NONE || sq->done == sq->started)
+		return;
+	/* A duplicate, although nothing has been sent twice: the PSNs were set wrongly. */
+	if (answer->kind == SHCA_ANSWER_ACK && answer->cause.text[0] &&
+	    attempt == qp->requester.first_attempt)
+		shca_request_explain(qp, SHCA_LEVEL_NOTE, "was not executed", answer->cause.text);
+	if (answer->kind == SHCA_ANSWER_SILENCE || !acknowledge(qp, answer->psn)) {
+		if (current && answer->cause.text[0])
+			shca_retry_unanswered(qp, answer);
+	} else if ((current || final) && sq->done != sq->started &&
+		   shca_wqe_at(sq, sq->done)->packet.psn == answer->psn) {
+		take_verdict(qp, answer);
+	}
+}
+
+/* Is the QP still waiting for anything that was sent in that attempt or since? */
+static bool is_awaited(const struct shca_qp *qp, uint32_t attempt)
+{
+	const struct shca_requester *requester = &qp->requester;
+
+	return shca_is_reliable(qp->type) && shca_qp_state(qp) != IBV_QPS_ERR &&
+	       qp->sq.done != qp->sq.started &&
+	       attempt - requester->first_attempt <= requester->attempt - requester->first_attempt;
+}
+
+void shca_requester_answer(struct shca_qp *qp, uint32_t attempt, const struct shca_answer *answer)
+{
+	if (!is_awaited(qp, attempt))
+		return;
+	shca_take_answer(qp, attempt, answer);
+	/* It may have been waiting to change streams. */
+	if (qp->requester.blocked && qp->sq.done == qp->sq.next && !qp->requester.ignored)
+		shca_requester_resume(qp);
+	else
+		shca_requester_run(qp);
+}
+
+bool shca_requester_fetch(struct shca_qp *qp, uint32_t attempt, uint32_t psn, uint32_t offset,
+			  uint32_t length, struct shca_mover *mover)
+{
+	struct shca_host *host = qp->local.host;
+	struct shca_payload payload, part = { .count = 0 };
+	enum shca_moved moved = SHCA_MOVE_BROKEN;
+	struct shca_visitor *visitor;
+	enum shca_outcome outcome;
+	struct shca_cause cause;
+	struct shca_wqe *wqe;
+
+	if (!is_awaited(qp, attempt))
+		return false;
+	wqe = shca_wqe_at(&qp->sq, qp->sq.done);
+	if (wqe->packet.op != SHCA_OP_READ || wqe->packet.psn != psn ||
+	    (uint64_t)offset + length > wqe->length)
+		return false;
+	visitor = shca_visit_begin(host, &qp->requester.visitor_hint);
+	outcome = shca_request_payload(qp, wqe, &payload, &cause);
+	if (outcome == SHCA_OK) {
+		part.count = shca_payload_slice(&payload, offset, length, part.iov);
+		moved = mover->move(mover, host->self, &part, &cause);
+	}
+	shca_visit_end(visitor);
+	if (moved == SHCA_MOVED)
+		return true;
+	/* Whatever went wrong, the read now has a hole in it, and must not complete. */
+	shca_request_fail(qp, outcome == SHCA_OK ? SHCA_LOCAL_KEY : outcome,
+			  outcome == SHCA_OK ? SHCA_OWN_MEMORY_GONE : cause.text);
+	return false;
+}

@@ -1,0 +1,60 @@
+/* What the files of the requester share. See requester.h for the rules. */
+#ifndef SHCA_DEVICE_REQUEST_H
+#define SHCA_DEVICE_REQUEST_H
+
+#include "emulator/device/cause.h"
+#include "emulator/device/port.h"
+#include "emulator/device/requester.h"
+
+#define SHCA_OWN_MEMORY_GONE "its own buffer is registered, but has been unmapped or protected."
+
+static inline uint64_t shca_qp_now(const struct shca_qp *qp)
+{
+	return qp->local.host->system->now();
+}
+
+static inline void shca_qp_count(const struct shca_qp *qp, enum shca_counter counter)
+{
+	shca_port_count(qp->local.host->fabric, qp->local.shared->device, counter);
+}
+
+static inline uint32_t shca_wqe_packets(const struct shca_wqe *wqe)
+{
+	return shca_packet_count(wqe->packet.length, wqe->packet.log_mtu);
+}
+
+/* requester.c: transmits as much of the send queue as it can. */
+void shca_requester_run(struct shca_qp *qp);
+
+/* answers.c */
+void shca_take_answer(struct shca_qp *qp, uint32_t attempt, const struct shca_answer *answer);
+
+/* request.c: one request's memory, and how the oldest ends. */
+
+/* During a visit. */
+enum shca_outcome shca_request_payload(struct shca_qp *qp, struct shca_wqe *wqe,
+				       struct shca_payload *payload, struct shca_cause *cause);
+void shca_request_complete(struct shca_qp *qp, enum shca_outcome outcome);
+/* The QP fails with it, or only the send queue of an unreliable one. */
+void shca_request_fail(struct shca_qp *qp, enum shca_outcome outcome, const char *why) SHCA_COLD;
+void shca_request_explain(struct shca_qp *qp, enum shca_level level, const char *what,
+			  const char *why) SHCA_COLD;
+
+/* retry.c: waiting, and trying again. */
+
+/* Ends any pause, and stops both timers. */
+void shca_retry_stop(struct shca_qp *qp);
+/* Begins a new attempt, from the oldest request. */
+void shca_retry_go_back(struct shca_qp *qp);
+void shca_retry_pause(struct shca_qp *qp, uint64_t delay);
+/* Call it whenever the requester returns with a request outstanding. */
+void shca_retry_start_timer(struct shca_qp *qp);
+/* The responder has been heard from, so the timeout and the retries start afresh. */
+void shca_retry_progress(struct shca_qp *qp);
+/* These two use a retry up, and fail the request if none is left. */
+void shca_retry_now(struct shca_qp *qp);
+void shca_retry_not_ready(struct shca_qp *qp, const struct shca_answer *answer);
+/* A card would get no answer, so nothing happens until the timeout. */
+void shca_retry_unanswered(struct shca_qp *qp, const struct shca_answer *answer);
+
+#endif

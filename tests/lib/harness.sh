@@ -54,6 +54,8 @@ need() {
 start() {
 	local name=$1
 	shift
+	# Not left to the background job, or an earlier program's output could still be read.
+	: >"$work/$name.out"
 	timeout --kill-after=5 "$time_limit" "$softhca" run -- "$@" \
 		</dev/null >"$work/$name.out" 2>&1 &
 	pid_of[$name]=$!

@@ -153,6 +153,18 @@ static void what_is_out_of_scope_gives_eopnotsupp(struct shca_fixture *f)
 	shca_expect_cause(f, "tag");
 	shca_assert_refused(ibv_reg_dmabuf_mr(f->a.pd, 0, SHCA_PAGE, 0, -1, 0), EOPNOTSUPP);
 	shca_assert_refused(ibv_import_pd(f->a.context, f->a.pd->handle), EOPNOTSUPP);
+	shca_assert_refused(ibv_import_mr(f->a.pd, f->a.mr->handle), EOPNOTSUPP);
+	shca_assert_refused(ibv_import_dm(f->a.context, 0), EOPNOTSUPP);
+	shca_assert_refused(ibv_create_flow(f->a.qp, &(struct ibv_flow_attr){ 0 }), EOPNOTSUPP);
+	shca_assert_refused(ibv_create_wq(f->a.context, &(struct ibv_wq_init_attr){ 0 }),
+			    EOPNOTSUPP);
+	shca_assert_refused(
+		ibv_create_counters(f->a.context, &(struct ibv_counters_init_attr){ 0 }),
+		EOPNOTSUPP);
+	shca_assert_refused(ibv_alloc_null_mr(f->a.pd), EOPNOTSUPP);
+	assert_int_equal(ibv_modify_cq(f->a.cq, &(struct ibv_modify_cq_attr){ 0 }), EOPNOTSUPP);
+	assert_int_equal(ibv_modify_qp_rate_limit(f->a.qp, &(struct ibv_qp_rate_limit_attr){ 0 }),
+			 EOPNOTSUPP);
 	assert_int_equal(ibv_query_ece(f->a.qp, &ece), EOPNOTSUPP);
 }
 

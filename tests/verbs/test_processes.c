@@ -1,6 +1,7 @@
 /* What must hold between processes that run side by side. */
 #include <sched.h>
 #include <stdatomic.h>
+#include <sys/resource.h>
 #include <time.h>
 
 #include "tests/lib/peer.h"
@@ -234,19 +235,29 @@ static void keep_to_one_cpu(void)
 	assert_int_equal(sched_setaffinity(0, sizeof(cpus), &cpus), 0);
 }
 
-static uint64_t cpu_time_us(void)
+/* How much CPU time this thread has had, and in how many stretches. */
+struct cpu_use {
+	uint64_t us;
+	uint64_t stretches;
+};
+
+static struct cpu_use cpu_use_since(struct cpu_use start)
 {
 	struct timespec time;
+	struct rusage usage;
 
 	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-	return time.tv_sec * 1000000ULL + time.tv_nsec / 1000;
+	getrusage(RUSAGE_THREAD, &usage);
+	return (struct cpu_use){ time.tv_sec * 1000000ULL + time.tv_nsec / 1000 - start.us,
+				 usage.ru_nvcsw + usage.ru_nivcsw - start.stretches };
 }
 
-/* Spins on its CQ without mercy, as an MPI rank does, and reports the CPU time that this took. */
+/* Spins on its CQ without mercy, as an MPI rank does, and reports its use of the CPU. */
 static void pass_the_token(struct shca_fixture *f, struct shca_peer *parent)
 {
-	uint64_t *token, spent;
+	struct cpu_use spent = { 0 };
 	struct ibv_wc wc;
+	uint64_t *token;
 
 	keep_to_one_cpu();
 	shca_swap_addresses(&f->b, parent);
@@ -255,7 +266,7 @@ static void pass_the_token(struct shca_fixture *f, struct shca_peer *parent)
 	shca_post_recv(&f->b, 0, SHCA_GRH + 8);
 	shca_meet(parent);
 
-	spent = cpu_time_us();
+	spent = cpu_use_since(spent);
 	for (int lap = 0; lap < LAPS; lap++) {
 		do {
 			while (ibv_poll_cq(f->b.cq, 1, &wc) == 0)
@@ -269,20 +280,21 @@ static void pass_the_token(struct shca_fixture *f, struct shca_peer *parent)
 		f->b.sge.addr += SHCA_PAGE;
 		shca_post(&f->b);
 	}
-	spent = cpu_time_us() - spent;
+	spent = cpu_use_since(spent);
 	shca_tell(parent, &spent, sizeof(spent));
 	shca_meet(parent);
 }
 
 /*
- * A poller that keeps its CPU burns a whole time slice, which is a millisecond or more, for every
- * hop. This counts CPU time, so other load on the machine does not enter into it.
+ * A poller that keeps its CPU runs for a whole time slice, a millisecond or more, while the one
+ * with the token waits. Other load can only make the stretches shorter, so it cannot fail this
+ * test.
  */
 static void pollers_give_way_when_there_are_more_processes_than_cores(struct shca_fixture *f)
 {
 	struct shca_address addresses[RING];
 	struct shca_peer *ring[RING];
-	uint64_t spent, total = 0;
+	struct cpu_use spent, total = { 0 };
 
 	f->a.setup.type = f->b.setup.type = IBV_QPT_UD;
 	for (size_t i = 0; i < RING; i++) {
@@ -300,9 +312,10 @@ static void pollers_give_way_when_there_are_more_processes_than_cores(struct shc
 
 	for (size_t i = 0; i < RING; i++) {
 		shca_hear(ring[i], &spent, sizeof(spent));
-		total += spent;
+		total.us += spent.us;
+		total.stretches += spent.stretches;
 	}
-	assert_in_range(total / RING / LAPS, 0, 1000);
+	assert_true(total.us < 500 * total.stretches);
 	for (size_t i = 0; i < RING; i++) {
 		shca_meet(ring[i]);
 		shca_join(ring[i]);

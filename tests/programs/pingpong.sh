@@ -12,8 +12,23 @@ between_two_devices() {
 	expect_silence
 }
 
-need ibv_{rc,uc,ud,srq}_pingpong
+# The program names its XRC domain by a fixed file, which it leaves for only its maker to read.
+xsrq_pingpong() {
+	local file=/tmp/xrc_domain ours=false
+
+	[[ -e $file ]] || ours=true
+	$ours || [[ -r $file ]] || skip "another user has left $file"
+	run_pair ibv_xsrq_pingpong -p "$port" -n 1000 -s 4096 "$@"
+	! $ours || rm -f $file
+	expect_output client '^success'
+	expect_traffic $((2 * 1000 * 4096))
+	expect_silence
+}
+
+need ibv_{rc,uc,ud,srq,xsrq}_pingpong
 all_pingpongs
+check xsrq_pingpong
+check xsrq_pingpong -e
 for option in --new_send --ts --odp --dm; do
 	check pingpong rc -c $option
 done

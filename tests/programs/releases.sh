@@ -31,6 +31,10 @@ the_release_works_through_dlopen() {
 
 # The behaviour tests call every verb, so they show any that the plug-in has bound wrongly.
 behaviour() {
+	case $1 in
+	*roce) export SOFTHCA_LINK_LAYER=roce ;;
+	*two_devices) export SOFTHCA_PROFILE=generic,generic ;;
+	esac
 	run tests "${under_release[@]}" "$SHCA_BUILD/tests/verbs/$1"
 	expect_output tests 'PASSED.* [1-9][0-9]* test'
 }

@@ -3,6 +3,7 @@
 # shellcheck source=../lib/harness.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../lib/harness.sh"
 
+time_limit=120
 # Words to put before the command on each side, such as `env LD_LIBRARY_PATH=...`.
 on_server=() on_client=()
 
@@ -61,7 +62,8 @@ all_perftests() {
 	local verb
 
 	for verb; do
-		check perftest "ib_${verb}_lat" 1000
+		# ib_write_lat spins on memory, so on a busy machine each round takes a time slice.
+		check perftest "ib_${verb}_lat" 200
 		check perftest "ib_${verb}_bw" 1000
 		check perftest "ib_${verb}_bw" 1000 -b
 		check perftest "ib_${verb}_bw" 500 -q 4

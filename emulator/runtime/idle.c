@@ -67,20 +67,21 @@ void shca_idle_end(void)
 	this_thread.spinning_since = 0;
 }
 
-void shca_idle_continue(struct shca_host *host, uint32_t cost)
+bool shca_idle_continue(struct shca_host *host, uint32_t cost)
 {
 	struct idle *idle = &this_thread;
 	uint64_t now;
 
 	idle->empty_polls += cost;
 	if (idle->empty_polls < (idle->crowded ? CROWDED_ROUND : ROUND))
-		return;
+		return false;
 	idle->empty_polls = 0;
 	now = host->system->now();
 	if (now < idle->hogged_until)
 		nap(host, idle, now);
 	else
 		yield(host, idle, now);
+	return true;
 }
 
 void shca_idle_rouse(struct shca_process *process)

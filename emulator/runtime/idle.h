@@ -14,8 +14,11 @@
 
 #include "emulator/device/host.h"
 
-/* A poll has found nothing, at the @cost of that many plain ones. The caller holds no lock. */
-void shca_idle_continue(struct shca_host *host, uint32_t cost);
+/*
+ * A poll has found nothing, at the @cost of that many plain ones. The caller holds no lock. Returns
+ * whether it may have given the core away.
+ */
+bool shca_idle_continue(struct shca_host *host, uint32_t cost);
 /* A poll has found something. */
 void shca_idle_end(void);
 

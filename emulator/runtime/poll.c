@@ -34,9 +34,13 @@ int shca_runtime_poll(struct shca_cq *cq, int count, struct ibv_wc *wc, uint64_t
 	int got = streams ? poll_streams(sockets, cq, count, wc, times)
 			  : shca_cq_poll(cq, count, wc, times);
 
+	/*
+	 * "Empty" must be fresh, as on a card. A program that then finds DISCONNECTED takes it that
+	 * no completion is left, and destroys the QP with those that came meanwhile.
+	 */
+	if (!got && shca_idle_continue(host, streams ? STREAM_POLL_COST : 1))
+		got = shca_cq_poll(cq, count, wc, times);
 	if (got)
 		shca_idle_end();
-	else
-		shca_idle_continue(host, streams ? STREAM_POLL_COST : 1);
 	return got;
 }

@@ -1,4 +1,5 @@
 pkg_check_modules(LIBUV REQUIRED IMPORTED_TARGET GLOBAL libuv)
+pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET GLOBAL libsodium)
 
 add_library(shca_agent STATIC
 	agent.c
@@ -10,6 +11,7 @@ add_library(shca_agent STATIC
 	cm/events.c
 	cm/id.c
 	cm/listing.c
+	cm/message.c
 	cm/multicast.c
 	cm/options.c
 	cm/path.c
@@ -18,6 +20,7 @@ add_library(shca_agent STATIC
 	cm/qp_attr.c
 	cm/query.c
 	cm/receive.c
+	cm/remote.c
 	cm/request.c
 	cm/resolve.c
 	cm/wire.c
@@ -26,12 +29,29 @@ add_library(shca_agent STATIC
 	folder.c
 	host.c
 	members.c
+	net/beacon.c
+	net/circuit.c
+	net/endpoint.c
+	net/groups.c
+	net/handshake.c
+	net/lobby.c
+	net/message.c
+	net/net.c
+	net/numbering.c
+	net/parcels.c
+	net/peers.c
+	net/places.c
+	net/questions.c
+	net/reader.c
+	net/remotes.c
+	net/search.c
+	net/streams.c
 	server.c
 	service.c
 	switchboard.c
 	sysfs.c
 	tree.c
 	watch.c)
-target_link_libraries(shca_agent PUBLIC shca_protocol PkgConfig::LIBUV)
+target_link_libraries(shca_agent PUBLIC shca_protocol PkgConfig::LIBUV PkgConfig::SODIUM)
 # Only for the headers: the agent loads neither library.
 target_include_directories(shca_agent PUBLIC ${IBVERBS_INCLUDE_DIRS} ${RDMACM_INCLUDE_DIRS})

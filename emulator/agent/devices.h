@@ -7,10 +7,13 @@
 #define SHCA_AGENT_DEVICES_H
 
 #include "emulator/agent/host.h"
+#include "emulator/agent/net/numbering.h"
 #include "emulator/protocol/messages.h"
 
 struct shca_devices {
 	struct shca_fabric_plan plan;
+	struct shca_network_plan network;
+	struct shca_home home; /* only with a key */
 	int memory;
 	struct shca_fabric *fabric;
 	struct shca_interface interface[SHCA_MAX_DEVICES];
@@ -18,7 +21,7 @@ struct shca_devices {
 
 /* Returns 0, or an errno and @error. */
 int shca_devices_create(struct shca_devices *devices, const struct shca_fabric_plan *plan,
-			struct shca_error *error);
+			const struct shca_network_plan *network, struct shca_error *error);
 
 void shca_devices_destroy(struct shca_devices *devices);
 

@@ -7,6 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "emulator/protocol/network.h"
+
 uint32_t shca_host_identity(void)
 {
 	char host[HOST_NAME_MAX + 1] = "", text[sizeof(host) + 32];
@@ -122,6 +124,32 @@ bool shca_host_has_address(const struct sockaddr *address, char name[IF_NAMESIZE
 			continue;
 		own = shca_gid_of_ip(entry->ifa_addr);
 		found = !memcmp(&own, &sought, sizeof(own));
+		read_name(name, entry);
+	}
+	freeifaddrs(all);
+	return found;
+}
+
+bool shca_host_network_of(const struct shca_gid *address, char name[IF_NAMESIZE], uint32_t *netmask)
+{
+	bool ip4 = shca_ip_is_v4(address), found = false;
+	struct ifaddrs *all;
+
+	*netmask = UINT32_MAX;
+	if (getifaddrs(&all))
+		return false;
+	for (const struct ifaddrs *entry = all; entry && !found; entry = entry->ifa_next) {
+		struct shca_gid own;
+
+		if (!is_usable(entry, ip4 ? AF_INET : AF_INET6))
+			continue;
+		own = shca_gid_of_ip(entry->ifa_addr);
+		found = !memcmp(&own, address, sizeof(own)) ||
+			(ip4 && own.raw[12] == IN_LOOPBACKNET &&
+			 address->raw[12] == IN_LOOPBACKNET);
+		if (found && ip4)
+			*netmask =
+				ntohl(((struct sockaddr_in *)entry->ifa_netmask)->sin_addr.s_addr);
 		read_name(name, entry);
 	}
 	freeifaddrs(all);

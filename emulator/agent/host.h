@@ -29,6 +29,13 @@ void shca_host_interfaces(struct shca_interface *interface, unsigned int count);
 /* Whether an interface that is up has this IP address; if so, sets @name to the interface's. */
 bool shca_host_has_address(const struct sockaddr *address, char name[IF_NAMESIZE]);
 
+/*
+ * Finds the interface that has @address, and its netmask in host byte order if that is IPv4. All of
+ * 127.0.0.0/8 is loopback's. Returns false if there is none.
+ */
+bool shca_host_network_of(const struct shca_gid *address, char name[IF_NAMESIZE],
+			  uint32_t *netmask);
+
 /* An IPv4 or IPv6 address as RoCE writes it in a GID. */
 struct shca_gid shca_gid_of_ip(const struct sockaddr *address);
 

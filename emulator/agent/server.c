@@ -20,6 +20,8 @@ struct server {
 	struct shca_watch *listener;
 	int spare_fd; /* given up when descriptors run out, so that a client can be told */
 	uv_timer_t linger;
+	uv_timer_t rest; /* looks whether the last user has gone, after the callback that dropped
+			    one */
 	uv_signal_t terminate;
 	LIST_HEAD(, connection) connections;
 	struct shca_service service;
@@ -58,6 +60,7 @@ static void leave(struct server *server)
 		free_connection(connection);
 	}
 	uv_close((uv_handle_t *)&server->linger, NULL);
+	uv_close((uv_handle_t *)&server->rest, NULL);
 	uv_close((uv_handle_t *)&server->terminate, NULL);
 }
 
@@ -86,11 +89,20 @@ static void on_linger(uv_timer_t *timer)
 		leave(timer->data);
 }
 
+static void on_rest(uv_timer_t *timer)
+{
+	struct server *server = timer->data;
+
+	if (server->service.net && !is_busy(server))
+		shca_service_rest(&server->service);
+}
+
 static void restart_linger(void *owner)
 {
 	struct server *server = owner;
 
 	uv_timer_start(&server->linger, on_linger, LINGER_MS, 0);
+	uv_timer_start(&server->rest, on_rest, 0, 0);
 }
 
 static void on_terminate(uv_signal_t *signal, int number SHCA_UNUSED)
@@ -130,7 +142,9 @@ static bool is_valid(const struct shca_hello *hello, ssize_t length)
 	return length == sizeof(*hello) && hello->layout_version == SHCA_LAYOUT_VERSION &&
 	       hello->role <= SHCA_ROLE_ENQUIRER &&
 	       hello->plan.link_layer <= SHCA_LINK_LAYER_ROCE && hello->plan.device_count >= 1 &&
-	       hello->plan.device_count <= SHCA_MAX_DEVICES;
+	       hello->plan.device_count <= SHCA_MAX_DEVICES &&
+	       hello->network.key.length <= SHCA_SECRET_MAX &&
+	       memchr(hello->network.peers, 0, sizeof(hello->network.peers));
 }
 
 static int screen(const struct connection *connection, const struct shca_hello *hello,
@@ -149,8 +163,8 @@ static int screen(const struct connection *connection, const struct shca_hello *
 				      "choose another name with --fabric",
 				      server->service.fabric_name);
 	if (hello->role != SHCA_ROLE_OBSERVER &&
-	    shca_service_differs(&server->service, &hello->plan) && is_busy(server))
-		return shca_service_explain_difference(&server->service, error);
+	    shca_service_compare(&server->service, hello, true, error) && is_busy(server))
+		return EBUSY;
 	return 0;
 }
 
@@ -173,7 +187,8 @@ static void greet(struct connection *connection, const struct shca_hello *hello,
 	int passed = -1, failed;
 
 	welcome.err = screen(connection, hello, length, &welcome.error);
-	if (!welcome.err && uses_fabric && shca_service_differs(&server->service, &hello->plan)) {
+	if (!welcome.err && uses_fabric &&
+	    shca_service_compare(&server->service, hello, is_busy(server), &welcome.error)) {
 		/* The client will start another agent, with the devices that it wants. */
 		leave(server);
 		return;
@@ -229,10 +244,12 @@ static void on_message(void *owner)
 		shca_service_hear(&connection->server->service, connection->member,
 				  &message.notice);
 	else if (length == sizeof(message.request) &&
-		 (connection->uses_fabric || message.request.kind == SHCA_REQUEST_CM_LIST))
+		 (connection->uses_fabric || message.request.kind == SHCA_REQUEST_CM_LIST ||
+		  message.request.kind == SHCA_REQUEST_HOST_LIST))
 		answer(connection, &message.request);
 	else
 		drop(connection);
+	explicit_bzero(&message.hello.network.key, sizeof(message.hello.network.key));
 }
 
 static void turn_away(struct server *server)
@@ -287,7 +304,8 @@ int shca_server_run(const char *fabric_name, int listener)
 	    !shca_service_init(&server.service, &server.loop, fabric_name, restart_linger, &server))
 		return 1;
 	uv_timer_init(&server.loop, &server.linger);
-	server.linger.data = &server;
+	uv_timer_init(&server.loop, &server.rest);
+	server.linger.data = server.rest.data = &server;
 	restart_linger(&server);
 	uv_signal_init(&server.loop, &server.terminate);
 	server.terminate.data = &server;

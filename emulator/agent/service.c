@@ -1,14 +1,19 @@
 #include "emulator/agent/service.h"
 
 #include <errno.h>
+#include <sodium.h>
 #include <string.h>
 #include <unistd.h>
+
+#include "emulator/agent/net/endpoint.h"
 
 #define UPKEEP_MS 100
 
 bool shca_service_init(struct shca_service *service, uv_loop_t *loop, const char *fabric_name,
 		       void (*released)(void *owner), void *owner)
 {
+	if (sodium_init() < 0)
+		return false;
 	service->fabric_name = fabric_name;
 	service->tree.fabric_name = fabric_name;
 	service->tree.devices = &service->devices;
@@ -20,19 +25,37 @@ bool shca_service_init(struct shca_service *service, uv_loop_t *loop, const char
 	return service->cm;
 }
 
-bool shca_service_differs(const struct shca_service *service, const struct shca_fabric_plan *plan)
+static bool same_listener(const struct shca_endpoint *own, const struct shca_endpoint *asked,
+			  bool busy)
 {
-	return service->ready && memcmp(&service->devices.plan, plan, sizeof(*plan)) != 0;
+	return (busy && !asked->port) || shca_same_endpoint(own, asked);
 }
 
-int shca_service_explain_difference(const struct shca_service *service, struct shca_error *error)
+int shca_service_compare(const struct shca_service *service, const struct shca_hello *hello,
+			 bool busy, struct shca_error *error)
 {
+	const struct shca_network_plan *own = &service->devices.network, *asked = &hello->network;
 	const struct shca_fabric_plan *plan = &service->devices.plan;
 
-	shca_error_format(error, "fabric '%s' is in use with --link-layer %s --profile",
-			  service->fabric_name, shca_link_layer_name(plan->link_layer));
-	for (uint32_t i = 0; i < plan->device_count; i++)
-		shca_error_append(error, "%c%s", i ? ',' : ' ', plan->profile[i].name);
+	if (!service->ready)
+		return 0;
+	shca_error_format(error, "fabric '%s' is in use with", service->fabric_name);
+	if (memcmp(plan, &hello->plan, sizeof(*plan)) != 0) {
+		shca_error_append(error, " --link-layer %s --profile",
+				  shca_link_layer_name(plan->link_layer));
+		for (uint32_t i = 0; i < plan->device_count; i++)
+			shca_error_append(error, "%c%s", i ? ',' : ' ', plan->profile[i].name);
+	} else if (sodium_memcmp(&own->key, &asked->key, sizeof(own->key))) {
+		shca_error_append(error, " %s key",
+				  !own->key.length    ? "no"
+				  : asked->key.length ? "another"
+						      : "a");
+	} else if (!same_listener(&own->listen, &asked->listen, busy)) {
+		shca_error_append(error, " %s%s", own->listen.port ? "--listen " : "no --listen",
+				  own->listen.port ? shca_endpoint_text(&own->listen).text : "");
+	} else {
+		return 0;
+	}
 	shca_error_append(error, "; ask for the same, or choose another name with --fabric");
 	return EBUSY;
 }
@@ -48,17 +71,48 @@ static void on_upkeep(uv_timer_t *timer)
 		uv_timer_stop(timer);
 }
 
-static int set_up(struct shca_service *service, const struct shca_fabric_plan *plan,
+/* Every user's --peers add to the fabric's. */
+static int join_network(struct shca_service *service, const char *peers, struct shca_error *error)
+{
+	const struct shca_net_setup setup = {
+		.loop = service->upkeep.loop,
+		.devices = &service->devices,
+		.switchboard = &service->switchboard,
+		.handler = &shca_cm_net_handler,
+		.owner = service->cm,
+	};
+	int err = service->net ? 0 : shca_net_open(&service->net, &setup, error);
+
+	if (err)
+		return err;
+	shca_cm_use_net(service->cm, service->net);
+	shca_net_add_peers(service->net, peers);
+	return 0;
+}
+
+void shca_service_rest(struct shca_service *service)
+{
+	shca_cm_close_abandoned(service->cm);
+	shca_cm_use_net(service->cm, NULL);
+	shca_net_close(service->net);
+	service->net = NULL;
+}
+
+static int set_up(struct shca_service *service, const struct shca_hello *hello,
 		  struct shca_error *error)
 {
-	if (!service->ready) {
-		int err = shca_devices_create(&service->devices, plan, error);
+	int err;
 
+	if (!service->ready) {
+		err = shca_devices_create(&service->devices, &hello->plan, &hello->network, error);
 		if (err)
 			return err;
 		service->ready = true;
 	}
-	return shca_tree_ensure(&service->tree, error);
+	err = shca_tree_ensure(&service->tree, error);
+	if (err || !service->devices.fabric->networked)
+		return err;
+	return join_network(service, hello->network.peers, error);
 }
 
 static int admit_member(struct shca_service *service, int32_t pid, struct shca_welcome *welcome)
@@ -77,7 +131,7 @@ int shca_service_admit(struct shca_service *service, const struct shca_hello *he
 		       struct shca_welcome *welcome)
 {
 	if (hello->role == SHCA_ROLE_USER || hello->role == SHCA_ROLE_MEMBER)
-		welcome->err = set_up(service, &hello->plan, &welcome->error);
+		welcome->err = set_up(service, hello, &welcome->error);
 	else if (!service->ready)
 		welcome->err = shca_error_set(&welcome->error, ESRCH, "fabric '%s' is not running",
 					      service->fabric_name);
@@ -98,6 +152,8 @@ void shca_service_dismiss(struct shca_service *service, uint16_t index)
 	service->member_count--;
 	shca_members_withdraw(&service->members, index);
 	shca_switchboard_unplug(&service->switchboard, index);
+	if (service->net)
+		shca_net_share_attachments(service->net);
 	on_upkeep(&service->upkeep);
 }
 
@@ -110,6 +166,12 @@ void shca_service_hear(struct shca_service *service, uint16_t index,
 
 	if (notice->kind == SHCA_NOTICE_CONNECT && !notice->peer.agent)
 		shca_switchboard_connect(board, index, notice);
+	else if (service->net && notice->kind == SHCA_NOTICE_CONNECT)
+		shca_net_connect(service->net, index, notice);
+	else if (service->net && notice->kind == SHCA_NOTICE_RESOLVE)
+		shca_net_resolve(service->net, index, notice);
+	else if (service->net && notice->kind == SHCA_NOTICE_ATTACHED)
+		shca_net_share_attachments(service->net);
 	else if (notice->kind == SHCA_NOTICE_CONNECT)
 		shca_switchboard_decline(board, index, notice, SHCA_NOTICE_UNREACHABLE, ESRCH, "%s",
 					 alone);
@@ -133,6 +195,12 @@ int shca_service_answer(struct shca_service *service, const struct shca_request 
 	case SHCA_REQUEST_CM_LIST:
 		shca_cm_list(service->cm, request->command, reply);
 		break;
+	case SHCA_REQUEST_HOST_LIST:
+		if (service->net)
+			shca_net_list(service->net, request->command, reply);
+		else
+			reply->err = ENOENT;
+		break;
 	default:
 		reply->err = EINVAL;
 	}
@@ -143,6 +211,7 @@ void shca_service_close(struct shca_service *service)
 {
 	uv_close((uv_handle_t *)&service->upkeep, NULL);
 	shca_cm_destroy(service->cm);
+	shca_net_close(service->net);
 	shca_tree_remove(&service->tree);
 	shca_members_destroy(&service->members);
 	if (service->ready)

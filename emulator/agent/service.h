@@ -21,7 +21,8 @@ struct shca_service {
 	unsigned int member_count;
 	struct shca_switchboard switchboard;
 	struct shca_cm *cm;
-	uv_timer_t upkeep; /* runs while counters can move, or a dead member has visitors */
+	struct shca_net *net; /* while a fabric that has a key is in use */
+	uv_timer_t upkeep;    /* runs while counters can move, or a dead member has visitors */
 };
 
 /* @released(@owner) is called whenever an rdma_cm channel has closed. Returns false without memory.
@@ -29,11 +30,15 @@ struct shca_service {
 bool shca_service_init(struct shca_service *service, uv_loop_t *loop, const char *fabric_name,
 		       void (*released)(void *owner), void *owner);
 
-/* Whether the fabric has been set up with other devices than @plan asks for. */
-bool shca_service_differs(const struct shca_service *service, const struct shca_fabric_plan *plan);
+/*
+ * Returns EBUSY, and in @error what to do about it, if the fabric has been set up otherwise than
+ * @hello asks; else 0. A hello that has no --listen takes that of a fabric which is @busy.
+ */
+int shca_service_compare(const struct shca_service *service, const struct shca_hello *hello,
+			 bool busy, struct shca_error *error);
 
-/* Says how the fabric differs and what to do about it. Returns EBUSY. */
-int shca_service_explain_difference(const struct shca_service *service, struct shca_error *error);
+/* The last user has gone: leaves the network, so that another fabric can have the port. */
+void shca_service_rest(struct shca_service *service);
 
 /* Answers a hello from @pid by filling in @welcome. Returns the descriptor to pass, or -1. */
 int shca_service_admit(struct shca_service *service, const struct shca_hello *hello, int32_t pid,

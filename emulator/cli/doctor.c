@@ -11,6 +11,7 @@
 #include "emulator/cli/commands.h"
 #include "emulator/cli/environment.h"
 #include "emulator/cli/hardware.h"
+#include "emulator/cli/io_probe.h"
 #include "emulator/cli/output.h"
 #include "emulator/protocol/client.h"
 
@@ -61,36 +62,86 @@ static enum verdict check_fabric(const struct shca_settings *settings, struct sh
 	return !err || err == ESRCH ? GOOD : BAD;
 }
 
-static enum verdict check_copies(const struct shca_settings *settings SHCA_UNUSED,
-				 struct shca_error *finding)
+/* What the loss of the direct link means. Adds the @mend. */
+static enum verdict fall_back(const struct shca_settings *settings, struct shca_error *finding,
+			      const char *mend)
+{
+	if (settings->link == SHCA_LINK_CHOICE_DIRECT) {
+		shca_error_append(finding, "; use --link auto, or %s", mend);
+		return BAD;
+	}
+	shca_error_append(finding, ", so local peers use the socket link; for the direct one, %s",
+			  mend);
+	return REMARK;
+}
+
+static enum verdict check_io(const struct shca_settings *settings, struct shca_error *finding)
+{
+	int err = settings->io == SHCA_IO_CHOICE_EPOLL ? 0 : shca_io_uring_refusal();
+
+	if (!err) {
+		shca_error_format(finding, settings->io == SHCA_IO_CHOICE_EPOLL
+						   ? "epoll, chosen by --io epoll"
+						   : "io_uring is allowed");
+		return GOOD;
+	}
+	shca_error_format(finding, "io_uring is refused (%s); %s", strerror(err),
+			  settings->io == SHCA_IO_CHOICE_URING ? "use --io auto or epoll"
+							       : "epoll takes its place");
+	return settings->io == SHCA_IO_CHOICE_URING ? BAD : REMARK;
+}
+
+static enum verdict check_network(const struct shca_settings *settings, struct shca_error *finding)
+{
+	const struct shca_network_plan *network = &settings->network;
+
+	if (!network->key.length) {
+		shca_error_format(finding,
+				  "no key, so nothing listens and no other host is reached");
+		return GOOD;
+	}
+	shca_error_format(finding, "hosts with the same key call ");
+	if (shca_ip_is_any(&network->listen.address))
+		shca_error_append(finding, "TCP port %u of any address",
+				  network->listen.port ? network->listen.port
+						       : SHCA_DEFAULT_TCP_PORT);
+	else
+		shca_error_append(finding, "%s", shca_endpoint_text(&network->listen).text);
+	shca_error_append(finding, "; traffic is not encrypted");
+	return REMARK;
+}
+
+static enum verdict check_copies(const struct shca_settings *settings, struct shca_error *finding)
 {
 	char from = 0, to;
 	struct iovec local = { &to, 1 }, remote = { &from, 1 };
 
 	if (process_vm_readv(getpid(), &local, 1, &remote, 1, 0) != 1) {
-		shca_error_format(finding, "process_vm_readv is refused (%m); allow it and "
-					   "process_vm_writev in the seccomp filter");
-		return BAD;
+		shca_error_format(finding, "process_vm_readv is refused (%m)");
+		return fall_back(settings, finding,
+				 "allow it and process_vm_writev in the seccomp filter");
 	}
 	shca_error_format(finding, "process_vm_readv is allowed");
 	return GOOD;
 }
 
-static enum verdict check_yama(const struct shca_settings *settings SHCA_UNUSED,
-			       struct shca_error *finding)
+static enum verdict check_yama(const struct shca_settings *settings, struct shca_error *finding)
 {
 	FILE *file = fopen("/proc/sys/kernel/yama/ptrace_scope", "re");
 	int scope = file ? fgetc(file) - '0' : 0;
 
 	if (file)
 		fclose(file);
+	if (scope == 2 && geteuid() == 0) {
+		shca_error_format(finding, "ptrace_scope is 2, which does not hinder root");
+		return REMARK;
+	}
 	if (scope > 1) {
-		shca_error_format(
-			finding,
-			"ptrace_scope is %d, so PR_SET_PTRACER cannot let processes reach "
-			"each other's memory; set kernel.yama.ptrace_scope=1",
-			scope);
-		return scope == 2 && geteuid() == 0 ? REMARK : BAD;
+		shca_error_format(finding,
+				  "ptrace_scope is %d: PR_SET_PTRACER cannot let processes reach "
+				  "each other's memory",
+				  scope);
+		return fall_back(settings, finding, "set kernel.yama.ptrace_scope=1");
 	}
 	shca_error_format(finding,
 			  "%s; a process that opens a device calls prctl(PR_SET_PTRACER), so that "
@@ -148,7 +199,7 @@ static int run_and_wait(const char *path)
 	return status;
 }
 
-/* On a fabric of its own, so that it disturbs no counters and keeps nobody out. */
+/* On a fabric of its own and with no key, so that it disturbs no counters and keeps nobody out. */
 static enum verdict check_transfer(const struct shca_settings *settings SHCA_UNUSED,
 				   struct shca_error *finding)
 {
@@ -156,6 +207,10 @@ static enum verdict check_transfer(const struct shca_settings *settings SHCA_UNU
 	char *fabric = shca_format("doctor-%d", getpid());
 	int status = -1;
 
+	unsetenv(SHCA_SECRET_VARIABLE);
+	unsetenv("SOFTHCA_KEY_FILE");
+	unsetenv("SOFTHCA_LISTEN");
+	unsetenv("SOFTHCA_PEERS");
 	if (path && !setenv("SOFTHCA_FABRIC", fabric, 1))
 		status = run_and_wait(path);
 	free(fabric);
@@ -174,6 +229,7 @@ static const struct check checks[] = {
 	{ "devices", check_devices, true },    { "fabric", check_fabric, false },
 	{ "copies", check_copies, false },     { "Yama", check_yama, false },
 	{ "pidfd", check_pidfd, false },       { "limits", check_limits, false },
+	{ "sockets", check_io, false },	       { "network", check_network, false },
 	{ "self-test", check_transfer, true },
 };
 

@@ -161,6 +161,20 @@ static int check_hardware(const struct shca_arguments *arguments)
 	return 0;
 }
 
+/* Every process reads the file for itself, perhaps from another folder. */
+static void anchor_key_file(struct shca_environment *environment)
+{
+	const char *path = value_of("SOFTHCA_KEY_FILE");
+	char *folder = *path && *path != '/' ? getcwd(NULL, 0) : NULL, *whole;
+
+	if (!folder)
+		return;
+	whole = shca_format("%s/%s", folder, path);
+	set(environment, "SOFTHCA_KEY_FILE", whole);
+	free(whole);
+	free(folder);
+}
+
 int shca_environment_set(struct shca_environment *environment, struct shca_arguments *arguments)
 {
 	struct shca_settings *settings = &arguments->settings;
@@ -174,6 +188,7 @@ int shca_environment_set(struct shca_environment *environment, struct shca_argum
 		if (getenv(option->variable))
 			note(environment, option->variable);
 	}
+	anchor_key_file(environment);
 	if (settings->provider == SHCA_PROVIDER_AUTO)
 		choose_provider(environment, settings);
 	remove_preload(environment);

@@ -120,6 +120,21 @@ static void add_device(cJSON *json, const struct shca_fabric *fabric, uint32_t i
 	cJSON_AddNumberToObject(json, "rcv_packets", (double)traffic.rcv_packets);
 }
 
+static bool leads_here(const struct shca_fabric *fabric, const struct shca_path *path)
+{
+	for (uint32_t i = 0; i < fabric->device_count; i++) {
+		const struct shca_device *device = &fabric->device[i];
+
+		if (device->lid && device->lid == path->dlid)
+			return true;
+		for (int gid = 0; !device->lid && gid < SHCA_MAX_GIDS; gid++) {
+			if (!memcmp(&device->gid[gid].gid, &path->dgid, sizeof(path->dgid)))
+				return true;
+		}
+	}
+	return false;
+}
+
 static void add_peer(cJSON *json, const struct shca_fabric *fabric, const struct shca_shared_qp *qp)
 {
 	const struct shca_object *peer = &fabric->object[shca_object_index(qp->dest_qpn)];
@@ -128,7 +143,9 @@ static void add_peer(cJSON *json, const struct shca_fabric *fabric, const struct
 	cJSON_AddNumberToObject(json, "lid", qp->path.dlid);
 	if (qp->path.global)
 		add_gid(json, "gid", &qp->path.dgid);
-	if (peer->number == qp->dest_qpn && peer->kind == SHCA_OBJECT_QP)
+	if (fabric->networked && !leads_here(fabric, &qp->path))
+		cJSON_AddTrueToObject(json, "other_host");
+	else if (peer->number == qp->dest_qpn && peer->kind == SHCA_OBJECT_QP)
 		cJSON_AddNumberToObject(json, "pid",
 					fabric->process[peer->owner % SHCA_MAX_PROCESSES].pid);
 }
@@ -239,6 +256,24 @@ static void add_cm_ids(cJSON *ids, const struct shca_client *client)
 	}
 }
 
+static void add_hosts(cJSON *hosts, const struct shca_client *client)
+{
+	struct shca_request request = { .kind = SHCA_REQUEST_HOST_LIST };
+	struct shca_host_listing listing;
+	struct shca_reply reply;
+
+	for (; !shca_client_call(client, &request, &reply, NULL) && !reply.err; request.command++) {
+		cJSON *json = add_item(hosts), *lids;
+
+		memcpy(&listing, reply.out, sizeof(listing));
+		cJSON_AddStringToObject(json, "address", listing.address);
+		cJSON_AddStringToObject(json, "state", listing.state);
+		lids = cJSON_AddArrayToObject(json, "lids");
+		for (uint32_t i = 0; i < listing.device_count && listing.lid[i]; i++)
+			cJSON_AddItemToArray(lids, cJSON_CreateNumber(listing.lid[i]));
+	}
+}
+
 static void *allocate(size_t size)
 {
 	return shca_need(malloc(size));
@@ -247,7 +282,7 @@ static void *allocate(size_t size)
 cJSON *shca_snapshot_take(const char *fabric_name, const struct shca_observer *observer)
 {
 	const struct shca_fabric *fabric = observer ? observer->fabric : NULL;
-	cJSON *json, *devices, *processes, *cm_ids;
+	cJSON *json, *devices, *processes, *cm_ids, *hosts;
 
 	/* cJSON would otherwise leave out, in silence, whatever it has no memory for. */
 	cJSON_InitHooks(&(cJSON_Hooks){ .malloc_fn = allocate, .free_fn = free });
@@ -263,8 +298,11 @@ cJSON *shca_snapshot_take(const char *fabric_name, const struct shca_observer *o
 	devices = cJSON_AddArrayToObject(json, "devices");
 	processes = cJSON_AddArrayToObject(json, "processes");
 	cm_ids = cJSON_AddArrayToObject(json, "cm_ids");
-	if (observer)
+	hosts = cJSON_AddArrayToObject(json, "hosts");
+	if (observer) {
 		add_cm_ids(cm_ids, &observer->client);
+		add_hosts(hosts, &observer->client);
+	}
 	for (uint32_t i = 0; fabric && i < fabric->device_count; i++)
 		add_device(add_item(devices), fabric, i);
 	for (uint32_t i = 1; fabric && i < fabric->processes_used; i++) {

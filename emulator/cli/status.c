@@ -48,6 +48,8 @@ static void print_qp(const cJSON *qp)
 		printf(", peer QP %#x", (unsigned int)number(peer, "qpn"));
 		if (field(peer, "pid"))
 			printf(" of pid %.0f", number(peer, "pid"));
+		else if (field(peer, "other_host"))
+			printf(" on another host");
 		else
 			printf(" (which does not exist)");
 	}
@@ -94,6 +96,16 @@ static void print_cm_id(const cJSON *id)
 	putchar('\n');
 }
 
+static void print_host(const cJSON *host)
+{
+	const cJSON *lid;
+
+	printf("  %s: %s", text(host, "address"), text(host, "state"));
+	cJSON_ArrayForEach(lid, field(host, "lids"))
+		printf(", LID %.0f", cJSON_GetNumberValue(lid));
+	putchar('\n');
+}
+
 static void print_text(const cJSON *snapshot)
 {
 	const cJSON *item;
@@ -115,6 +127,10 @@ static void print_text(const cJSON *snapshot)
 		puts("\nrdma_cm ids:");
 	cJSON_ArrayForEach(item, field(snapshot, "cm_ids"))
 		print_cm_id(item);
+	if (cJSON_GetArraySize(field(snapshot, "hosts")))
+		puts("\nhosts:");
+	cJSON_ArrayForEach(item, field(snapshot, "hosts"))
+		print_host(item);
 }
 
 int shca_command_status(int argc, char **argv)

@@ -6,6 +6,7 @@ add_library(shca_protocol STATIC
 	installation.c
 	journal.c
 	membership.c
+	network.c
 	profile.c
 	seqpacket.c
 	settings.c

@@ -48,6 +48,8 @@ static void plan_approach(struct approach *approach, const struct shca_settings 
 	plan->link_layer = settings->link_layer;
 	plan->device_count = settings->device_count;
 	memcpy(plan->profile, settings->profile, plan->device_count * sizeof(plan->profile[0]));
+	if (role != SHCA_ROLE_OBSERVER)
+		approach->hello.network = settings->network;
 }
 
 static int open_socket(struct shca_descriptor *descriptor, struct shca_error *error)
@@ -190,16 +192,19 @@ int shca_client_open(struct shca_client *client, const struct shca_settings *set
 {
 	const struct timespec millisecond = { .tv_nsec = 1000000 };
 	struct approach approach;
+	int err = TRY_AGAIN;
 
 	memset(client, 0, sizeof(*client));
 	plan_approach(&approach, settings, role);
 	for (int tries = 0; tries < PATIENCE_SECONDS * 1000; tries++) {
-		int err = attempt(&approach, client, error);
-
+		err = attempt(&approach, client, error);
 		if (err != TRY_AGAIN)
-			return err;
+			break;
 		syscall(SYS_nanosleep, &millisecond, NULL);
 	}
+	explicit_bzero(&approach.hello.network.key, sizeof(approach.hello.network.key));
+	if (err != TRY_AGAIN)
+		return err;
 	return shca_error_set(error, ETIMEDOUT,
 			      "the address of fabric '%s' is held by a process that is not its "
 			      "agent; choose another name with --fabric",

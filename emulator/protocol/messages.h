@@ -37,6 +37,7 @@ struct shca_hello {
 	uint32_t layout_version;
 	uint32_t role; /* enum shca_role */
 	struct shca_fabric_plan plan;
+	struct shca_network_plan network; /* all zero from an observer */
 };
 
 struct shca_welcome {
@@ -62,9 +63,17 @@ enum shca_request_kind {
 	SHCA_REQUEST_CM_OPEN,	 /* the reply carries a new channel */
 	SHCA_REQUEST_CM_COMMAND, /* what librdmacm wrote to a channel */
 	SHCA_REQUEST_CM_LIST,	 /* describe the first id whose handle is `command` or more */
+	SHCA_REQUEST_HOST_LIST,	 /* describe host number `command`; 0 is this one */
 };
 
-/* The answer to SHCA_REQUEST_CM_LIST, the one request that an observer may send. */
+/* The answers to the two requests that an observer may send. */
+struct shca_host_listing {
+	char address[56];
+	char state[16];
+	uint32_t device_count;
+	uint16_t lid[SHCA_MAX_DEVICES];
+};
+
 struct shca_cm_listing {
 	uint32_t handle;
 	int32_t pid;

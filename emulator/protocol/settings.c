@@ -121,6 +121,33 @@ static int parse_profiles(struct shca_settings *settings, const char *value,
 	return shca_error_set(error, EINVAL, "a fabric has at most %d devices", SHCA_MAX_DEVICES);
 }
 
+static int parse_key_file(struct shca_settings *settings, const char *value,
+			  struct shca_error *error)
+{
+	return shca_secret_from_file(&settings->network.key, value, error);
+}
+
+static int parse_listen(struct shca_settings *settings, const char *value, struct shca_error *error)
+{
+	return shca_endpoint_parse(&settings->network.listen, value, error);
+}
+
+static int parse_peers(struct shca_settings *settings, const char *value, struct shca_error *error)
+{
+	struct shca_host_name name;
+	size_t length = strlen(value);
+
+	if (length >= sizeof(settings->network.peers))
+		return shca_error_set(error, EINVAL, "the list must have fewer than %zu bytes",
+				      sizeof(settings->network.peers));
+	for (const char *rest = value; rest;) {
+		if (shca_host_name_take(&name, &rest, error))
+			return EINVAL;
+	}
+	memcpy(settings->network.peers, value, length + 1);
+	return 0;
+}
+
 static const struct shca_option options[] = {
 	{ .name = "provider",
 	  .variable = "SOFTHCA_PROVIDER",
@@ -172,9 +199,21 @@ static const struct shca_option options[] = {
 	  .help = "which explanations reach stderr",
 	  .with_hardware = true,
 	  .parse = parse_explain },
-	{ .name = "key-file", .variable = "SOFTHCA_KEY_FILE", .argument = "FILE" },
-	{ .name = "listen", .variable = "SOFTHCA_LISTEN", .argument = "ADDR[:PORT]" },
-	{ .name = "peers", .variable = "SOFTHCA_PEERS", .argument = "LIST" },
+	{ .name = "key-file",
+	  .variable = "SOFTHCA_KEY_FILE",
+	  .argument = "FILE",
+	  .help = "reach hosts with this key; or set " SHCA_SECRET_VARIABLE,
+	  .parse = parse_key_file },
+	{ .name = "listen",
+	  .variable = "SOFTHCA_LISTEN",
+	  .argument = "ADDR[:PORT]",
+	  .help = "where they call; else TCP 4791 of every address",
+	  .parse = parse_listen },
+	{ .name = "peers",
+	  .variable = "SOFTHCA_PEERS",
+	  .argument = "HOST[:PORT],...",
+	  .help = "hosts outside this one's IPv4 network",
+	  .parse = parse_peers },
 	{ .name = "mpi", .variable = "SOFTHCA_MPI", .argument = "dat", .with_hardware = true },
 	{ .name = "fault", .variable = "SOFTHCA_FAULT", .argument = "RULE" },
 	{ .name = "seed", .variable = "SOFTHCA_SEED", .argument = "N" },
@@ -201,6 +240,23 @@ int shca_option_apply(const struct shca_option *option, const char *spelling, co
 	return shca_error_set(error, EINVAL, "%s '%s': %s", spelling, shown, cause.text);
 }
 
+/* The secret has a variable but no option, so that it is in no argument list. A file wins. */
+static int complete_network(struct shca_network_plan *network, struct shca_error *error)
+{
+	const char *secret = getenv(SHCA_SECRET_VARIABLE);
+	struct shca_error cause;
+
+	if (!network->key.length && secret && *secret &&
+	    shca_secret_from_text(&network->key, secret, &cause))
+		return shca_error_set(error, EINVAL, SHCA_SECRET_VARIABLE ": %s", cause.text);
+	if (!network->key.length && (network->listen.port || network->peers[0]))
+		return shca_error_set(
+			error, EINVAL,
+			"--%s needs a key; add --key-file, or set " SHCA_SECRET_VARIABLE,
+			network->listen.port ? "listen" : "peers");
+	return 0;
+}
+
 int shca_settings_from_env(struct shca_settings *settings, struct shca_error *error)
 {
 	struct shca_error ignored;
@@ -218,5 +274,5 @@ int shca_settings_from_env(struct shca_settings *settings, struct shca_error *er
 				      err ? &ignored : error))
 			err = EINVAL;
 	}
-	return err;
+	return err ? err : complete_network(&settings->network, error);
 }

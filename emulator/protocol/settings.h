@@ -8,6 +8,7 @@
 
 #include "emulator/protocol/error.h"
 #include "emulator/protocol/fabric.h"
+#include "emulator/protocol/network.h"
 
 #define SHCA_FABRIC_NAME_MAX 48
 
@@ -50,6 +51,7 @@ struct shca_settings {
 	enum shca_link_choice link;
 	enum shca_io_choice io;
 	enum shca_map_memory map_memory;
+	struct shca_network_plan network;
 };
 
 /* One option, which is also one variable. */

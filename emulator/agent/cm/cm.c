@@ -181,6 +181,19 @@ int shca_cm_open(struct shca_cm *cm, int32_t pid, struct shca_reply *reply)
 	return fd;
 }
 
+void shca_cm_close_abandoned(struct shca_cm *cm)
+{
+	struct shca_cm_channel *channel, *next;
+
+	for (size_t i = 0; i < SHCA_CM_BUCKETS; i++) {
+		for (channel = LIST_FIRST(&cm->channels[i]); channel; channel = next) {
+			next = LIST_NEXT(channel, in_bucket);
+			if (shca_cm_channel_is_abandoned(channel))
+				on_closed(channel);
+		}
+	}
+}
+
 bool shca_cm_in_use(const struct shca_cm *cm)
 {
 	const struct shca_cm_channel *channel;

@@ -8,6 +8,7 @@
 #include <uv.h>
 
 #include "emulator/agent/devices.h"
+#include "emulator/agent/net/net.h"
 
 /* The most requests that can wait unread at one listener. */
 #define SHCA_CM_MAX_BACKLOG 1024
@@ -20,6 +21,15 @@ struct shca_cm *shca_cm_create(uv_loop_t *loop, const struct shca_devices *devic
 
 /* The loop must run once more afterwards. */
 void shca_cm_destroy(struct shca_cm *cm);
+
+/* What the network tells a manager, which is its `owner`. */
+extern const struct shca_net_handler shca_cm_net_handler;
+
+/* Borrows @net, through which other hosts are reached. It may be NULL only while there is no id. */
+void shca_cm_use_net(struct shca_cm *cm, struct shca_net *net);
+
+/* Closes the channels that no program holds, without waiting for the loop to see that. */
+void shca_cm_close_abandoned(struct shca_cm *cm);
 
 /* Whether some program holds a channel. */
 bool shca_cm_in_use(const struct shca_cm *cm);

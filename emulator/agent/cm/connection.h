@@ -23,7 +23,7 @@ void shca_cm_enter(struct shca_cm_id *id, enum shca_cm_state state);
 void shca_cm_tell_peer(const struct shca_cm_id *id, struct shca_cm_message *message);
 
 /* Sends @id's request, from its `request_data`. */
-void shca_cm_send_request(const struct shca_cm_id *id);
+void shca_cm_send_request(struct shca_cm_id *id);
 
 /* Sends @answer to whoever sent @message, on behalf of no id. */
 void shca_cm_answer_stranger(struct shca_cm *cm, const struct shca_cm_message *message,

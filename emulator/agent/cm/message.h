@@ -71,6 +71,7 @@ struct shca_cm_message {
 	uint32_t status;
 	uint64_t from; /* communication IDs; a request has no `to` */
 	uint64_t to;
+	uint64_t agent; /* of the other host, at whichever end the message is; 0 if it stays here */
 	struct ibv_path_record
 		path; /* from the sender; its service ID is what a request asks for */
 	struct shca_cm_terms terms;
@@ -79,5 +80,8 @@ struct shca_cm_message {
 	uint32_t level; /* enum shca_level */
 	struct shca_error cause;
 };
+
+/* Whether a message from another host is safe to act on. */
+bool shca_cm_message_is_valid(const struct shca_cm_message *message);
 
 #endif

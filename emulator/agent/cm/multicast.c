@@ -1,5 +1,6 @@
 #include "emulator/agent/cm/multicast.h"
 
+#include <sodium.h>
 #include <stdlib.h>
 
 #include "emulator/agent/cm/call.h"
@@ -12,7 +13,7 @@
 /* The kernel's own ENOTSUPP, which it lets out here. */
 #define KERNEL_ENOTSUPP 524
 
-/* The list is kept in the order of the MLIDs. */
+/* Without a key, the list is kept in the order of the MLIDs. */
 struct shca_cm_group {
 	LIST_ENTRY(shca_cm_group) next;
 	struct shca_gid mgid;
@@ -76,6 +77,23 @@ static struct shca_cm_group *new_group(struct shca_cm *cm, const struct shca_gid
 	return group;
 }
 
+/* Every host must arrive at the same MLID, and no two may make up the same MGID. */
+static struct shca_cm_group *new_shared_group(struct shca_cm *cm, const struct shca_gid *mgid)
+{
+	struct shca_cm_group *group = calloc(1, sizeof(*group));
+
+	if (!group)
+		return NULL;
+	group->mgid = *mgid;
+	if (!memcmp(mgid, &in6addr_any, sizeof(*mgid))) {
+		group->mgid = (struct shca_gid){ { 0xff, 0x12, 0xa0, 0x1b, 0xff, 0xff } };
+		randombytes_buf(&group->mgid.raw[8], 8);
+	}
+	group->mlid = shca_mlid_of(&group->mgid);
+	LIST_INSERT_HEAD(&cm->groups, group, next);
+	return group;
+}
+
 static struct shca_cm_group *find_group(struct shca_cm *cm, const struct shca_gid *mgid)
 {
 	struct shca_cm_group *group;
@@ -84,7 +102,7 @@ static struct shca_cm_group *find_group(struct shca_cm *cm, const struct shca_gi
 		if (!memcmp(&group->mgid, mgid, sizeof(*mgid)))
 			return group;
 	}
-	return new_group(cm, mgid);
+	return cm->net ? new_shared_group(cm, mgid) : new_group(cm, mgid);
 }
 
 static bool is_roce(const struct shca_cm_id *id)
@@ -147,6 +165,35 @@ static void enter_group(struct shca_cm_id *id, struct shca_cm_join *join,
 				: "an MGID starts with ff.");
 }
 
+/* A program may send as soon as it has joined, so the other hosts' members are found first. */
+static void report_join(struct shca_cm_id *id, const struct shca_cm_event *event)
+{
+	struct shca_cm_join *join = event->join;
+
+	if (join->group && id->cm->net && !shca_net_seek_groups(id->cm->net))
+		join->held = malloc(sizeof(*event));
+	if (join->held)
+		*join->held = *event;
+	else
+		shca_cm_post(id, event);
+}
+
+void shca_cm_complete_joins(struct shca_cm *cm)
+{
+	struct shca_cm_join *join;
+
+	for (uint32_t handle = 0; handle < cm->id_room; handle++) {
+		if (!cm->ids[handle])
+			continue;
+		LIST_FOREACH(join, &cm->ids[handle]->joins, in_id) {
+			if (join->held)
+				shca_cm_post(cm->ids[handle], join->held);
+			free(join->held);
+			join->held = NULL;
+		}
+	}
+}
+
 static int join_field(struct shca_cm_call *call, uint64_t uid, const void *field, size_t room)
 {
 	struct rdma_ucm_create_id_resp response;
@@ -168,7 +215,7 @@ static int join_field(struct shca_cm_call *call, uint64_t uid, const void *field
 	response.id = event.body.id = event.join->handle = id->cm->joins_made++;
 	LIST_INSERT_HEAD(&id->joins, event.join, in_id);
 	enter_group(id, event.join, &address, &event);
-	shca_cm_post(id, &event);
+	report_join(id, &event);
 	return shca_cm_respond(call, &response, sizeof(response));
 }
 
@@ -197,6 +244,7 @@ static void free_join(struct shca_cm_join *join)
 		free(join->group);
 	}
 	LIST_REMOVE(join, in_id);
+	free(join->held);
 	free(join);
 }
 

@@ -10,4 +10,7 @@
 /* @id must have no events left. */
 void shca_cm_leave_all(struct shca_cm_id *id);
 
+/* Posts the events of the joins that have waited for other hosts. */
+void shca_cm_complete_joins(struct shca_cm *cm);
+
 #endif

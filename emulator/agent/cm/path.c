@@ -77,6 +77,11 @@ static const struct shca_device *device_with_ip(const struct shca_devices *devic
 	return device;
 }
 
+struct shca_cm_port shca_cm_port_on(const struct shca_device *device, const struct shca_gid *host)
+{
+	return (struct shca_cm_port){ .device = device, .gid = gid_for(device, host) };
+}
+
 struct shca_cm_port shca_cm_port_of(const struct shca_devices *devices,
 				    const union shca_cm_address *address)
 {
@@ -104,10 +109,11 @@ void shca_cm_default_host(const struct shca_devices *devices, union shca_cm_addr
 struct ibv_path_record shca_cm_path_between(const struct shca_cm_port *from,
 					    const struct shca_cm_port *to, uint8_t tos)
 {
-	uint64_t mtu = shca_min(from->device->profile.max_mtu, to->device->profile.max_mtu);
+	uint64_t mtu = shca_min(from->device->profile.max_mtu,
+				to->device ? to->device->profile.max_mtu : to->max_mtu);
 	bool roce = is_roce(from->device);
 	struct ibv_path_record path = {
-		.dlid = htobe16(to->device->lid),
+		.dlid = htobe16(to->device ? to->device->lid : to->lid),
 		.slid = htobe16(from->device->lid),
 		.flowlabel_hoplimit = htobe32(roce ? ROCE_HOP_LIMIT : 0),
 		.tclass = roce ? tos : 0,

@@ -12,9 +12,20 @@
 
 /* One end of a path. */
 struct shca_cm_port {
-	const struct shca_device *device; /* NULL if there is none */
+	const struct shca_device *device; /* NULL if this host has none */
 	struct shca_gid gid;
+	/* Only of a port that has been found on another host. */
+	uint16_t lid;
+	uint32_t max_mtu;
 };
+
+static inline bool shca_cm_port_is_elsewhere(const struct shca_cm_port *port)
+{
+	return port->max_mtu;
+}
+
+/* @device's port, with the GID that stands for the IP address @host. */
+struct shca_cm_port shca_cm_port_on(const struct shca_device *device, const struct shca_gid *host);
 
 /*
  * The port that has @address, which is not a wildcard. Every address of this host has one: that of

@@ -2,6 +2,7 @@
 #include "emulator/agent/cm/connection.h"
 #include "emulator/agent/cm/events.h"
 #include "emulator/agent/cm/id.h"
+#include "emulator/agent/cm/remote.h"
 #include "emulator/agent/cm/wire.h"
 
 /* The kernel sends a message 16 times, 4.3 s apart; after an MRA, 68.7 s apart. */
@@ -72,21 +73,25 @@ void shca_cm_enter(struct shca_cm_id *id, enum shca_cm_state state)
 
 void shca_cm_tell_peer(const struct shca_cm_id *id, struct shca_cm_message *message)
 {
+	if (shca_cm_port_is_elsewhere(&id->remote) && !id->agent)
+		return;
 	message->from = id->comm_id;
 	message->to = id->peer_comm_id;
+	message->agent = id->agent;
 	message->path = id->path;
 	message->terms = id->own;
 	shca_cm_wire_send(id->cm, message);
 }
 
-void shca_cm_send_request(const struct shca_cm_id *id)
+void shca_cm_send_request(struct shca_cm_id *id)
 {
 	struct shca_cm_message request = {
 		.kind = shca_cm_id_is_datagram(id) ? SHCA_CM_SIDR_REQ : SHCA_CM_REQ,
 	};
 
 	memcpy(request.data, id->request_data, sizeof(request.data));
-	shca_cm_tell_peer(id, &request);
+	if (shca_cm_remote_is_ready(id))
+		shca_cm_tell_peer(id, &request);
 }
 
 void shca_cm_answer_stranger(struct shca_cm *cm, const struct shca_cm_message *message,
@@ -94,6 +99,7 @@ void shca_cm_answer_stranger(struct shca_cm *cm, const struct shca_cm_message *m
 {
 	answer->from = message->to;
 	answer->to = message->from;
+	answer->agent = message->agent;
 	answer->path = shca_cm_path_reversed(&message->path);
 	shca_cm_wire_send(cm, answer);
 }

@@ -132,7 +132,7 @@ void shca_cm_receive(struct shca_cm *cm, const struct shca_cm_message *message)
 
 	if (message->kind == SHCA_CM_REQ || message->kind == SHCA_CM_SIDR_REQ)
 		shca_cm_receive_request(cm, message);
-	else if (id && rules[message->kind].states & 1U << id->state)
+	else if (id && id->agent == message->agent && rules[message->kind].states & 1U << id->state)
 		rules[message->kind].receive(id, message);
 	else
 		on_stray(cm, message);

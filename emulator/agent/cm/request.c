@@ -107,6 +107,7 @@ static void set_up_newcomer(struct shca_cm_id *id, const struct arrival *arrival
 	memcpy(&id->local.gid, &id->path.sgid, sizeof(id->local.gid));
 	memcpy(&id->remote.gid, &id->path.dgid, sizeof(id->remote.gid));
 	id->peer_comm_id = arrival->request->from;
+	id->agent = arrival->request->agent;
 }
 
 static void describe_request(struct shca_cm_event *event, struct shca_cm_id *id,

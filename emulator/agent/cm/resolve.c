@@ -1,6 +1,7 @@
-/* rdma_resolve_addr() and rdma_resolve_route(). Both finish at once, and send no packet. */
+/* rdma_resolve_addr() and rdma_resolve_route(). Within this host, both finish at once. */
 #include "emulator/agent/cm/events.h"
 #include "emulator/agent/cm/ports.h"
+#include "emulator/agent/cm/remote.h"
 
 #define SUBNET_PREFIX_SIZE 8
 
@@ -60,6 +61,13 @@ static int check_gid(struct shca_cm_call *call, const union shca_cm_address *des
 	return 0;
 }
 
+static uint32_t timeout_of(const struct shca_cm_call *call)
+{
+	return call->request->command == RDMA_USER_CM_CMD_RESOLVE_IP
+		       ? call->in.resolve_ip.timeout_ms
+		       : call->in.resolve_addr.timeout_ms;
+}
+
 static int resolve(struct shca_cm_call *call, union shca_cm_address destination)
 {
 	struct shca_cm_id *id = call->id;
@@ -76,10 +84,16 @@ static int resolve(struct shca_cm_call *call, union shca_cm_address destination)
 	if (is_gid && check_gid(call, &destination))
 		return ENODEV;
 	remote = shca_cm_port_of(id->cm->devices, &destination);
+	if (!remote.device && id->cm->net && !shca_cm_address_is_multicast(&destination)) {
+		id->destination = destination;
+		shca_cm_remote_resolve(id, timeout_of(call));
+		return 0;
+	}
 	if (!remote.device && !is_gid && !shca_cm_address_is_multicast(&destination))
 		return post_failure(call, RDMA_CM_EVENT_ADDR_ERROR, EHOSTUNREACH, &destination,
 				    "it is not an address of this host, and the fabric has no "
-				    "other host. Use a local address, such as 127.0.0.1.");
+				    "other host. Use a local address, such as 127.0.0.1, or give "
+				    "every host the same --key-file.");
 	id->destination = destination;
 	id->remote = remote;
 	if (!remote.device)
@@ -142,7 +156,7 @@ int shca_cm_resolve_route(struct shca_cm_call *call)
 	if (id->state != SHCA_CM_ADDR_RESOLVED)
 		return shca_cm_refuse_state(call, SHCA_LEVEL_ERROR,
 					    "Resolve the route once, after ADDR_RESOLVED.");
-	if (!id->remote.device)
+	if (!id->remote.device && !shca_cm_port_is_elsewhere(&id->remote))
 		return post_failure(call, RDMA_CM_EVENT_ROUTE_ERROR, EINVAL, &id->destination,
 				    "no port of the fabric has that address.");
 	id->path = shca_cm_path_between(&id->local, &id->remote, id->tos);

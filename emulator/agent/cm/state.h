@@ -21,6 +21,7 @@ enum shca_cm_state {
 	SHCA_CM_IDLE,
 	SHCA_CM_BOUND,
 	SHCA_CM_LISTENING,
+	SHCA_CM_ADDR_QUERY,
 	SHCA_CM_ADDR_RESOLVED,
 	SHCA_CM_ROUTE_RESOLVED,
 	SHCA_CM_REQ_SENT,
@@ -38,6 +39,7 @@ enum shca_cm_state {
 struct shca_cm_join {
 	LIST_ENTRY(shca_cm_join) in_id;
 	struct shca_cm_group *group; /* NULL if the join failed */
+	struct shca_cm_event *held;  /* its event, while other hosts have a moment to answer */
 	uint32_t handle;
 	uint32_t events_reported;
 };
@@ -82,6 +84,8 @@ struct shca_cm_id {
 	bool overflowed;  /* and whether it has ever been full */
 	struct shca_cm_port local;
 	struct shca_cm_port remote;
+	uint64_t agent; /* of the peer's host; 0 if that is this one, or has no fabric yet */
+	bool locating;	/* the peer's host is being looked for */
 	bool has_path;
 	struct ibv_path_record path;
 
@@ -109,6 +113,7 @@ struct shca_cm_channel {
 struct shca_cm {
 	uv_loop_t *loop;
 	const struct shca_devices *devices;
+	struct shca_net *net; /* NULL without a key */
 	void (*released)(void *owner);
 	void *owner;
 

@@ -3,6 +3,9 @@
 #include <stdlib.h>
 
 #include "emulator/agent/cm/connection.h"
+#include "emulator/agent/net/message.h"
+
+_Static_assert(sizeof(struct shca_cm_message) <= SHCA_PARCEL_SIZE, "a message is one parcel");
 
 struct shca_cm_parcel {
 	STAILQ_ENTRY(shca_cm_parcel) next;
@@ -11,8 +14,16 @@ struct shca_cm_parcel {
 
 void shca_cm_wire_send(struct shca_cm *cm, const struct shca_cm_message *message)
 {
-	struct shca_cm_parcel *parcel = malloc(sizeof(*parcel));
+	bool request = message->kind == SHCA_CM_REQ || message->kind == SHCA_CM_SIDR_REQ;
+	struct shca_cm_parcel *parcel;
 
+	/* A repeat that overtook the MRA would make a second connection. */
+	if (message->agent) {
+		shca_net_post(cm->net, message->agent, message, sizeof(*message),
+			      request ? message->from : 0);
+		return;
+	}
+	parcel = malloc(sizeof(*parcel));
 	if (!parcel)
 		return;
 	parcel->message = *message;

@@ -1,6 +1,5 @@
 /*
- * Carries messages to the connection manager at the end of their path. Every port is on this host,
- * so that is this one.
+ * Carries messages to the connection manager at the end of their path: this one, or another host's.
  *
  * Sending only queues. A message is received after the command or timer that sent it has finished,
  * so the state machine is never entered twice.

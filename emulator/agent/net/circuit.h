@@ -1,0 +1,74 @@
+/*
+ * A TCP connection between two agents: it runs the handshake, and then carries messages.
+ *
+ * Ownership: a circuit frees itself, after its handler has been told of a failure or after
+ *            shca_circuit_close(). The handler is never called from inside a function here.
+ */
+#ifndef SHCA_AGENT_NET_CIRCUIT_H
+#define SHCA_AGENT_NET_CIRCUIT_H
+
+#include <sys/queue.h>
+#include <uv.h>
+
+#include "emulator/agent/net/reader.h"
+
+struct shca_circuit;
+
+struct shca_circuit_handler {
+	/* Both sides have proved the key. May be NULL. */
+	void (*proved)(struct shca_circuit *circuit);
+	void (*heard)(struct shca_circuit *circuit, const struct shca_net_message *message);
+	/* @why is a sentence about the other side. */
+	void (*failed)(struct shca_circuit *circuit, int err, const char *why);
+};
+
+struct shca_circuit {
+	/* The owner's. */
+	const struct shca_circuit_handler *handler;
+	void *owner;
+	TAILQ_ENTRY(shca_circuit) in_lobby;
+
+	/* For the owner to read. */
+	struct shca_endpoint other_end;
+	struct shca_reader reader;
+
+	uv_tcp_t tcp;
+	uv_timer_t timer; /* a time limit, or the report of a failure */
+	uv_connect_t connect;
+	uv_shutdown_t shutdown;
+	unsigned int open_handles;
+	int err;
+	struct shca_error error;
+};
+
+/*
+ * Calls @to, from the address @from unless that is a wildcard. Fails after a second without an
+ * answer, rather than wait for TCP to try again. Returns NULL without memory.
+ */
+struct shca_circuit *shca_circuit_dial(uv_loop_t *loop, const struct shca_net_key *key,
+				       const struct shca_gid *from, const struct shca_endpoint *to,
+				       const struct shca_circuit_handler *handler, void *owner);
+
+/* Takes a connection that waits at @listener. Returns NULL without memory. */
+struct shca_circuit *shca_circuit_accept(uv_stream_t *listener, const struct shca_net_key *key,
+					 const struct shca_circuit_handler *handler, void *owner);
+
+/* A circuit fails a few seconds after it began, unless this has been called. */
+void shca_circuit_keep(struct shca_circuit *circuit);
+
+/* Copies @message. The circuit fails if too much is waiting to be sent. */
+void shca_circuit_send(struct shca_circuit *circuit, const struct shca_net_message *message);
+
+/* Stops reading, and has the handler told of a failure. */
+void shca_circuit_fail(struct shca_circuit *circuit, int err, const char *why);
+
+/* The socket, to pass on before closing the circuit; or -1 if some of what was sent still waits. */
+int shca_circuit_socket(struct shca_circuit *circuit);
+
+/* The handler is not called again. Accepts NULL. */
+void shca_circuit_close(struct shca_circuit *circuit);
+
+/* Likewise, but gives what has been sent a moment to arrive. */
+void shca_circuit_hang_up(struct shca_circuit *circuit);
+
+#endif

@@ -1,0 +1,192 @@
+/*
+ * The objects and calls that the files of this folder share.
+ *
+ * Ownership: struct shca_net owns everything in its lists, and each of those owns its circuit.
+ *            Whatever outlasts one call names a remote by its agent, and a member by its serial.
+ */
+#ifndef SHCA_AGENT_NET_STATE_H
+#define SHCA_AGENT_NET_STATE_H
+
+#include "emulator/agent/net/circuit.h"
+#include "emulator/agent/net/endpoint.h"
+#include "emulator/agent/net/net.h"
+#include "emulator/protocol/journal.h"
+
+#define SHCA_NET_TICK_MS 100
+/* How long a member waits for the answer to a RESOLVE. */
+#define SHCA_NET_ANSWER_MS 1000
+
+/* Another agent that has proved the key. */
+struct shca_remote {
+	LIST_ENTRY(shca_remote) in_net;
+	struct shca_net *net;
+	struct shca_net_hello hello;
+	struct shca_endpoint endpoint; /* where it is called */
+	struct shca_circuit *circuit;  /* the control connection; NULL while that is broken */
+	uint64_t connected_at;
+	uint64_t silent_ms; /* counted in ticks, so that a pause of this process does not count */
+	bool given_up;
+	STAILQ_HEAD(, shca_posted) outbox; /* parcels that have no receipt yet */
+	unsigned int outbox_length;
+	uint64_t last_parcel; /* that has arrived from it */
+};
+
+/* An endpoint that has been called for a control connection, and how the last call went. */
+struct shca_place {
+	LIST_ENTRY(shca_place) in_net;
+	struct shca_net *net;
+	struct shca_endpoint endpoint;
+	struct shca_circuit *circuit; /* while it is being called */
+	uint64_t called_at;
+	uint64_t agent; /* that answered, which may be this one */
+	int err;
+	struct shca_error error;
+};
+
+/* A search for the host that has a port. It is the first member of whatever asks. */
+struct shca_search {
+	LIST_ENTRY(shca_search) in_net;
+	uint16_t lid; /* 0 to go by the address */
+	struct shca_gid address;
+	uint64_t deadline;
+	/* Takes the search over. Without a @remote there is @err, and ECANCELED at closing. */
+	void (*ended)(struct shca_net *net, struct shca_search *search, struct shca_remote *remote,
+		      int err, const char *why);
+};
+
+struct shca_net {
+	struct shca_net_setup setup;
+	struct shca_fabric *fabric;
+	const struct shca_home *home;
+	struct shca_net_key key;
+	struct shca_net_hello hello;
+	uv_tcp_t listener;
+	uv_timer_t tick;
+	uint64_t ticks;
+	unsigned int open_handles;
+
+	TAILQ_HEAD(, shca_circuit) lobby; /* callers that have yet to say what they want */
+	unsigned int lobby_length;
+	LIST_HEAD(, shca_remote) remotes;
+	LIST_HEAD(, shca_place) places;
+	LIST_HEAD(, shca_named_peer) peers;
+	LIST_HEAD(, shca_search) searches;
+	LIST_HEAD(, shca_question) questions;
+	LIST_HEAD(, shca_call) calls;
+	unsigned int call_count;
+	uint32_t questions_asked;
+	uint64_t parcels_posted;
+	struct shca_groups *groups;
+	struct shca_watch *beacon;
+	struct {
+		uint64_t until;
+		struct shca_error line;
+	} logged[16];
+};
+
+static inline uint64_t shca_net_now(const struct shca_net *net)
+{
+	return uv_now(net->setup.loop);
+}
+
+/* For "%s". The text lives until the end of the statement. */
+#define SHCA_AT(endpoint) shca_endpoint_text(endpoint).text
+
+/* ---- net.c ---- */
+
+/* Adds a line to the journal, unless it or many others have just been added. */
+void shca_net_log(struct shca_net *net, enum shca_level level, const char *format, ...)
+	SHCA_PRINTF(3, 4);
+
+/* Whether a circuit failed because the two sides disagree, so that trying again is of no use. */
+bool shca_net_is_disagreement(int err);
+
+/* ---- lobby.c: those who call this host ---- */
+
+/* Returns 0, or an errno and @error. */
+int shca_lobby_open(struct shca_net *net, struct shca_error *error);
+void shca_lobby_clear(struct shca_net *net);
+
+/* ---- places.c: calling other hosts ---- */
+
+/* Does nothing if a call is under way, or the agent there is connected and answers. */
+void shca_place_call(struct shca_net *net, const struct shca_endpoint *endpoint);
+const struct shca_place *shca_place_find(const struct shca_net *net,
+					 const struct shca_endpoint *endpoint);
+struct shca_circuit *shca_net_dial(struct shca_net *net, const struct shca_endpoint *to,
+				   const struct shca_circuit_handler *handler, void *owner);
+/* Forgets those that have long been of no use; or all. */
+void shca_places_prune(struct shca_net *net, bool all);
+
+/* ---- peers.c: the hosts that --peers names ---- */
+
+void shca_peers_call(struct shca_net *net);
+/* Whether one is being looked up or called, and has been for less than @ms. */
+bool shca_peers_are_awaited(const struct shca_net *net, uint64_t ms);
+/* The most telling reason why one of them is not connected. Returns its errno, or 0. */
+int shca_peers_trouble(const struct shca_net *net, struct shca_error *error);
+/* Gives @endpoint the port of the peer that has its address, if there is one. */
+void shca_peers_choose_port(const struct shca_net *net, struct shca_endpoint *endpoint);
+void shca_peers_clear(struct shca_net *net);
+
+/* ---- remotes.c: the control connections ---- */
+
+struct shca_remote *shca_remote_find(const struct shca_net *net, uint64_t agent);
+void shca_remote_send_hello(const struct shca_net *net, struct shca_circuit *circuit);
+/* Takes over a circuit on which HELLOs have crossed. Returns 0, or an errno and @error. */
+int shca_remote_meet(struct shca_net *net, struct shca_circuit *circuit,
+		     const struct shca_net_hello *hello, struct shca_error *error);
+/* Whether it is connected, and has been heard lately. */
+bool shca_remote_answers(const struct shca_remote *remote);
+/* Lost if it is not connected. */
+void shca_remote_send(const struct shca_remote *remote, const struct shca_net_message *message);
+void shca_remotes_tick(struct shca_net *net);
+void shca_remotes_clear(struct shca_net *net);
+
+/* ---- parcels.c ---- */
+
+void shca_parcels_send_receipt(const struct shca_remote *remote);
+void shca_parcels_resend(const struct shca_remote *remote);
+void shca_parcels_take(struct shca_remote *remote, const struct shca_net_parcel *parcel);
+/* Frees those in the outbox up to @number. */
+void shca_parcels_release(struct shca_remote *remote, uint64_t number);
+
+/* ---- search.c ---- */
+
+/* May end the search before it returns. */
+void shca_search_begin(struct shca_net *net, struct shca_search *search, uint32_t patience_ms);
+/* Ends the searches that can end. With @again, the others repeat the calls that went unanswered. */
+void shca_searches_review(struct shca_net *net, bool again);
+void shca_searches_clear(struct shca_net *net);
+
+/* ---- questions.c: RESOLVE ---- */
+
+void shca_questions_resend(const struct shca_remote *remote);
+void shca_question_answer(const struct shca_remote *remote, const struct shca_net_question *asked);
+void shca_question_settle(const struct shca_remote *remote, const struct shca_net_question *answer);
+/* Ends those that are overdue at @time. */
+void shca_questions_expire(struct shca_net *net, uint64_t time);
+
+/* ---- streams.c: CONNECT ---- */
+
+/* Takes over a circuit whose caller has sent OPEN. */
+void shca_stream_accept(struct shca_net *net, struct shca_circuit *circuit,
+			const struct shca_net_open *request);
+void shca_streams_clear(struct shca_net *net);
+
+/* ---- groups.c and beacon.c: multicast ---- */
+
+/* The caller frees it. Returns NULL without memory. */
+struct shca_groups *shca_groups_create(void);
+/* The remote has just been connected. */
+void shca_groups_greet(const struct shca_remote *remote);
+void shca_groups_mirror(const struct shca_remote *remote, const struct shca_net_attachment *told);
+/* Withdraws the remote's attachments: all, or those that it has not repeated since it connected. */
+void shca_groups_withdraw(const struct shca_remote *remote, bool all);
+void shca_groups_tick(struct shca_net *net);
+
+/* Leaves net->beacon NULL where the network has no broadcast. */
+void shca_beacon_open(struct shca_net *net);
+void shca_beacon_announce(const struct shca_net *net);
+
+#endif

@@ -1,0 +1,154 @@
+/*
+ * CONNECT: a TCP connection of its own for two members. It needs nothing from the control
+ * connection, which TCP may leave stalled for seconds after a partition.
+ */
+#include <stdlib.h>
+
+#include "emulator/agent/net/state.h"
+
+#define MAX_CALLS 4096
+
+struct shca_call {
+	LIST_ENTRY(shca_call) in_net;
+	struct shca_net *net;
+	struct shca_circuit *circuit;
+	uint64_t member; /* its serial */
+	struct shca_notice request;
+};
+
+/* Sends OPEN or OPENED for @member, which is 0 if there is none. */
+static void introduce(const struct shca_net *net, struct shca_circuit *circuit,
+		      enum shca_net_kind kind, uint16_t member, const struct shca_peer *to)
+{
+	const struct shca_process *process = &net->fabric->process[member];
+	struct shca_net_message message = shca_net_message_new(kind);
+
+	_Static_assert(sizeof(process->name) < sizeof(message.open.name), "it ends with a zero");
+	message.open.from = (struct shca_peer){ net->hello.agent, process->serial };
+	message.open.to = *to;
+	message.open.pid = process->pid;
+	memcpy(message.open.name, process->name, sizeof(process->name));
+	shca_circuit_send(circuit, &message);
+}
+
+/* If this fails, the other member sees the stream close, and either may ask again. */
+static void hand_over(const struct shca_net *net, struct shca_circuit *circuit, uint16_t member,
+		      const struct shca_net_open *peer)
+{
+	struct shca_notice notice = { .kind = SHCA_NOTICE_STREAM, .peer = peer->from };
+	struct shca_endpoint host = { circuit->other_end.address, 0 };
+	int fd = shca_circuit_socket(circuit);
+	char name[4 * sizeof(peer->name)];
+
+	shca_journal_escape(name, sizeof(name), peer->name);
+	snprintf(notice.text.text, sizeof(notice.text.text), "pid %d (%s) on %s", peer->pid, name,
+		 SHCA_AT(&host));
+	if (fd >= 0)
+		shca_switchboard_tell(net->setup.switchboard, member, &notice, fd);
+}
+
+void shca_stream_accept(struct shca_net *net, struct shca_circuit *circuit,
+			const struct shca_net_open *request)
+{
+	uint16_t member =
+		request->to.agent == net->hello.agent
+			? shca_switchboard_find(net->setup.switchboard, request->to.serial)
+			: 0;
+
+	introduce(net, circuit, SHCA_NET_OPENED, member, &request->from);
+	if (member)
+		hand_over(net, circuit, member, request);
+	shca_circuit_close(circuit);
+}
+
+/* ---- Calling ---- */
+
+static uint16_t caller_of(const struct shca_call *call)
+{
+	return shca_switchboard_find(call->net->setup.switchboard, call->member);
+}
+
+static void end(struct shca_call *call)
+{
+	shca_circuit_close(call->circuit);
+	LIST_REMOVE(call, in_net);
+	call->net->call_count--;
+	free(call);
+}
+
+static void on_proved(struct shca_circuit *circuit)
+{
+	struct shca_call *call = circuit->owner;
+	uint16_t member = caller_of(call);
+
+	if (member)
+		introduce(call->net, circuit, SHCA_NET_OPEN, member, &call->request.peer);
+	else
+		end(call);
+}
+
+static void on_heard(struct shca_circuit *circuit, const struct shca_net_message *message)
+{
+	struct shca_call *call = circuit->owner;
+
+	if (message->header.kind != SHCA_NET_OPENED) {
+		shca_circuit_fail(circuit, EBADMSG, "it sent a message out of turn.");
+		return;
+	}
+	if (memcmp(&message->open.from, &call->request.peer, sizeof(struct shca_peer)) == 0)
+		hand_over(call->net, circuit, caller_of(call), &message->open);
+	else
+		shca_switchboard_decline(call->net->setup.switchboard, caller_of(call),
+					 &call->request, SHCA_NOTICE_UNREACHABLE, ESRCH,
+					 "its process on the host at %s has ended, or closed the "
+					 "device.",
+					 SHCA_AT(&circuit->other_end));
+	end(call);
+}
+
+static void on_failed(struct shca_circuit *circuit, int err, const char *why)
+{
+	struct shca_call *call = circuit->owner;
+
+	shca_switchboard_decline(call->net->setup.switchboard, caller_of(call), &call->request,
+				 SHCA_NOTICE_UNREACHABLE, err, "cannot reach the host at %s: %s",
+				 SHCA_AT(&circuit->other_end), why);
+	end(call);
+}
+
+void shca_net_connect(struct shca_net *net, uint16_t member, const struct shca_notice *notice)
+{
+	static const struct shca_circuit_handler handler = { on_proved, on_heard, on_failed };
+	const struct shca_remote *remote = shca_remote_find(net, notice->peer.agent);
+	const struct shca_switchboard *board = net->setup.switchboard;
+	struct shca_call *call;
+
+	if (!remote) {
+		shca_switchboard_decline(
+			board, member, notice, SHCA_NOTICE_UNREACHABLE, ESRCH,
+			"its process has ended, and so has the fabric on its host.");
+		return;
+	}
+	call = net->call_count < MAX_CALLS ? calloc(1, sizeof(*call)) : NULL;
+	if (call)
+		call->circuit = shca_net_dial(net, &remote->endpoint, &handler, call);
+	if (!call || !call->circuit) {
+		free(call);
+		shca_switchboard_decline(board, member, notice, SHCA_NOTICE_UNREACHABLE, ENOBUFS,
+					 "the agent has too many connections under way.");
+		return;
+	}
+	call->net = net;
+	call->member = net->fabric->process[member].serial;
+	call->request = *notice;
+	LIST_INSERT_HEAD(&net->calls, call, in_net);
+	net->call_count++;
+}
+
+void shca_streams_clear(struct shca_net *net)
+{
+	for (struct shca_call *call = LIST_FIRST(&net->calls), *next; call; call = next) {
+		next = LIST_NEXT(call, in_net);
+		end(call);
+	}
+}

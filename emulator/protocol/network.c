@@ -1,0 +1,174 @@
+#include "emulator/protocol/network.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define DIGITS "0123456789"
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ" DIGITS "._-"
+
+static const struct shca_gid any_ip4 = { .raw = { [10] = 0xff, [11] = 0xff } };
+
+/* ---- The key ---- */
+
+static int take_secret(struct shca_secret *key, const char *bytes, size_t length,
+		       struct shca_error *error)
+{
+	while (length && (bytes[length - 1] == '\n' || bytes[length - 1] == '\r'))
+		length--;
+	if (length < SHCA_SECRET_MIN || length > SHCA_SECRET_MAX)
+		return shca_error_set(
+			error, EINVAL,
+			"the key is too %s: it must have %d to %d bytes; make one with "
+			"`head -c 32 /dev/urandom | base64`",
+			length < SHCA_SECRET_MIN ? "short" : "long", SHCA_SECRET_MIN,
+			SHCA_SECRET_MAX);
+	memset(key, 0, sizeof(*key));
+	memcpy(key->bytes, bytes, length);
+	key->length = length;
+	return 0;
+}
+
+int shca_secret_from_text(struct shca_secret *key, const char *text, struct shca_error *error)
+{
+	return take_secret(key, text, strlen(text), error);
+}
+
+static int read_secret(struct shca_secret *key, int fd, struct shca_error *error)
+{
+	char bytes[2 * SHCA_SECRET_MAX];
+	struct stat status;
+	ssize_t length;
+	int err;
+
+	if (syscall(SYS_fstat, fd, &status) || !S_ISREG(status.st_mode))
+		return shca_error_set(error, EINVAL, "it is not a regular file");
+	if (status.st_mode & (S_IRWXG | S_IRWXO))
+		return shca_error_set(error, EINVAL,
+				      "its mode, %03o, lets others read or change the key; "
+				      "chmod 600 it",
+				      status.st_mode & ACCESSPERMS);
+	length = syscall(SYS_read, fd, bytes, sizeof(bytes));
+	if (length < 0)
+		return shca_error_set(error, EINVAL, "cannot read it: %m");
+	err = take_secret(key, bytes, length, error);
+	explicit_bzero(bytes, sizeof(bytes));
+	return err;
+}
+
+/* Raw system calls, because the preload layer reads its settings inside its own open(). */
+int shca_secret_from_file(struct shca_secret *key, const char *path, struct shca_error *error)
+{
+	int fd = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK), err;
+
+	if (fd < 0)
+		return shca_error_set(error, EINVAL, "cannot open it: %m");
+	err = read_secret(key, fd, error);
+	syscall(SYS_close, fd);
+	return err;
+}
+
+/* ---- Addresses ---- */
+
+bool shca_ip_parse(struct shca_gid *address, const char *text)
+{
+	*address = any_ip4;
+	return inet_pton(AF_INET, text, &address->raw[12]) == 1 ||
+	       inet_pton(AF_INET6, text, address->raw) == 1;
+}
+
+bool shca_ip_is_v4(const struct shca_gid *address)
+{
+	return !memcmp(address, &any_ip4, 12);
+}
+
+bool shca_ip_is_any(const struct shca_gid *address)
+{
+	return !memcmp(address, &any_ip4, sizeof(any_ip4)) ||
+	       !memcmp(address, &in6addr_any, sizeof(*address));
+}
+
+static int parse_port(uint16_t *port, const char *text, struct shca_error *error)
+{
+	unsigned long number = strtoul(text, NULL, 10);
+
+	if (text[strspn(text, DIGITS)] || !number || number > UINT16_MAX)
+		return shca_error_set(error, EINVAL, "a port is a number from 1 to 65535");
+	*port = number;
+	return 0;
+}
+
+/* Reads HOST, HOST:PORT, [HOST] or [HOST]:PORT. A bare IPv6 address has no port. */
+static int split(struct shca_host_name *name, const char *text, size_t length,
+		 struct shca_error *error)
+{
+	char *colon, *bracket;
+
+	memset(name, 0, sizeof(*name));
+	if (length >= sizeof(name->host))
+		return shca_error_set(error, EINVAL, "a host's name is too long");
+	memcpy(name->host, text, length);
+	colon = strrchr(name->host, ':');
+	if (colon && (colon == strchr(name->host, ':') || colon[-1] == ']')) {
+		*colon = '\0';
+		if (parse_port(&name->port, colon + 1, error))
+			return EINVAL;
+	}
+	bracket = strchr(name->host, ']');
+	if (name->host[0] == '[' && bracket && !bracket[1]) {
+		*bracket = '\0';
+		memmove(name->host, name->host + 1, bracket - name->host);
+	}
+	return 0;
+}
+
+int shca_endpoint_parse(struct shca_endpoint *endpoint, const char *text, struct shca_error *error)
+{
+	struct shca_host_name name;
+
+	if (split(&name, text, strlen(text), error))
+		return EINVAL;
+	if (!shca_ip_parse(&endpoint->address, name.host[0] || !name.port ? name.host : "::"))
+		return shca_error_set(error, EINVAL,
+				      "must be an IP address of this host, perhaps with a port, as "
+				      "in 10.0.0.2, 10.0.0.2:4791 or [fd00::2]:4791");
+	endpoint->port = name.port ? name.port : SHCA_DEFAULT_TCP_PORT;
+	return 0;
+}
+
+int shca_host_name_take(struct shca_host_name *name, const char **list, struct shca_error *error)
+{
+	const char *entry = *list;
+	size_t length = strcspn(entry, ",");
+	struct shca_gid address;
+
+	*list = entry[length] ? entry + length + 1 : NULL;
+	if (split(name, entry, length, error))
+		return EINVAL;
+	if (shca_ip_parse(&address, name->host) ||
+	    (name->host[0] && !name->host[strspn(name->host, NAME_CHARACTERS)]))
+		return 0;
+	return shca_error_set(error, EINVAL,
+			      "must be hosts' names or IP addresses, each perhaps with a port, and "
+			      "commas between them, as in node1,10.0.0.2:4791");
+}
+
+struct shca_endpoint_text shca_endpoint_text(const struct shca_endpoint *endpoint)
+{
+	bool ip4 = shca_ip_is_v4(&endpoint->address);
+	const char *with_port = ip4 ? "%s:%u" : "[%s]:%u";
+	struct shca_endpoint_text result;
+	char host[INET6_ADDRSTRLEN];
+
+	inet_ntop(ip4 ? AF_INET : AF_INET6, &endpoint->address.raw[ip4 ? 12 : 0], host,
+		  sizeof(host));
+	snprintf(result.text, sizeof(result.text), endpoint->port ? with_port : "%s", host,
+		 endpoint->port);
+	return result;
+}

@@ -1,0 +1,64 @@
+/*
+ * The settings with which a fabric reaches other hosts: the key, --listen and --peers.
+ *
+ * Threads: plain values.
+ * The key: goes from a client to its agent in the hello, and nowhere else. No error repeats it.
+ */
+#ifndef SHCA_PROTOCOL_NETWORK_H
+#define SHCA_PROTOCOL_NETWORK_H
+
+#include "emulator/protocol/error.h"
+#include "emulator/protocol/wire.h"
+
+#define SHCA_DEFAULT_TCP_PORT 4791
+#define SHCA_SECRET_VARIABLE "SOFTHCA_KEY"
+#define SHCA_SECRET_MIN 16
+#define SHCA_SECRET_MAX 1024
+
+/* An IP address, with IPv4 mapped to IPv6 as in a RoCE GID, and a port in host byte order. */
+struct shca_endpoint {
+	struct shca_gid address;
+	uint16_t port;
+};
+
+struct shca_secret {
+	uint32_t length; /* 0 if there is none */
+	uint8_t bytes[SHCA_SECRET_MAX];
+};
+
+struct shca_network_plan {
+	struct shca_secret key;
+	struct shca_endpoint listen; /* all zero without --listen */
+	char peers[4096];
+};
+
+/* An entry of --peers. */
+struct shca_host_name {
+	char host[256];
+	uint16_t port; /* 0 if it has none */
+};
+
+/*
+ * These return 0, or EINVAL and what is wrong. Line ends after a key are not part of it, so a file
+ * and a variable that was set from it agree.
+ */
+int shca_secret_from_text(struct shca_secret *key, const char *text, struct shca_error *error);
+int shca_secret_from_file(struct shca_secret *key, const char *path, struct shca_error *error);
+int shca_endpoint_parse(struct shca_endpoint *endpoint, const char *text, struct shca_error *error);
+/* Takes the first entry of *@list, and moves that on to the next entry, or to NULL. */
+int shca_host_name_take(struct shca_host_name *name, const char **list, struct shca_error *error);
+
+/* Reads an IPv4 or IPv6 address. Returns false if @text is neither. */
+bool shca_ip_parse(struct shca_gid *address, const char *text);
+bool shca_ip_is_v4(const struct shca_gid *address);
+/* 0.0.0.0 or ::. */
+bool shca_ip_is_any(const struct shca_gid *address);
+
+struct shca_endpoint_text {
+	char text[56];
+};
+
+/* "10.0.0.2:4791" or "[fd00::2]:4791". A port of 0 is left out. */
+struct shca_endpoint_text shca_endpoint_text(const struct shca_endpoint *endpoint);
+
+#endif

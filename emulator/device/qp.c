@@ -283,6 +283,7 @@ void shca_qp_destroy(struct shca_qp *qp)
 	struct shca_host *host = qp->local.host;
 
 	pthread_mutex_lock(&qp->lock);
+	shca_requester_linger(qp);
 	shca_qp_reset(qp);
 	pthread_mutex_unlock(&qp->lock);
 	shca_local_withdraw(&qp->local, &qp->requester.timer);

@@ -7,6 +7,7 @@
 #define BUSY_PAUSE_NS 50000ULL
 /* An unreliable QP has no timeout that would end a wait for the link. */
 #define UNRELIABLE_PAUSE_NS 100000000ULL
+#define LINGER_NS 1000000000ULL
 /* After this long, a card would have finished any read that was posted before. */
 #define BURST_GAP_NS 1000000ULL
 
@@ -256,6 +257,18 @@ void shca_requester_relink(struct shca_qp *qp)
 	qp->requester.paused = false;
 	qp->requester.resume_at = 0;
 	shca_requester_run(qp);
+}
+
+void shca_requester_linger(struct shca_qp *qp)
+{
+	uint64_t deadline = shca_qp_now(qp) + LINGER_NS;
+
+	while (!shca_is_reliable(qp->type) && qp->requester.blocked &&
+	       qp->sq.next != qp->sq.posted && shca_qp_now(qp) < deadline) {
+		pthread_mutex_unlock(&qp->lock);
+		qp->local.host->system->yield();
+		pthread_mutex_lock(&qp->lock);
+	}
 }
 
 void shca_requester_reset(struct shca_qp *qp)

@@ -30,4 +30,10 @@ uint32_t shca_requester_flush(struct shca_qp *qp);
 /* Forgets every request. */
 void shca_requester_reset(struct shca_qp *qp);
 
+/*
+ * A card sends datagrams at once, so a program may destroy the QP right after it has posted them.
+ * This gives those that wait for the link a moment to leave. It drops the lock meanwhile.
+ */
+void shca_requester_linger(struct shca_qp *qp);
+
 #endif

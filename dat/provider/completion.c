@@ -164,7 +164,7 @@ static void note_arrival(struct shca_dat_evd *evd, struct shca_dat_ep *ep, const
 static void complete(struct shca_dat_evd *evd, const struct ibv_wc *wc)
 {
 	struct shca_dat_work *work = (struct shca_dat_work *)(uintptr_t)wc->wr_id;
-	struct shca_dat_queue *queue = work->queue;
+	struct shca_dat_queue *queue = __atomic_load_n(&work->queue, __ATOMIC_ACQUIRE);
 	struct shca_dat_ep *ep = queue ? queue->ep : shca_dat_find_srq_ep(evd, wc->qp_num);
 	struct shca_dat_entry *entry = shca_dat_evd_at(evd, evd->count);
 	bool failed = wc->status != IBV_WC_SUCCESS;

@@ -12,6 +12,7 @@
 #define FLUSH_PATIENCE 2000000
 #define FLUSH_POLL 50
 #define GRACEFUL_POLL 1000
+#define LINGER 100000
 
 /* A sender that finds no receive tries again after 0.64 ms. rdma_cm would make that 655 ms. */
 #define RNR_TIMER 12
@@ -265,6 +266,24 @@ void shca_dat_connection_fail(struct shca_dat_connection *connection, DAT_EVENT_
 	post_event(connection, number);
 }
 
+/*
+ * The peer's disconnect takes another path than its last acknowledgements, and may overtake them.
+ * Flushing at once would hide that a request was done, or why it was refused.
+ */
+static void follow_peer(struct shca_dat_timer *timer)
+{
+	struct shca_dat_connection *connection =
+		shca_dat_container(timer, struct shca_dat_connection, timer);
+	struct shca_dat_ep *ep = connection->ep;
+
+	shca_dat_evd_flush(ep->config.request_evd);
+	if (shca_dat_queue_pending(&ep->requests) &&
+	    shca_dat_deadline(0) < connection->linger_until)
+		shca_dat_timer_start(timer, GRACEFUL_POLL);
+	else
+		disconnect(connection);
+}
+
 void shca_dat_connection_on_event(struct shca_dat_cm *cm, const struct rdma_cm_event *event)
 {
 	struct shca_dat_connection *connection =
@@ -288,7 +307,9 @@ void shca_dat_connection_on_event(struct shca_dat_cm *cm, const struct rdma_cm_e
 		shca_dat_note("DAT", "%s has disconnected from endpoint %p, or has exited",
 			      shca_dat_address_text(&connection->peer).text, (void *)ep);
 		connection->step = SHCA_DAT_ESTABLISHED;
-		disconnect(connection);
+		connection->linger_until = shca_dat_deadline(LINGER);
+		connection->timer.expired = follow_peer;
+		follow_peer(&connection->timer);
 		break;
 	case RDMA_CM_EVENT_REJECTED:
 	case RDMA_CM_EVENT_CONNECT_ERROR:
@@ -337,7 +358,8 @@ DAT_RETURN shca_dat_ep_disconnect(DAT_EP_HANDLE handle, DAT_CLOSE_FLAGS flags)
 	shca_dat_count(&ep->counters[DCNT_EP_DISCONNECT], 1);
 	shca_dat_count(&ep->object.ia->counters[DCNT_IA_CM_DREQ_TX],
 		       ep->state == DAT_EP_STATE_CONNECTED);
-	if (flags == DAT_CLOSE_ABRUPT_FLAG || connection->step != SHCA_DAT_ESTABLISHED) {
+	if (flags == DAT_CLOSE_ABRUPT_FLAG || connection->linger_until ||
+	    connection->step != SHCA_DAT_ESTABLISHED) {
 		disconnect(connection);
 		return DAT_SUCCESS;
 	}

@@ -42,6 +42,7 @@ struct shca_dat_connection {
 	union shca_dat_address peer; /* with its port */
 	enum shca_dat_step step;
 	unsigned int tries;		   /* of the present step */
+	uint64_t linger_until;		   /* 0 until the peer has disconnected */
 	struct shca_dat_private_data data; /* ours until it is sent, then the peer's */
 };
 

@@ -70,8 +70,8 @@ static uint64_t push(struct shca_dat_queue *queue, const struct shca_dat_work *w
 	struct shca_dat_work *slot = &queue->slots[head & queue->mask];
 
 	*slot = *work;
-	slot->queue = queue;
 	slot->sequence = head;
+	__atomic_store_n(&slot->queue, queue, __ATOMIC_RELEASE);
 	atomic_store_explicit(&queue->head, head + 1, memory_order_release);
 	return (uintptr_t)slot;
 }

@@ -3,8 +3,9 @@
  *
  * Ownership: an endpoint's queues own their work, and an SRQ owns its own.
  * Threads:   a queue has one producer, under its lock, and one consumer, under its EVD's lock.
- * Ordering:  the producer fills a slot, then stores head (release), then posts. The consumer reads
- *            a slot, then stores tail (release), which frees it and every slot before it.
+ * Ordering:  the producer fills a slot, its queue last (release), then stores head and posts. The
+ *            consumer loads that queue (acquire), reads the slot, then stores tail (release), which
+ *            frees it and every slot before it.
  */
 #ifndef SHCA_DAT_WORK_H
 #define SHCA_DAT_WORK_H

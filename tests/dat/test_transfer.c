@@ -227,7 +227,18 @@ static void short_receive_fails_on_both_sides(void **state)
 	shca_expect_event(f->b.connect, DAT_CONNECTION_EVENT_BROKEN);
 }
 
+static void peers_disconnect_flushes_requests_that_cannot_finish(void **state)
+{
+	struct shca_dat *f = *state;
+
+	shca_post_send(&f->a, 8, 1, 0);
+	shca_ok(dat_ep_disconnect(f->b.ep, DAT_CLOSE_ABRUPT_FLAG));
+	shca_expect_event(f->a.connect, DAT_CONNECTION_EVENT_DISCONNECTED);
+	shca_expect_dto(f->a.request, 1, DAT_DTO_ERR_FLUSHED);
+}
+
 SHCA_DAT_MAIN(
+	SHCA_CONNECTED_TEST(peers_disconnect_flushes_requests_that_cannot_finish),
 	SHCA_CONNECTED_TEST(messages_of_every_size_are_gathered_and_scattered),
 	SHCA_CONNECTED_TEST(both_sides_write_and_read),
 	SHCA_CONNECTED_TEST(read_takes_the_shorter_of_its_two_sides),

@@ -25,7 +25,18 @@ launch() {
 	fi
 	# The loader's record of what it started is the proof of the stack.
 	rm -f "$work/$name".loaded.*
+	: >"$work/$name.out"
 	start "$name" "${words[@]}" env LD_DEBUG=libs "LD_DEBUG_OUTPUT=$work/$name.loaded" "$@"
+}
+
+# conclude NAME STACK: waits for its end. Now and then the stock registry crashes a program that has
+# finished, by unloading the stock provider under its own thread; our stack must exit cleanly.
+conclude() {
+	if [[ $2 == stock-registry,stock-provider ]]; then
+		await "$1" any
+	else
+		await "$1"
+	fi
 }
 
 # expect_clean NAME STACK: it ran on that stack, and complained of nothing.
@@ -83,7 +94,7 @@ converse() {
 		stop server
 	done
 	expect_output client "$success"
-	await server
+	conclude server "${server:-ours}"
 	expect_output server "$success"
 	expect_clean client "${client:-ours}"
 	expect_clean server "${server:-ours}"
@@ -99,7 +110,7 @@ dtestcm() {
 }
 
 dtestsrq() {
-	converse dtestsrq 'SRQ Test Complete' $((2 * 3 * 3 * 1024)) -c 3 -b 1024 "$@"
+	converse dtestsrq 'SRQ Test Complete' $((2 * 3 * 1024)) -b 1024 "$@"
 }
 
 dtestx() {
@@ -114,10 +125,10 @@ dapltest_pair() {
 	launch server "${server:-ours}" dapltest -T S -D ofa-v2-ib0
 	await_ready server has_printed server 'Service Point Ready'
 	launch client "${client:-ours}" dapltest -T "$2" "${to[@]}" "${@:3}"
-	await client
+	conclude client "${client:-ours}"
 	launch quit "${client:-ours}" dapltest -T Q "${to[@]}"
-	await quit
-	await server
+	conclude quit "${client:-ours}"
+	conclude server "${server:-ours}"
 	expect_output server 'Exiting'
 	expect_clean client "${client:-ours}"
 	expect_clean server "${server:-ours}"
@@ -178,8 +189,8 @@ check dtest -w
 check dtest -D
 check dtestcm -w
 check dtestcm -u
-check dtestsrq
-check dtestsrq -u
+check dtestsrq -c 3 -B 4
+check dtestsrq -c 3 -u
 check dtestx -p
 check dtestx -U 2
 check transactions
@@ -191,8 +202,9 @@ for stack in stock-registry stock-provider; do
 	check query_only $stack
 done
 check between stock-registry stock-provider dtest
+# With more than one connection, the stock side of dtestsrq fails on Soft-RoCE against itself too.
 for pair in 'ours stock-registry,stock-provider' 'stock-registry,stock-provider ours'; do
-	for program in dtest 'dtestcm -w' 'dtest -w' dtestsrq transactions "${slow[@]}"; do
+	for program in dtest 'dtestcm -w' 'dtest -w' 'dtestsrq -c 1' transactions "${slow[@]}"; do
 		# shellcheck disable=SC2086
 		check between $pair $program
 	done

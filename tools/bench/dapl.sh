@@ -35,24 +35,26 @@ session() {
 	on_cpu "${cpus[0]}" "$1" S >"$work/server.out" &
 	server=$!
 	wait_until 30 grep -q 'Service Point Ready' "$work/server.out" || fail "no $1 server started"
-	on_cpu "${cpus[-1]}" "$1" "$2" -s "$address" "${@:3}"
-	on_cpu "${cpus[-1]}" "$1" Q -s "$address" >/dev/null
-	wait "$server"
+	on_cpu "${cpus[-1]}" "$1" "$2" -s "$address" "${@:3}" ||
+		fail "the $1 client failed, or took over $time_limit s"
+	on_cpu "${cpus[-1]}" "$1" Q -s "$address" >/dev/null || true
+	# The stock registry can unload its provider under a running thread, so the status means nothing.
+	wait "$server" || true
 }
 
 # dapltest's own latency is in whole microseconds, so these come from its rates.
 send_latency() {
-	session "$1" T -P -i $((200000 / scale)) client SR 8 server SR 8 |
+	session "$1" T -P -i $((100000 / scale)) client SR 8 server SR 8 |
 		awk '/^Total WQE/ { printf "%.3f\n", 1e6 / $4 }'
 }
 
 write_latency() {
-	session "$1" P -m "$mode" -i $((100000 / scale)) -p 1 RW 8 1 |
+	session "$1" P -m "$mode" -i $((20000 / scale)) -p 1 RW 8 1 |
 		awk '/Operation Throughput/ { printf "%.3f\n", 1e6 / $4 }'
 }
 
 write_bandwidth() {
-	session "$1" P -m p -i $((8000 / scale)) -p 16 RW 262144 1 | awk '/Bandwidth/ { print $3 }'
+	session "$1" P -m p -i $((2000 / scale)) -p 16 RW 262144 1 | awk '/Bandwidth/ { print $3 }'
 }
 
 ours() {

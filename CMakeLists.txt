@@ -6,6 +6,7 @@ set(SOFTHCA_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,
 
 include(cmake/Toolchain.cmake)
 include(cmake/Layout.cmake)
+include(cmake/Profiles.cmake)
 include(cmake/Testing.cmake)
 include(cmake/Fuzzing.cmake)
 

@@ -1,9 +1,11 @@
 pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson)
 
 add_executable(softhca
+	anchor.c
 	arguments.c
 	decode.c
 	decode_dat.c
+	decode_verbs.c
 	doctor.c
 	environment.c
 	hardware.c
@@ -12,12 +14,14 @@ add_executable(softhca
 	main.c
 	observer.c
 	output.c
+	profiles.c
 	run.c
 	snapshot.c
 	status.c)
 file(RELATIVE_PATH libdir_from_command /${SOFTHCA_BINDIR} /${SOFTHCA_LIBDIR})
 target_compile_definitions(softhca PRIVATE SHCA_LIBDIR_FROM_COMMAND="${libdir_from_command}")
-target_link_libraries(softhca PRIVATE shca_agent shca_dat_common shca_protocol PkgConfig::CJSON)
+target_link_libraries(softhca PRIVATE shca_agent shca_dat_common shca_device shca_protocol
+	PkgConfig::CJSON)
 softhca_install(softhca)
 
 # Apart from the command, so that the agent does not load libibverbs.

@@ -9,7 +9,8 @@
 #include "emulator/cli/commands.h"
 #include "emulator/cli/output.h"
 
-static unsigned int (*const readers[])(uint32_t code) = { shca_decode_dat };
+static unsigned int (*const readers[])(uint32_t code) = { shca_decode_status,
+							  shca_decode_vendor_err, shca_decode_dat };
 
 /* Reads 32 bits, signed or not. */
 static bool read_code(const char *text, int base, uint32_t *code)
@@ -35,7 +36,7 @@ static unsigned int decode(uint32_t code)
 int shca_command_decode(int argc, char **argv)
 {
 	static const char usage[] =
-		"usage: softhca decode CODE, such as 4008, 0x60029 or -2147287038";
+		"usage: softhca decode CODE, such as 12, 0x81, 4008, 0x60029 or -2147287038";
 	uint32_t decimal, hex;
 
 	if (argc == 3 && !strcmp(argv[1], "--")) {
@@ -50,6 +51,9 @@ int shca_command_decode(int argc, char **argv)
 		shca_complain("%s", usage);
 		return SHCA_EXIT_USAGE;
 	}
+
+	if (shca_status_by_name(argv[1], &decimal))
+		return !shca_decode_status(decimal);
 
 	/* Programs print hex without its 0x, but a negative number only ever in decimal. */
 	bool is_decimal = read_code(argv[1], 10, &decimal);

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "emulator/cli/anchor.h"
 #include "emulator/cli/hardware.h"
 #include "emulator/cli/output.h"
 
@@ -183,6 +184,7 @@ int shca_environment_set(struct shca_environment *environment, struct shca_argum
 
 	if (status)
 		return status;
+	shca_anchor_paths();
 	environment->count = 0;
 	for (size_t i = 0; (option = shca_option_at(i)); i++) {
 		if (getenv(option->variable))

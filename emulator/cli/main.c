@@ -25,7 +25,7 @@ static const struct command {
 	  "refusals and failures, with their causes" },
 	{ "doctor", shca_command_doctor, "[OPTIONS]", "check this machine, and run a self-test" },
 	{ .name = "fault" },
-	{ .name = "profiles" },
+	{ "profiles", shca_command_profiles, "[NAME]", "the built-in cards, or the file of one" },
 	{ "decode", shca_command_decode, "CODE", "name a return, event or status, and its causes" },
 	{ .name = SHCA_AGENT_COMMAND, .run = command_agent },
 };

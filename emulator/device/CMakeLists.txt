@@ -6,6 +6,7 @@ add_library(shca_device STATIC
 	cq.c
 	cq_ring.c
 	delivery.c
+	features.c
 	heap.c
 	host.c
 	keys.c

@@ -87,6 +87,7 @@ static uint32_t round_depth(uint32_t asked)
 static int grant_cap(struct shca_host *host, const struct shca_qp_spec *spec,
 		     struct ibv_qp_cap *cap)
 {
+	uint32_t deepest = host->fabric->device[spec->device].profile.max_qp_wr;
 	int err;
 
 	*cap = spec->cap;
@@ -99,8 +100,8 @@ static int grant_cap(struct shca_host *host, const struct shca_qp_spec *spec,
 		return err;
 	if (cap->max_send_wr)
 		cap->max_inline_data = shca_min(inline_room(cap), inline_limit(host, spec));
-	cap->max_send_wr = round_depth(cap->max_send_wr);
-	cap->max_recv_wr = round_depth(cap->max_recv_wr);
+	cap->max_send_wr = shca_min(round_depth(cap->max_send_wr), deepest);
+	cap->max_recv_wr = shca_min(round_depth(cap->max_recv_wr), deepest);
 	if (cap->max_recv_wr && !cap->max_recv_sge)
 		cap->max_recv_sge = 1;
 	return 0;
@@ -113,7 +114,7 @@ static int create_queues(struct shca_qp *qp, const struct shca_qp_spec *spec)
 	size_t tail =
 		shca_max(qp->cap.max_send_sge * sizeof(struct shca_sge), qp->cap.max_inline_data);
 
-	sq->depth = qp->cap.max_send_wr;
+	sq->depth = round_depth(qp->cap.max_send_wr);
 	sq->stride = shca_align_up(
 		sizeof(struct shca_wqe) + shca_max(tail, sizeof(struct shca_bind)), 64);
 	if (sq->depth) {

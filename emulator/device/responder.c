@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "emulator/device/features.h"
 #include "emulator/device/keys.h"
 #include "emulator/device/port.h"
 #include "emulator/device/response.h"
@@ -181,6 +182,10 @@ static enum shca_step check_operation(struct shca_response *r)
 			"it makes %u reads or atomics outstanding, but QP %#x of %s grants %u. "
 			"Raise its max_dest_rd_atomic, or lower this QP's max_rd_atomic.",
 			packet->reads_outstanding, r->qpn, SHCA_TARGET(r), qp->max_dest_rd_atomic);
+	else if (shca_op_is_atomic(packet->op) &&
+		 shca_lacks(r->fabric, r->qp->device, SHCA_FEATURE_ATOMICS))
+		shca_cause_set(cause, "the device of QP %#x of %s has no atomics (atomic_cap).",
+			       r->qpn, SHCA_TARGET(r));
 	else if (shca_op_is_atomic(packet->op) && packet->remote_addr % sizeof(uint64_t))
 		shca_cause_set(cause, "its address, %#" PRIx64 ", is not aligned to 8 bytes.",
 			       packet->remote_addr);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "emulator/device/cause.h"
+#include "emulator/device/features.h"
 #include "emulator/device/qp.h"
 #include "emulator/device/region.h"
 #include "emulator/device/requester.h"
@@ -69,13 +70,13 @@ static int check_room(struct shca_qp *qp, const struct ibv_send_wr *wr,
 	struct shca_host *host = qp->local.host;
 	struct shca_send_queue *sq = &qp->sq;
 
-	if (sq->written - shca_load_acquire(&sq->polled) >= sq->depth)
+	if (sq->written - shca_load_acquire(&sq->polled) >= qp->cap.max_send_wr)
 		return shca_refuse_limit(
 			host, call, ENOMEM,
 			"QP %#x: the send queue is full with %u requests "
 			"(max_send_wr). A slot is free only once its completion, or a "
 			"later signalled one, has been polled.",
-			qp->local.number, sq->depth);
+			qp->local.number, qp->cap.max_send_wr);
 	if (facts->local || facts->op == SHCA_OP_ATOMIC_WRITE)
 		return 0;
 	if ((uint32_t)wr->num_sge > qp->cap.max_send_sge &&
@@ -115,6 +116,8 @@ static int check(struct shca_qp *qp, const struct ibv_send_wr *wr,
 		return shca_refuse(host, call, EINVAL,
 				   "QP %#x: an atomic write takes one SGE of 8 B.",
 				   qp->local.number);
+	if (wr->opcode >= IBV_WR_RDMA_READ && shca_require_for_request(qp, wr))
+		return errno;
 	return check_room(qp, wr, facts);
 }
 

@@ -34,9 +34,10 @@ int shca_srq_create(struct shca_srq *srq, struct shca_host *host, const struct s
 	if (shca_local_create(&srq->local, host, SHCA_OBJECT_SRQ, spec->device))
 		return shca_refuse(host, call, ENOMEM, SHCA_NO_OBJECTS);
 	/* mlx5 keeps one entry of its ring unused. */
-	if (shca_recv_queue_create(&srq->queue, &srq->local, spec->pd,
-				   (1U << shca_log2_up(attr->max_wr + 1)) - 1,
-				   shca_max(attr->max_sge, 1))) {
+	if (shca_recv_queue_create(
+		    &srq->queue, &srq->local, spec->pd,
+		    shca_min((1U << shca_log2_up(attr->max_wr + 1)) - 1, profile->max_srq_wr),
+		    shca_max(attr->max_sge, 1))) {
 		shca_retire(host, &srq->local, (struct shca_block){ 0 });
 		return shca_refuse(host, call, ENOMEM, SHCA_NO_QUEUE_MEMORY);
 	}

@@ -8,6 +8,9 @@ add_library(shca_protocol STATIC
 	membership.c
 	network.c
 	profile.c
+	profile_fields.c
+	profile_text.c
+	${SOFTHCA_PROFILES_SOURCE}
 	seqpacket.c
 	settings.c
 	spawn.c

@@ -1,6 +1,7 @@
 #include "emulator/protocol/settings.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -86,31 +87,17 @@ static int parse_fabric(struct shca_settings *settings, const char *value, struc
 	return 0;
 }
 
-static int find_profile(const char *name, size_t length, struct shca_profile *found,
-			struct shca_error *error)
-{
-	const struct shca_profile *profile;
-
-	for (size_t i = 0; (profile = shca_profile_builtin(i)); i++) {
-		if (strlen(profile->name) == length && !memcmp(profile->name, name, length)) {
-			*found = *profile;
-			return 0;
-		}
-	}
-	shca_error_format(error, "each entry must be a built-in profile (");
-	for (size_t i = 0; (profile = shca_profile_builtin(i)); i++)
-		shca_error_append(error, "%s%s", i ? ", " : "", profile->name);
-	shca_error_append(error, "); profile files are " NOT_AVAILABLE);
-	return EINVAL;
-}
-
 static int parse_profiles(struct shca_settings *settings, const char *value,
 			  struct shca_error *error)
 {
 	for (uint32_t count = 0; count < SHCA_MAX_DEVICES; count++) {
 		size_t length = strcspn(value, ",");
+		char entry[PATH_MAX];
 
-		if (find_profile(value, length, &settings->profile[count], error))
+		if (length >= sizeof(entry))
+			return shca_error_set(error, EINVAL, "an entry is too long for a path");
+		*(char *)mempcpy(entry, value, length) = '\0';
+		if (shca_profile_load(entry, &settings->profile[count], error))
 			return EINVAL;
 		if (!value[length]) {
 			settings->device_count = count + 1;
@@ -164,7 +151,7 @@ static const struct shca_option options[] = {
 	  .parse = parse_fabric },
 	{ .name = "profile",
 	  .variable = "SOFTHCA_PROFILE",
-	  .argument = "NAME[,NAME...]",
+	  .argument = "NAME|FILE[,...]",
 	  .fallback = "generic",
 	  .help = "one device for each entry: softhca0, softhca1, ...",
 	  .parse = parse_profiles },

@@ -16,19 +16,20 @@
 static const struct {
 	const char *name;
 	const char *limit_name;
-	size_t limit; /* its offset in struct shca_profile */
+	size_t limit;	/* its offset in struct shca_profile */
+	uint32_t needs; /* enum shca_feature */
 } kinds[SHCA_RESOURCE_KINDS] = {
-#define LIMIT(field) #field, offsetof(struct shca_profile, field)
+#define LIMIT(field) #field, .limit = offsetof(struct shca_profile, field)
 	[SHCA_RESOURCE_AH] = { "address handle", LIMIT(max_ah) },
 	[SHCA_RESOURCE_QP] = { "QP", LIMIT(max_qp) },
-	[SHCA_RESOURCE_MW] = { "memory window", LIMIT(max_mw) },
-	[SHCA_RESOURCE_SRQ] = { "SRQ", LIMIT(max_srq) },
+	[SHCA_RESOURCE_MW] = { "memory window", LIMIT(max_mw), SHCA_FEATURE_WINDOWS },
+	[SHCA_RESOURCE_SRQ] = { "SRQ", LIMIT(max_srq), SHCA_FEATURE_SRQ },
 	[SHCA_RESOURCE_MR] = { "memory region", LIMIT(max_mr) },
 	[SHCA_RESOURCE_CQ] = { "CQ", LIMIT(max_cq) },
-	[SHCA_RESOURCE_DM] = { "device memory", NULL, UNLIMITED },
-	[SHCA_RESOURCE_XRCD] = { "XRC domain", NULL, UNLIMITED },
+	[SHCA_RESOURCE_DM] = { "device memory", .limit = UNLIMITED },
+	[SHCA_RESOURCE_XRCD] = { "XRC domain", .limit = UNLIMITED, SHCA_FEATURE_XRC },
 	[SHCA_RESOURCE_PD] = { "protection domain", LIMIT(max_pd) },
-	[SHCA_RESOURCE_TD] = { "thread domain", NULL, UNLIMITED },
+	[SHCA_RESOURCE_TD] = { "thread domain", .limit = UNLIMITED },
 #undef LIMIT
 };
 
@@ -86,6 +87,8 @@ void *shca_resource_alloc(struct shca_context *context, const char *call,
 			    "the device has failed. Close it and open it again.");
 		return NULL;
 	}
+	if (shca_context_require(context, call, kinds[kind].needs))
+		return NULL;
 	memory = calloc(1, size);
 	if (!memory) {
 		shca_refuse(context->host, call, ENOMEM, "the process is out of memory.");

@@ -12,6 +12,7 @@
 #include <errno.h>
 
 #include "emulator/device/cause.h"
+#include "emulator/device/features.h"
 #include "emulator/runtime/runtime.h"
 #include "provider/verbs/binding.h"
 #include "provider/verbs/events.h"
@@ -82,6 +83,13 @@ static inline int shca_context_check(struct shca_context *context, const char *c
 
 /* Refuses something that the device does not have. */
 int shca_unsupported(struct shca_context *context, const char *call, const char *what) SHCA_COLD;
+
+/* Likewise, unless its profile has all the enum shca_feature bits in @features. */
+static inline int shca_context_require(struct shca_context *context, const char *call,
+				       uint32_t features)
+{
+	return shca_require(context->host, context->device_index, call, features);
+}
 
 /*
  * Returns @size zeroed bytes with a listed resource at @offset, or NULL with errno set. Undo it

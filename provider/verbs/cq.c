@@ -134,7 +134,8 @@ static int check_attr(struct shca_context *context, const struct ibv_cq_init_att
 	if (attr->wc_flags & ~(uint64_t)(IBV_WC_STANDARD_FLAGS | TIMESTAMPS))
 		return shca_unsupported(context, "ibv_create_cq_ex",
 					"VLANs, flow tags or tag matching in completions");
-	return 0;
+	return shca_context_require(context, "ibv_create_cq_ex",
+				    attr->wc_flags & TIMESTAMPS ? SHCA_FEATURE_TIMESTAMPS : 0);
 }
 
 static struct shca_verbs_cq *create(struct ibv_context *ibv, const struct ibv_cq_init_attr_ex *attr)

@@ -71,6 +71,8 @@ struct ibv_dm *shca_alloc_dm(struct ibv_context *ibv, struct ibv_alloc_dm_attr *
 	size_t size = shca_align_up(attr->length, BLOCK);
 	struct shca_dm *dm;
 
+	if (shca_context_require(context, call, SHCA_FEATURE_DEVICE_MEMORY))
+		return NULL;
 	if (attr->comp_mask || !attr->length || attr->length > most ||
 	    attr->log_align_req > shca_log2_up(most)) {
 		shca_refuse_limit(

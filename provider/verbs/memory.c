@@ -45,7 +45,8 @@ static int check_access(struct shca_context *context, const char *call, uint32_t
 		return shca_refuse(context->host, call, EINVAL,
 				   "access has %s, which needs IBV_ACCESS_LOCAL_WRITE too.",
 				   shca_access_name(access & PEER_WRITES));
-	return 0;
+	return shca_context_require(context, call,
+				    access & IBV_ACCESS_ON_DEMAND ? SHCA_FEATURE_ODP : 0);
 }
 
 static int check_memory(struct shca_context *context, const char *call,
@@ -58,6 +59,11 @@ static int check_memory(struct shca_context *context, const char *call,
 
 	if (on_demand && !grant->addr && grant->length == SIZE_MAX && !grant->iova)
 		return 0; /* implicit: the whole address space */
+	if (grant->length > context->device->profile.max_mr_size)
+		return shca_refuse_limit(context->host, call, EINVAL,
+					 "length is %" PRIu64 ", but the device allows %" PRIu64
+					 " (max_mr_size).",
+					 grant->length, context->device->profile.max_mr_size);
 	if (!grant->length && grant->addr % page == 0)
 		return shca_refuse(context->host, call, EINVAL,
 				   "length is 0, so it covers no page.");
@@ -295,6 +301,9 @@ struct ibv_mw *shca_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 		shca_refuse(context->host, call, EINVAL, "type is %d; it must be 1 or 2.", type);
 		return NULL;
 	}
+	if (type == IBV_MW_TYPE_2 &&
+	    shca_context_require(context, call, SHCA_FEATURE_WINDOWS | SHCA_FEATURE_INVALIDATE))
+		return NULL;
 	mw = SHCA_RESOURCE_NEW(context, call, SHCA_RESOURCE_MW, struct shca_mw);
 	if (!mw)
 		return NULL;

@@ -40,6 +40,8 @@ static int check_features(struct shca_context *context, const struct ibv_qp_init
 {
 	const uint32_t known = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_XRCD |
 			       IBV_QP_INIT_ATTR_CREATE_FLAGS | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+	uint64_t operations =
+		attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS ? attr->send_ops_flags : 0;
 
 	switch (attr->qp_type) {
 	case IBV_QPT_RC:
@@ -59,7 +61,8 @@ static int check_features(struct shca_context *context, const struct ibv_qp_init
 		return shca_unsupported(context, "ibv_create_qp_ex", "TSO or RSS");
 	if (attr->comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS && attr->create_flags)
 		return shca_unsupported(context, "ibv_create_qp_ex", "any create_flags");
-	return 0;
+	return shca_context_require(context, create_call,
+				    shca_features_for_qp(attr->qp_type, operations));
 }
 
 /* Notes the objects that the QP uses, and fills @spec in. A type ignores those it has no use for.
@@ -241,7 +244,10 @@ int shca_attach_mcast(struct ibv_qp *ibv, const union ibv_gid *gid, uint16_t lid
 	struct shca_qp *core = core_of(ibv, "ibv_attach_mcast");
 	struct shca_gid group = gid_of(gid);
 
-	return core ? shca_multicast_attach(core, &group, lid) : errno;
+	if (!core || shca_context_require(shca_context_of(ibv->context), "ibv_attach_mcast",
+					  SHCA_FEATURE_MULTICAST))
+		return errno;
+	return shca_multicast_attach(core, &group, lid);
 }
 
 int shca_detach_mcast(struct ibv_qp *ibv, const union ibv_gid *gid, uint16_t lid)

@@ -11,14 +11,34 @@
 #define PHYS_LINK_UP 5
 #define CLOCK_KHZ 1000000 /* timestamps are CLOCK_MONOTONIC in nanoseconds */
 
+static uint32_t optional_flags(const struct shca_profile *profile)
+{
+	static const struct {
+		uint32_t needs, flag;
+	} flags[] = {
+		{ SHCA_FEATURE_WINDOWS, IBV_DEVICE_MEM_WINDOW },
+		{ SHCA_FEATURE_WINDOWS | SHCA_FEATURE_INVALIDATE, IBV_DEVICE_MEM_WINDOW_TYPE_2B },
+		{ SHCA_FEATURE_INVALIDATE, IBV_DEVICE_MEM_MGT_EXTENSIONS },
+		{ SHCA_FEATURE_XRC, IBV_DEVICE_XRC },
+	};
+	uint32_t present = 0;
+
+	for (size_t i = 0; i < SHCA_ARRAY_SIZE(flags); i++) {
+		if (!(flags[i].needs & ~profile->features))
+			present |= flags[i].flag;
+	}
+	return present;
+}
+
 static void describe_basic(const struct shca_device *device, struct ibv_device_attr *attr)
 {
 	const struct shca_profile *profile = &device->profile;
+	int groups = profile->features & SHCA_FEATURE_MULTICAST ? SHCA_MAX_ATTACHMENTS : 0;
 
 	*attr = (struct ibv_device_attr){
 		.node_guid = htobe64(device->guid),
 		.sys_image_guid = htobe64(device->guid),
-		.max_mr_size = UINT64_MAX,
+		.max_mr_size = profile->max_mr_size,
 		.page_size_cap = ~0xfffULL,
 		.vendor_id = profile->vendor_id,
 		.vendor_part_id = profile->vendor_part_id,
@@ -28,8 +48,7 @@ static void describe_basic(const struct shca_device *device, struct ibv_device_a
 		.device_cap_flags = IBV_DEVICE_BAD_PKEY_CNTR | IBV_DEVICE_BAD_QKEY_CNTR |
 				    IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_PORT_ACTIVE_EVENT |
 				    IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN |
-				    IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B |
-				    IBV_DEVICE_MEM_MGT_EXTENSIONS | IBV_DEVICE_XRC,
+				    optional_flags(profile),
 		.max_sge = profile->max_sge,
 		.max_sge_rd = profile->max_sge_rd,
 		.max_cq = profile->max_cq,
@@ -37,13 +56,14 @@ static void describe_basic(const struct shca_device *device, struct ibv_device_a
 		.max_mr = profile->max_mr,
 		.max_pd = profile->max_pd,
 		.max_qp_rd_atom = profile->max_qp_rd_atom,
-		.max_res_rd_atom = profile->max_qp_rd_atom * profile->max_qp,
+		.max_res_rd_atom =
+			shca_min((uint64_t)profile->max_qp_rd_atom * profile->max_qp, INT32_MAX),
 		.max_qp_init_rd_atom = profile->max_qp_init_rd_atom,
-		.atomic_cap = IBV_ATOMIC_HCA,
+		.atomic_cap = profile->atomic_cap,
 		.max_mw = profile->max_mw,
-		.max_mcast_grp = SHCA_MAX_ATTACHMENTS,
-		.max_mcast_qp_attach = SHCA_MAX_ATTACHMENTS,
-		.max_total_mcast_qp_attach = SHCA_MAX_ATTACHMENTS,
+		.max_mcast_grp = groups,
+		.max_mcast_qp_attach = groups,
+		.max_total_mcast_qp_attach = groups,
 		.max_ah = profile->max_ah,
 		.max_srq = profile->max_srq,
 		.max_srq_wr = profile->max_srq_wr,
@@ -80,6 +100,12 @@ int shca_query_device_ex(struct ibv_context *ibv, const struct ibv_query_device_
 		return shca_refuse(context->host, "ibv_query_device_ex", EINVAL,
 				   "input->comp_mask is %#x; it must be 0.", input->comp_mask);
 	describe_basic(context->device, &all.orig_attr);
+	if (!(context->device->profile.features & SHCA_FEATURE_ODP)) {
+		all.odp_caps = (struct ibv_odp_caps){ 0 };
+		all.xrc_odp_caps = 0;
+	}
+	if (!(context->device->profile.features & SHCA_FEATURE_TIMESTAMPS))
+		all.completion_timestamp_mask = all.hca_core_clock = 0;
 	all.device_cap_flags_ex = all.orig_attr.device_cap_flags;
 	memset(attr, 0, size);
 	memcpy(attr, &all, shca_min(size, sizeof(all)));

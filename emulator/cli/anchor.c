@@ -1,0 +1,47 @@
+#include "emulator/cli/anchor.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "emulator/cli/output.h"
+#include "emulator/protocol/profile.h"
+
+static void put(const char *variable, char *value)
+{
+	if (setenv(variable, value, 1))
+		shca_need(NULL);
+	free(value);
+}
+
+static void anchor_profiles(const char *variable, const char *folder)
+{
+	const char *given = getenv(variable);
+	char *entries, *rest, *entry, *list;
+
+	/* The list cannot hold a folder that has a comma, so then they stay as they are. */
+	if (!given || !*given || strchr(folder, ','))
+		return;
+	rest = entries = shca_format("%s", given);
+	list = shca_format("%s", "");
+	while ((entry = strsep(&rest, ","))) {
+		bool relative = *entry != '/' && !shca_profile_find(entry);
+		char *longer = shca_format("%s%s%s%s%s", list, relative ? folder : "",
+					   relative ? "/" : "", entry, rest ? "," : "");
+
+		free(list);
+		list = longer;
+	}
+	free(entries);
+	put(variable, list);
+}
+
+void shca_anchor_paths(void)
+{
+	char *folder = getcwd(NULL, 0);
+
+	if (!folder)
+		return;
+	anchor_profiles("SOFTHCA_PROFILE", folder);
+	free(folder);
+}

@@ -1,0 +1,18 @@
+add_executable(test_profile_text test_profile_text.c)
+target_link_libraries(test_profile_text PRIVATE shca_protocol PkgConfig::CMOCKA)
+softhca_add_test(profiles.text LABELS suite COMMAND $<TARGET_FILE:test_profile_text>)
+
+add_executable(test_enforcement test_enforcement.c)
+target_link_libraries(test_enforcement PRIVATE shca_fixture)
+softhca_add_suite_run(profiles.enforcement test_enforcement
+	--profile ${CMAKE_CURRENT_SOURCE_DIR}/poor.profile,generic)
+
+softhca_add_test(profiles.commands COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/commands.sh)
+softhca_add_test(profiles.programs COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/programs.sh)
+softhca_add_test(profiles.programs.all LABELS slow
+	COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/programs.sh all)
+
+set(protocol ${PROJECT_SOURCE_DIR}/emulator/protocol)
+softhca_add_fuzzer(profile RUNS 3000 MAX_LEN 1024 SOURCES fuzz_profile.c ${protocol}/error.c
+	${protocol}/journal.c ${protocol}/profile.c ${protocol}/profile_fields.c
+	${protocol}/profile_text.c ${SOFTHCA_PROFILES_SOURCE})

@@ -1,0 +1,60 @@
+/* Whatever the text, the parser gives a printable error or a profile that is within bounds. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "emulator/protocol/objects.h"
+#include "emulator/protocol/profile.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+/* The first byte picks a beginning, so that a short run gets past the first line. */
+static const char *const beginnings[] = {
+	"",
+	"softhca_profile: 1\n",
+	"softhca_profile: 1\nmax_sge: ",
+	"hca_id: a\n",
+	("hca_id: a\nvendor_part_id: 4119\nmax_qp: 1\nmax_qp_wr: 1\nmax_cqe: 1\n"
+	 "max_qp_rd_atom: 1\natomic_cap: ATOMIC_HCA (1)\nmax_sge: 9"),
+};
+
+static bool is_printable(const char *text, size_t size)
+{
+	for (size_t i = 0; i < size && text[i] >= ' ' && text[i] <= '~'; i++) {
+		if (i + 1 < size && !text[i + 1])
+			return true;
+	}
+	return false;
+}
+
+static bool is_sound(const struct shca_profile *p)
+{
+	return is_printable(p->name, sizeof(p->name)) &&
+	       is_printable(p->fw_ver, sizeof(p->fw_ver)) &&
+	       is_printable(p->board_id, sizeof(p->board_id)) && p->vendor_id &&
+	       p->vendor_id != 0x02c9 && p->max_sge && p->max_sge <= SHCA_MAX_SGE &&
+	       p->max_sge_rd <= p->max_sge && p->max_srq_sge <= SHCA_MAX_SGE && p->max_mtu >= 256 &&
+	       p->max_mtu <= 4096 && !(p->max_mtu & (p->max_mtu - 1)) && p->atomic_cap <= 2;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	struct shca_profile profile;
+	struct shca_error error;
+
+	if (!size)
+		return 0;
+
+	const char *beginning = beginnings[data[0] % SHCA_ARRAY_SIZE(beginnings)];
+	size_t length = strlen(beginning) + size - 1;
+	char *text = malloc(length ? length : 1);
+
+	if (!text)
+		abort();
+	memcpy(mempcpy(text, beginning, strlen(beginning)), data + 1, size - 1);
+	if (shca_profile_parse(text, length, data[0] & 0x80 ? "a" : NULL, &profile, &error)
+		    ? !is_printable(error.text, sizeof(error.text))
+		    : !is_sound(&profile))
+		abort();
+	free(text);
+	return 0;
+}

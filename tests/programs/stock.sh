@@ -3,7 +3,8 @@
 # shellcheck source=../lib/harness.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../lib/harness.sh"
 
-time_limit=120
+# With -a, perftest spins for ten seconds to calibrate its clock, and far longer on a busy machine.
+time_limit=300
 # Words to put before the command on each side, such as `env LD_LIBRARY_PATH=...`.
 on_server=() on_client=()
 

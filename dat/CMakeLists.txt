@@ -38,3 +38,5 @@ configure_file(dat.conf ${PROJECT_BINARY_DIR}/${SOFTHCA_LIBDIR}/dat.conf COPYONL
 install(FILES dat.conf DESTINATION ${SOFTHCA_LIBDIR})
 
 add_subdirectory(${PROJECT_SOURCE_DIR}/examples/dat examples)
+
+add_subdirectory(mpi)

@@ -1,0 +1,130 @@
+#include "dat/mpi/peer.h"
+
+#include <endian.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "dat/mpi/ep.h"
+
+#define MARK 0xda01 /* the low byte is the version */
+#define NO_RANK UINT32_MAX
+
+/* A farewell waits behind earlier sends, for which the peer may never post a receive. */
+#define FAREWELL_MILLISECONDS 5000
+#define FAREWELL_POLL_MICROSECONDS 50
+
+static uint32_t own_rank(void)
+{
+	static const char *const variables[] = { "PMIX_RANK", "PMI_RANK", "SLURM_PROCID" };
+
+	for (size_t i = 0; i < SHCA_DAT_COUNT_OF(variables); i++) {
+		const char *value = getenv(variables[i]);
+
+		if (value && *value)
+			return strtoul(value, NULL, 10);
+	}
+	return NO_RANK;
+}
+
+static struct shca_fi_text name_of(uint32_t rank, uint32_t pid, const union shca_fi_address *host)
+{
+	struct shca_fi_text name;
+
+	if (rank == NO_RANK)
+		snprintf(name.text, sizeof(name.text), "pid %u at %.64s", pid,
+			 shca_fi_host_text(host).text);
+	else
+		snprintf(name.text, sizeof(name.text), "rank %u (pid %u at %.64s)", rank, pid,
+			 shca_fi_host_text(host).text);
+	return name;
+}
+
+size_t shca_fi_data_room(const struct shca_fi_fabric *fabric)
+{
+	size_t all = MIN(fabric->limits.private_data_size, sizeof(struct shca_fi_private_data));
+
+	return all - MIN(all, sizeof(struct shca_fi_greeting));
+}
+
+int shca_fi_greet(const struct shca_fi_fabric *fabric, const struct shca_fi_ep *ep,
+		  const void *data, size_t size, struct shca_fi_private_data *message)
+{
+	if (size > shca_fi_data_room(fabric))
+		return shca_fi_refuse(
+			FI_EINVAL, "connection data has %zu bytes, but FI_OPT_CM_DATA_SIZE is %zu",
+			size, shca_fi_data_room(fabric));
+	message->greeting = (struct shca_fi_greeting){
+		.mark = htons(MARK),
+		.data_size = htons(size),
+		.pid = htonl(getpid()),
+		.rank = htonl(own_rank()),
+		.farewell_key = ep ? htonl(ep->farewell_region.remote_key) : 0,
+		.farewell_address = ep ? htobe64((uintptr_t)&ep->farewell.heard) : 0,
+	};
+	if (size)
+		memcpy(message->data, data, size);
+	return sizeof(message->greeting) + size;
+}
+
+bool shca_fi_read_greeting(const void *message, DAT_COUNT size, struct shca_fi_greeting *greeting,
+			   struct shca_fi_event *event)
+{
+	if (size < (DAT_COUNT)sizeof(*greeting))
+		return false;
+	memcpy(greeting, message, sizeof(*greeting));
+
+	size_t data_size = ntohs(greeting->data_size);
+
+	if (ntohs(greeting->mark) != MARK || data_size > size - sizeof(*greeting) ||
+	    data_size > sizeof(event->data))
+		return false;
+	event->size = data_size;
+	memcpy(event->data, (const char *)message + sizeof(*greeting), data_size);
+	return true;
+}
+
+/* Whether the peer can still take a farewell, and has not sent its own. */
+static bool is_listening(struct shca_fi_ep *ep, DAT_BOOLEAN *sends_done)
+{
+	DAT_BOOLEAN receives_done;
+	DAT_EP_STATE state;
+
+	return !ep->farewell.heard &&
+	       !dat_ep_get_status(ep->handle, &state, &receives_done, sends_done) &&
+	       (state == DAT_EP_STATE_CONNECTED || state == DAT_EP_STATE_COMPLETION_PENDING);
+}
+
+void shca_fi_peer_take_leave(struct shca_fi_ep *ep)
+{
+	DAT_LMR_TRIPLET word = { (uintptr_t)&ep->farewell.said, sizeof(ep->farewell.said),
+				 ep->farewell_region.local_key };
+	const DAT_RMR_TRIPLET target = { be64toh(ep->peer.greeting.farewell_address),
+					 sizeof(ep->farewell.heard),
+					 ntohl(ep->peer.greeting.farewell_key) };
+	int64_t deadline = shca_fi_deadline(FAREWELL_MILLISECONDS);
+	DAT_BOOLEAN done = DAT_FALSE;
+
+	ep->farewell.said = 1;
+	if (!target.virtual_address || !is_listening(ep, &done) ||
+	    dat_ep_post_rdma_write(ep->handle, 1, &word, (DAT_DTO_COOKIE){ .as_ptr = NULL },
+				   &target, DAT_COMPLETION_DEFAULT_FLAG))
+		return;
+	while (is_listening(ep, &done) && !done && shca_fi_milliseconds() < deadline)
+		usleep(FAREWELL_POLL_MICROSECONDS);
+}
+
+void shca_fi_peer_check(struct shca_fi_ep *ep, DAT_DTO_COMPLETION_STATUS status)
+{
+	const struct shca_fi_greeting *peer = &ep->peer.greeting;
+
+	if (ep->closing || ep->farewell.heard || !atomic_exchange(&ep->established, false))
+		return;
+	shca_fi_explain("%s has lost %s: %s",
+			name_of(own_rank(), getpid(), &ep->domain->fabric->limits.address).text,
+			name_of(ntohl(peer->rank), ntohl(peer->pid), &ep->peer.address).text,
+			status == DAT_DTO_ERR_FLUSHED
+				? "it has died or exited without closing, or the connection broke"
+				: shca_dat_status_name(status));
+	shca_fi_cq_lose_peer(ep->rx.cq);
+	shca_fi_cq_lose_peer(ep->tx.cq);
+}

@@ -12,6 +12,7 @@ add_executable(softhca
 	io_probe.c
 	log.c
 	main.c
+	mpi.c
 	observer.c
 	output.c
 	profiles.c

@@ -7,6 +7,7 @@
 
 #include "emulator/cli/anchor.h"
 #include "emulator/cli/hardware.h"
+#include "emulator/cli/mpi.h"
 #include "emulator/cli/output.h"
 
 #define PRELOAD_FILE "libsofthca-preload.so"
@@ -48,8 +49,7 @@ static const char *value_of(const char *name)
 	return value ? value : "";
 }
 
-/* An empty @value unsets the variable. */
-static void set(struct shca_environment *environment, const char *name, const char *value)
+void shca_environment_put(struct shca_environment *environment, const char *name, const char *value)
 {
 	if (*value ? setenv(name, value, 1) : unsetenv(name))
 		shca_need(NULL);
@@ -66,7 +66,7 @@ static void add_to_list(struct shca_environment *environment, const char *name, 
 	if (strstr(padded, sought))
 		note(environment, name);
 	else
-		set(environment, name, longer);
+		shca_environment_put(environment, name, longer);
 	free(longer);
 	free(sought);
 	free(padded);
@@ -82,26 +82,27 @@ static void remove_preload(struct shca_environment *environment)
 		if (*entry && strcmp(basename(entry), PRELOAD_FILE) != 0)
 			end = stpcpy(stpcpy(end, end == kept ? "" : ":"), entry);
 	}
-	set(environment, "LD_PRELOAD", kept);
+	shca_environment_put(environment, "LD_PRELOAD", kept);
 	free(kept);
 	free(list);
 }
 
 /* Ours goes last, because a sanitizer's runtime has to be first. */
-static int add_preload(struct shca_environment *environment)
+static int add_preload(struct shca_environment *environment, const char *file)
 {
-	char *path = shca_library_path(PRELOAD_FILE);
+	char *path = shca_library_path(file);
 	int status = 0;
 
 	if (!path)
 		return SHCA_EXIT_FAILURE;
+	add_to_list(environment, "ASAN_OPTIONS", ASAN_OPTION);
 	if (!strpbrk(path, ": ")) {
 		add_to_list(environment, "LD_PRELOAD", path);
 	} else if (!strpbrk(path, ":;")) {
 		/* LD_PRELOAD cannot hold a space, but the search path can. */
 		*strrchr(path, '/') = '\0';
 		add_to_list(environment, "LD_LIBRARY_PATH", path);
-		add_to_list(environment, "LD_PRELOAD", PRELOAD_FILE);
+		add_to_list(environment, "LD_PRELOAD", file);
 	} else {
 		shca_complain("the dynamic loader cannot preload %s; "
 			      "move softhca to a path with no ':' or ';'",
@@ -119,8 +120,8 @@ static int add_dat(struct shca_environment *environment)
 
 	if (!path)
 		return SHCA_EXIT_FAILURE;
-	set(environment, "DAT_OVERRIDE",
-	    *value_of("DAT_OVERRIDE") ? value_of("DAT_OVERRIDE") : path);
+	shca_environment_put(environment, "DAT_OVERRIDE",
+			     *value_of("DAT_OVERRIDE") ? value_of("DAT_OVERRIDE") : path);
 	*strrchr(path, '/') = '\0';
 	if (strpbrk(path, ":;"))
 		shca_complain(
@@ -132,13 +133,20 @@ static int add_dat(struct shca_environment *environment)
 	return 0;
 }
 
+static int add_mpi(struct shca_environment *environment)
+{
+	int status = add_preload(environment, SHCA_MPI_GUARD_FILE);
+
+	return status ? status : shca_mpi_choose_channel(environment);
+}
+
 static void choose_provider(struct shca_environment *environment, struct shca_settings *settings)
 {
 	struct shca_hardware hardware = shca_hardware_find();
 	bool real = hardware.active[0];
 
 	settings->provider = real ? SHCA_PROVIDER_HARDWARE : SHCA_PROVIDER_EMULATED;
-	set(environment, "SOFTHCA_PROVIDER", real ? "hardware" : "emulated");
+	shca_environment_put(environment, "SOFTHCA_PROVIDER", real ? "hardware" : "emulated");
 	if (settings->explain == SHCA_EXPLAIN_OFF)
 		return;
 	if (real)
@@ -195,8 +203,9 @@ int shca_environment_set(struct shca_environment *environment, struct shca_argum
 		choose_provider(environment, settings);
 	remove_preload(environment);
 	status = add_dat(environment);
+	if (!status && settings->mpi_over_dat)
+		status = add_mpi(environment);
 	if (status || settings->provider == SHCA_PROVIDER_HARDWARE)
 		return status;
-	add_to_list(environment, "ASAN_OPTIONS", ASAN_OPTION);
-	return add_preload(environment);
+	return add_preload(environment, PRELOAD_FILE);
 }

@@ -6,7 +6,7 @@
 
 struct shca_environment {
 	size_t count;
-	const char *name[32]; /* the variables that matter; one that is unset has to be */
+	const char *name[64]; /* the variables that matter; one that is unset has to be */
 };
 
 /*
@@ -14,6 +14,10 @@ struct shca_environment {
  * twice changes nothing more. Returns 0, or an exit status after saying what is wrong.
  */
 int shca_environment_set(struct shca_environment *environment, struct shca_arguments *arguments);
+
+/* Sets one variable, or unsets it if @value is empty. @name must outlive @environment. */
+void shca_environment_put(struct shca_environment *environment, const char *name,
+			  const char *value);
 
 /* The path of @file among softhca's libraries, which the caller frees; or NULL, after saying why.
  */

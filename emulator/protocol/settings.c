@@ -72,6 +72,14 @@ static int parse_explain(struct shca_settings *settings, const char *value,
 	return choose(explain_modes, value, &settings->explain, error);
 }
 
+static int parse_mpi(struct shca_settings *settings, const char *value, struct shca_error *error)
+{
+	if (strcmp(value, "dat") != 0)
+		return shca_error_set(error, EINVAL, "must be dat");
+	settings->mpi_over_dat = true;
+	return 0;
+}
+
 /* The name becomes part of a socket's address and of a folder's name. */
 static int parse_fabric(struct shca_settings *settings, const char *value, struct shca_error *error)
 {
@@ -201,7 +209,12 @@ static const struct shca_option options[] = {
 	  .argument = "HOST[:PORT],...",
 	  .help = "hosts outside this one's IPv4 network",
 	  .parse = parse_peers },
-	{ .name = "mpi", .variable = "SOFTHCA_MPI", .argument = "dat", .with_hardware = true },
+	{ .name = "mpi",
+	  .variable = "SOFTHCA_MPI",
+	  .argument = "dat",
+	  .help = "points MPI at the DAT channel, with its shared memory off",
+	  .with_hardware = true,
+	  .parse = parse_mpi },
 	{ .name = "fault", .variable = "SOFTHCA_FAULT", .argument = "RULE" },
 	{ .name = "seed", .variable = "SOFTHCA_SEED", .argument = "N" },
 	{ .name = "check", .variable = "SOFTHCA_CHECK" },

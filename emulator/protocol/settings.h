@@ -52,6 +52,7 @@ struct shca_settings {
 	enum shca_io_choice io;
 	enum shca_map_memory map_memory;
 	struct shca_network_plan network;
+	bool mpi_over_dat;
 };
 
 /* One option, which is also one variable. */

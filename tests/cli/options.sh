@@ -21,7 +21,7 @@ an_option_that_help_omits_is_not_available() {
 	local help name variable
 
 	help=$("$softhca" --help)
-	for name in io key-file listen peers mpi fault seed check trace; do
+	for name in io key-file listen peers fault seed check trace; do
 		[[ $help != *"  --$name "* ]] || continue
 		refuses "--$name is not available in this release" "--$name=1"
 		variable=SOFTHCA_${name^^}

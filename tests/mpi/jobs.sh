@@ -1,0 +1,60 @@
+#!/usr/bin/env bash
+# jobs.sh LIBRARY brief|full: the examples and the data-checking programs, over the channel.
+# shellcheck source=../lib/harness.sh
+source "$(dirname "$0")/../lib/harness.sh"
+# shellcheck source=lib.sh
+source "$(dirname "$0")/lib.sh"
+
+time_limit=200
+library=$1
+
+hello() {
+	run job "${launcher[@]}" -n "$1" "$programs/hello"
+	[[ $(grep -c "^Hello from rank [0-9]* of $1 on " "$work/job.out") == "$1" ]] ||
+		fail "not every rank said hello"
+	expect_traffic $((25 * ($1 - 1)))
+	expect_silence
+}
+
+cpi() {
+	run job "${launcher[@]}" -n "$1" "$programs/cpi"
+	expect_output job "^pi is about 3.1415926536 \(1000000 strips, $1 ranks\)$"
+	expect_traffic $((12 * ($1 - 1)))
+	expect_silence
+}
+
+# sizes RANKS LARGEST
+sizes() {
+	local elsewhere=0
+
+	run job "${launcher[@]}" -n "$1" "$programs/mpi_check" "$2"
+	expect_output job "^$banner"
+	# Its puts and gets take TCP, and mpi_check counts them.
+	[[ $library != openmpi5 ]] || elsewhere=$((2 * $1 * ($2 + 8)))
+	expect_checked "$1" "$elsewhere"
+}
+
+# patterns RANKS ARG...
+patterns() {
+	run job "${launcher[@]}" -n "$1" "$programs/mpi_patterns" "${@:2}"
+	expect_checked "$1"
+}
+
+use_library "$library"
+if [[ $2 == brief ]]; then
+	check hello 2
+	check cpi 2
+	check sizes 2 $((1 << 20))
+	check patterns 3 traffic $((1 << 20))
+	check patterns 2 threads
+else
+	for ranks in 2 8; do
+		check hello $ranks
+		check cpi $ranks
+		check patterns $ranks traffic $((64 << 20))
+		check patterns $ranks threads
+	done
+	check sizes 2 $((16 << 20))
+	check sizes 8 $((256 << 10))
+fi
+finish

@@ -1,0 +1,52 @@
+#!/usr/bin/env bash
+# NetPIPE's MPI ping-pong over the DAT channel, beside the same MPI over libfabric's own providers.
+# shellcheck source=lib.sh
+source "$(dirname "$0")/lib.sh"
+
+export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+results=$(mktemp)
+trap 'rm -f "$results"' EXIT
+
+# one_way PROVIDER: prints the microseconds that $size bytes take. Only the provider differs.
+one_way() {
+	local name=$1
+
+	[[ $1 == dat ]] || name="$1;ofi_rxm"
+	timeout "$time_limit" "$softhca" run --mpi dat -- \
+		env FI_PROVIDER="$1" SOFTHCA_MPI="$([[ $1 != dat ]] || echo dat)" \
+		mpirun.openmpi -n 2 --oversubscribe --bind-to hwthread \
+		--mca mtl_ofi_provider_include "$name" \
+		NPopenmpi -l "$size" -u "$size" -p 0 -n "$repeats" -o "$results" >/dev/null 2>&1 ||
+		fail "NetPIPE failed over $1"
+	# The second column is in units of 2^20 bits a second, and has more digits than the third.
+	awk '{ printf "%.3f\n", $1 * 8 / $2 / 1.048576 }' "$results"
+}
+
+rate() {
+	one_way "$1" | awk -v size="$size" '{ printf "%.0f\n", size / $1 }'
+}
+
+dat_latency() { one_way dat; }
+verbs_latency() { one_way verbs; }
+tcp_latency() { one_way tcp; }
+dat_rate() { rate dat; }
+verbs_rate() { rate verbs; }
+tcp_rate() { rate tcp; }
+
+# alongside UNIT FUNCTION
+alongside() {
+	local value
+
+	value=$(measure "$2")
+	printf '  %-44s %8s %s\n' "libfabric's tcp, one round" "$value" "$1"
+}
+
+size=8 repeats=20000
+echo "MPI one-way latency of $size bytes, best of $rounds rounds (the goal is a ratio of 1.2 or less)"
+compare lower us "Open MPI over the DAT channel" dat_latency "libfabric's verbs" verbs_latency
+alongside us tcp_latency
+
+size=$((1 << 20)) repeats=200
+echo "MPI bandwidth at 1 MiB, best of $rounds rounds (the goal is a ratio of 0.9 or more)"
+compare higher MB/s "Open MPI over the DAT channel" dat_rate "libfabric's verbs" verbs_rate
+alongside MB/s tcp_rate

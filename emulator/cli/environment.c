@@ -179,7 +179,7 @@ static void anchor_key_file(struct shca_environment *environment)
 	if (!folder)
 		return;
 	whole = shca_format("%s/%s", folder, path);
-	set(environment, "SOFTHCA_KEY_FILE", whole);
+	shca_environment_put(environment, "SOFTHCA_KEY_FILE", whole);
 	free(whole);
 	free(folder);
 }

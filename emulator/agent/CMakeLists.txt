@@ -9,6 +9,7 @@ add_library(shca_agent STATIC
 	cm/cm.c
 	cm/connection.c
 	cm/events.c
+	cm/fault.c
 	cm/id.c
 	cm/listing.c
 	cm/message.c

@@ -8,6 +8,7 @@ add_executable(softhca
 	decode_verbs.c
 	doctor.c
 	environment.c
+	fault.c
 	hardware.c
 	io_probe.c
 	log.c

@@ -63,6 +63,22 @@ static bool names(const char *word, const char *name)
 	       (!word[2 + length] || word[2 + length] == '=');
 }
 
+/* The first use of an option replaces its variable, and further uses of one that repeats add to it.
+ */
+static void set_variable(struct shca_arguments *arguments, const struct shca_option *option,
+			 const char *value)
+{
+	bool adds = option->repeats && arguments->repeated == option;
+	char *all =
+		shca_format("%s%s%s", adds ? getenv(option->variable) : "", adds ? ";" : "", value);
+
+	if (setenv(option->variable, all, 1))
+		shca_need(NULL);
+	free(all);
+	if (option->repeats)
+		arguments->repeated = option;
+}
+
 /* Returns how many of @words it took. */
 static int take_setting(struct shca_arguments *arguments, const struct shca_option *option,
 			char **words)
@@ -79,8 +95,7 @@ static int take_setting(struct shca_arguments *arguments, const struct shca_opti
 	}
 	if (shca_option_apply(option, spelling, value, &arguments->settings, &error))
 		refuse(&error);
-	if (setenv(option->variable, value, 1))
-		shca_need(NULL);
+	set_variable(arguments, option, value);
 	if (!option->with_hardware)
 		arguments->emulator_only = option;
 	return joined || !option->argument ? 1 : 2;

@@ -6,6 +6,7 @@ add_library(shca_device STATIC
 	cq.c
 	cq_ring.c
 	delivery.c
+	faults.c
 	features.c
 	heap.c
 	host.c

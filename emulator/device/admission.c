@@ -1,4 +1,5 @@
 /* The responder's first stage: the checks that a card makes on a packet's headers. */
+#include "emulator/device/faults.h"
 #include "emulator/device/port.h"
 #include "emulator/device/response.h"
 #include "emulator/device/visit.h"
@@ -223,9 +224,19 @@ enum shca_step shca_admit(struct shca_response *r)
 	if (!r->qp)
 		return no_such_qp(r);
 	r->resets = atomic_load(&r->qp->qp.resets);
+	r->faulty = shca_has_faults(r->fabric, &r->fabric->process[r->qp->owner]);
+	if (r->faulty && shca_fault_blocks_arrival(r->host, r->qp, r->qpn, r->packet, r->answer)) {
+		r->qp = NULL; /* It has not arrived, and is not counted. */
+		return SHCA_STEP_ANSWERED;
+	}
 	if (check_address(r) || check_state(r) || check_partition(r) || check_peer(r) ||
 	    check_sequence(r) || check_mtu(r) || find_queue(r))
 		return SHCA_STEP_ANSWERED;
 	note_first_packet(r);
+	if (shca_unlikely(r->packet->refuse) && !r->duplicate) {
+		shca_cause_set(&r->answer->cause,
+			       "the refusal was injected by a fault rule of the requester.");
+		return shca_reject(r, r->packet->refuse, SHCA_OK);
+	}
 	return SHCA_STEP_ON;
 }

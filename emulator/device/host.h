@@ -20,6 +20,7 @@
 
 struct shca_host;
 struct shca_qp;
+struct shca_wqe;
 
 /* What the device needs from the operating system. */
 struct shca_system_ops {
@@ -75,6 +76,13 @@ struct shca_link_ops {
 	void (*attend)(struct shca_host *host, struct shca_object *object);
 };
 
+/* What --check does with requests. Both are called with the QP's lock held, outside a visit. */
+struct shca_auditor {
+	void (*posted)(struct shca_qp *qp, struct shca_wqe *wqe);
+	/* If it returns false, it has started the QP's timer, and is asked again. */
+	bool (*lets_start)(struct shca_qp *qp, struct shca_wqe *wqe);
+};
+
 /* Work that a peer, or a thread that holds the wrong locks, leaves for an object's owner. */
 enum shca_pending {
 	SHCA_PENDING_FAILED = 1 << 0,	   /* QP: a request put it in error */
@@ -110,10 +118,12 @@ struct shca_timer {
 struct shca_host {
 	const struct shca_system_ops *system;
 	const struct shca_link_ops *link;
+	const struct shca_auditor *auditor; /* or NULL */
 	struct shca_fabric *fabric;
 	struct shca_process *self;
 	uint16_t index;
-	_Atomic bool fatal;	  /* the agent is gone */
+	_Atomic bool fatal; /* the agent is gone */
+	_Atomic uint32_t qps_made;
 	_Atomic uint32_t domains; /* counts the domains made here */
 
 	pthread_mutex_t lock; /* guards the lists, and keeps objects alive while they are served */
@@ -194,6 +204,8 @@ static inline void shca_host_attend(struct shca_host *host)
 void shca_timer_start(struct shca_host *host, struct shca_timer *timer, uint64_t deadline);
 /* The library thread only. Fires what is due; returns the next deadline, or UINT64_MAX. */
 uint64_t shca_host_run_timers(struct shca_host *host);
+/* Any thread, holding no lock. Fires every timer now; those that are not due start again. */
+void shca_host_hasten_timers(struct shca_host *host);
 void shca_timer_cancel(struct shca_host *host, struct shca_timer *timer);
 
 #endif

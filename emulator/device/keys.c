@@ -5,6 +5,8 @@
 #include "emulator/device/cause.h"
 
 #define CHANGE (1ULL << 32)
+/* Under --check an rkey differs from its lkey. Both still work, so that the program can go on. */
+#define FLIP 0x6b /* not a change that a test of wrong keys would make */
 
 uint32_t shca_key_create(struct shca_host *host, enum shca_key_kind kind, uint8_t device)
 {
@@ -16,7 +18,9 @@ uint32_t shca_key_create(struct shca_host *host, enum shca_key_kind kind, uint8_
 	entry->owner = host->index;
 	entry->kind = kind;
 	entry->device = device;
+	entry->flip = host->auditor && kind == SHCA_KEY_REGION ? FLIP : 0;
 	shca_store_relaxed(&entry->staged, 0);
+	shca_store_relaxed(&entry->findings, 0);
 	return index << 8 | entry->next_tag++;
 }
 
@@ -50,7 +54,7 @@ bool shca_key_read(struct shca_fabric *fabric, uint32_t key, struct shca_grant *
 
 	do {
 		version = atomic_load(&entry->version);
-		if (!key || (uint32_t)version != key)
+		if (!key || ((uint32_t)version != key && (uint32_t)version != (key ^ entry->flip)))
 			return false;
 		*grant = entry->grant;
 		atomic_thread_fence(memory_order_acquire);
@@ -107,6 +111,17 @@ static SHCA_COLD enum shca_outcome misplaced_key(struct shca_fabric *fabric,
 	return SHCA_LOCAL_KEY;
 }
 
+static void note_use(struct shca_fabric *fabric, const struct shca_access *access)
+{
+	struct shca_key *entry = shca_key_entry(fabric, access->key);
+
+	if (atomic_load(&entry->findings) & SHCA_FOUND_STALE)
+		shca_key_newly_found(entry, SHCA_FOUND_STALE_USED);
+	if (access->needs & SHCA_ACCESS_REMOTE &&
+	    shca_key_current(fabric, access->key) == access->key)
+		shca_key_newly_found(entry, SHCA_FOUND_LKEY_USED);
+}
+
 enum shca_outcome shca_key_check(struct shca_fabric *fabric, const struct shca_access *access,
 				 struct shca_span *span, struct shca_cause *cause)
 {
@@ -138,6 +153,8 @@ enum shca_outcome shca_key_check(struct shca_fabric *fabric, const struct shca_a
 	if (access->iova < grant.iova || offset > grant.length ||
 	    access->length > grant.length - offset)
 		return out_of_bounds(fabric, access, &grant, cause);
+	if (shca_unlikely(entry->flip))
+		note_use(fabric, access);
 	span->addr = grant.addr + offset;
 	span->on_demand = grant.access & IBV_ACCESS_ON_DEMAND;
 	return SHCA_OK;

@@ -44,6 +44,21 @@ static inline uint32_t shca_key_current(struct shca_fabric *fabric, uint32_t key
 	return (uint32_t)atomic_load(&shca_key_entry(fabric, key)->version);
 }
 
+/* What --check has found out about a region. */
+enum shca_finding {
+	SHCA_FOUND_STALE = 1 << 0, /* its memory has been unmapped */
+	SHCA_FOUND_STALE_USED = 1 << 1,
+	SHCA_FOUND_STALE_REPORTED = 1 << 2,
+	SHCA_FOUND_LKEY_USED = 1 << 3, /* as an rkey */
+	SHCA_FOUND_LKEY_REPORTED = 1 << 4,
+};
+
+/* Notes @finding, and returns false if it was known. */
+static inline bool shca_key_newly_found(struct shca_key *entry, enum shca_finding finding)
+{
+	return !(atomic_fetch_or(&entry->findings, finding) & finding);
+}
+
 /* Returns a key that grants nothing yet, or 0 if the fabric has none left. */
 uint32_t shca_key_create(struct shca_host *host, enum shca_key_kind kind, uint8_t device);
 /* Makes @key valid, in place of whatever its entry granted. Its tag may be new. */

@@ -1,6 +1,7 @@
 #include "emulator/device/qp.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "emulator/device/cause.h"
@@ -195,6 +196,7 @@ int shca_qp_create(struct shca_qp *qp, struct shca_host *host, const struct shca
 	qp->local.serve = serve;
 	qp->local.shared->qp.type = spec->type;
 	qp->local.shared->qp.pd = spec->pd;
+	qp->local.shared->qp.ordinal = atomic_fetch_add(&host->qps_made, 1);
 	shca_requester_init(qp);
 	shca_local_publish(&qp->local);
 	return 0;
@@ -294,6 +296,7 @@ void shca_qp_destroy(struct shca_qp *qp)
 	shca_heap_free(&host->heap, qp->sq.block);
 	shca_retire(host, &qp->local, qp->own_queue.block);
 	pthread_mutex_destroy(&qp->lock);
+	free(qp->audit);
 	shca_host_attend(host);
 }
 

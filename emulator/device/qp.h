@@ -20,6 +20,13 @@ struct shca_wqe {
 	uint8_t outcome; /* enum shca_outcome, once it is complete */
 	uint64_t length; /* as posted, which may be more than a message can be */
 	struct shca_packet packet;
+
+	/* What fault rules have in store for it. */
+	uint64_t not_before;
+	const char *rule; /* that has doomed it */
+	uint8_t doom;	  /* enum shca_outcome */
+	uint8_t losses;
+	bool spared;
 };
 
 static inline void *shca_wqe_tail(struct shca_wqe *wqe)
@@ -81,6 +88,7 @@ struct shca_qp {
 	bool failure_reported;	 /* the refusal of an incoming request, if there was one */
 	struct shca_send_queue sq;
 	struct shca_requester requester;
+	void *audit; /* the auditor's; freed with the QP */
 	struct {
 		uint64_t stream;   /* that it last sent on; 0 for the direct link */
 		uint64_t waits_on; /* the link's queue that it is in, or 0 */

@@ -1,5 +1,6 @@
 #include "emulator/device/requester.h"
 
+#include "emulator/device/faults.h"
 #include "emulator/device/region.h"
 #include "emulator/device/request.h"
 #include "emulator/device/visit.h"
@@ -153,7 +154,12 @@ static bool transmit(struct shca_qp *qp, struct shca_wqe *wqe)
 	if (outcome == SHCA_OK) {
 		wqe->packet.offset = requester->offset;
 		wqe->packet.attempt = requester->attempt;
-		host->link->transmit(qp, visitor, &wqe->packet, &payload, &answer);
+		answer.injected = false;
+		if ((wqe->doom || shca_has_faults(host->fabric, host->self)) &&
+		    shca_fault_loses_request(qp, wqe, &answer))
+			wqe->packet.piece = wqe->packet.length - wqe->packet.offset;
+		else
+			host->link->transmit(qp, visitor, &wqe->packet, &payload, &answer);
 	}
 	shca_visit_end(visitor);
 	if (outcome != SHCA_OK)
@@ -175,6 +181,17 @@ static bool transmit(struct shca_qp *qp, struct shca_wqe *wqe)
 	return false;
 }
 
+static bool is_due(struct shca_qp *qp, struct shca_wqe *wqe)
+{
+	struct shca_host *host = qp->local.host;
+
+	if (shca_unlikely(wqe->not_before) && shca_qp_now(qp) < wqe->not_before) {
+		shca_timer_start(host, &qp->requester.timer, wqe->not_before);
+		return false;
+	}
+	return !shca_unlikely(host->auditor) || host->auditor->lets_start(qp, wqe);
+}
+
 static bool step(struct shca_qp *qp)
 {
 	struct shca_send_queue *sq = &qp->sq;
@@ -186,7 +203,11 @@ static bool step(struct shca_qp *qp)
 		return transmit(qp, wqe);
 	if (shca_qp_state(qp) != IBV_QPS_RTS || (sq->done != sq->started && !may_overlap(qp, wqe)))
 		return false;
+	if (!is_due(qp, wqe))
+		return false;
 	outcome = check_request(qp, wqe, &cause);
+	if (outcome == SHCA_OK && shca_unlikely(wqe->doom))
+		outcome = shca_fault_fails_request(qp, wqe, &cause);
 	if (outcome != SHCA_OK)
 		return fail_in_turn(qp, outcome, cause.text);
 	if (shca_opcode_facts(wqe->opcode)->local) {

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "emulator/device/faults.h"
 #include "emulator/device/features.h"
 #include "emulator/device/keys.h"
 #include "emulator/device/port.h"
@@ -329,6 +330,7 @@ void shca_respond(struct shca_host *host, struct shca_visitor *visitor, uint32_t
 				   .qpn = qpn };
 
 	answer->psn = packet->psn;
+	answer->injected = false;
 	answer->cause.text[0] = '\0';
 	if (shca_admit(&r) == SHCA_STEP_ON)
 		while (execute(&r) == SHCA_STEP_AGAIN)
@@ -342,4 +344,6 @@ void shca_respond(struct shca_host *host, struct shca_visitor *visitor, uint32_t
 		shca_count_responder(visitor, r.qp->device, packet, answer);
 	if (r.qp && packet->dest_qpn == SHCA_MULTICAST_QPN && answer->kind == SHCA_ANSWER_ACK)
 		shca_port_count(r.fabric, r.qp->device, SHCA_COUNT_MULTICAST_RCV_PACKETS);
+	if (r.qp && r.faulty && !mover->forwarded)
+		shca_fault_loses_answer(host, r.qp, qpn, packet, answer);
 }

@@ -18,6 +18,7 @@ struct shca_response {
 	uint32_t qpn;
 	struct shca_object *qp;
 	uint8_t resets;		     /* of the QP, when the piece was admitted */
+	bool faulty;		     /* its owner has fault rules */
 	bool duplicate;		     /* a read that has been executed before */
 	struct shca_object *queue;   /* the QP or SRQ that holds its receives, if any */
 	struct shca_recv_ring *ring; /* of that */

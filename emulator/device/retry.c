@@ -23,6 +23,7 @@ static uint64_t rnr_delay(uint8_t code)
 void shca_retry_stop(struct shca_qp *qp)
 {
 	qp->requester.paused = false;
+	qp->requester.ignored = false;
 	qp->requester.resume_at = 0;
 	qp->requester.ack_deadline = 0;
 }
@@ -103,6 +104,9 @@ void shca_retry_unanswered(struct shca_qp *qp, const struct shca_answer *answer)
 	qp->requester.silence = answer->cause;
 	qp->requester.paused = true;
 	qp->requester.ignored = true;
+	if (answer->injected)
+		shca_explain(qp->local.host, SHCA_LEVEL_NOTE, NULL, 0, "QP %#x: %s",
+			     qp->local.number, answer->cause.text);
 	if (!qp->attr.timeout)
 		shca_request_explain(qp, SHCA_LEVEL_ERROR,
 				     "gets no answer, and with timeout 0 will wait for ever",

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "emulator/device/cause.h"
+#include "emulator/device/faults.h"
 #include "emulator/device/features.h"
 #include "emulator/device/qp.h"
 #include "emulator/device/region.h"
@@ -235,10 +236,18 @@ int shca_send_add(struct shca_qp *qp, const struct ibv_send_wr *wr, const struct
 
 void shca_send_commit(struct shca_qp *qp)
 {
-	if (qp->sq.posted != qp->sq.written) {
-		qp->sq.posted = qp->sq.written;
-		shca_requester_doorbell(qp);
+	struct shca_host *host = qp->local.host;
+	bool faults = shca_has_faults(host->fabric, host->self);
+	bool any = qp->sq.posted != qp->sq.written;
+
+	for (; qp->sq.posted != qp->sq.written; qp->sq.posted++) {
+		if (faults)
+			shca_fault_posted(qp, shca_wqe_at(&qp->sq, qp->sq.posted));
+		if (shca_unlikely(host->auditor))
+			host->auditor->posted(qp, shca_wqe_at(&qp->sq, qp->sq.posted));
 	}
+	if (any)
+		shca_requester_doorbell(qp);
 	pthread_mutex_unlock(&qp->lock);
 	shca_host_attend(qp->local.host);
 }

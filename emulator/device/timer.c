@@ -70,3 +70,27 @@ uint64_t shca_host_run_timers(struct shca_host *host)
 	pthread_mutex_unlock(&host->timer_lock);
 	return next;
 }
+
+void shca_host_hasten_timers(struct shca_host *host)
+{
+	LIST_HEAD(, shca_timer) all = LIST_HEAD_INITIALIZER(all);
+	struct shca_timer *timer;
+
+	/* host->lock keeps the timers from being cancelled; starting one only changes its deadline.
+	 */
+	pthread_mutex_lock(&host->lock);
+	pthread_mutex_lock(&host->timer_lock);
+	while ((timer = LIST_FIRST(&host->timers))) {
+		LIST_REMOVE(timer, link);
+		LIST_INSERT_HEAD(&all, timer, link);
+	}
+	while ((timer = LIST_FIRST(&all))) {
+		LIST_REMOVE(timer, link);
+		timer->deadline = 0;
+		pthread_mutex_unlock(&host->timer_lock);
+		timer->fire(timer);
+		pthread_mutex_lock(&host->timer_lock);
+	}
+	pthread_mutex_unlock(&host->timer_lock);
+	pthread_mutex_unlock(&host->lock);
+}

@@ -11,6 +11,8 @@ add_library(shca_protocol STATIC
 	profile_fields.c
 	profile_text.c
 	${SOFTHCA_PROFILES_SOURCE}
+	rule.c
+	rule_parse.c
 	seqpacket.c
 	settings.c
 	spawn.c

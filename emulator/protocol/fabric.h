@@ -13,10 +13,14 @@
 #define SHCA_PROTOCOL_FABRIC_H
 
 #include <pthread.h>
+#include <string.h>
+#include <sys/socket.h>
 #include <sys/uio.h>
+#include <sys/un.h>
 
 #include "emulator/protocol/objects.h"
 #include "emulator/protocol/profile.h"
+#include "emulator/protocol/rule.h"
 
 /* Covers these layouts and the agent's messages. Builds that differ in it cannot share a fabric. */
 #define SHCA_LAYOUT_VERSION 1
@@ -169,6 +173,8 @@ struct shca_process {
 	/* Until it clears this, dies or calls exec, its memory is not reused, connected or not. */
 	_Atomic uint32_t uses_memory;
 
+	struct shca_rules rules; /* from --fault */
+
 	SHCA_OWN_LINE _Atomic uint32_t asleep;	/* its library thread needs the doorbell to wake */
 	SHCA_OWN_LINE _Atomic uint32_t napping; /* a futex: a thread that polls may be asleep */
 	SHCA_OWN_LINE struct shca_attention attention;
@@ -177,6 +183,17 @@ struct shca_process {
 	SHCA_OWN_LINE _Atomic uint32_t visitors_used;
 	struct shca_visitor visitor[SHCA_VISITORS];
 };
+
+/* Returns the address's length. A datagram to it wakes the process's library thread. */
+static inline socklen_t shca_doorbell_address(const struct shca_process *process,
+					      struct sockaddr_un *address)
+{
+	size_t length = shca_min(process->doorbell_length, sizeof(process->doorbell));
+
+	*address = (struct sockaddr_un){ .sun_family = AF_UNIX };
+	memcpy(address->sun_path, process->doorbell, length);
+	return sizeof(address->sun_family) + length;
+}
 
 /* ---- The journal; see journal.h ---- */
 
@@ -218,6 +235,7 @@ struct shca_fabric {
 	_Atomic uint16_t segment_owner[SHCA_MAX_SEGMENTS]; /* a free segment reads as zeros */
 
 	struct shca_attachment attachment[SHCA_MAX_ATTACHMENTS];
+	struct shca_rules rules; /* from `softhca fault add` */
 	struct shca_journal journal;
 	struct shca_process process[SHCA_MAX_PROCESSES];
 	struct shca_key key[SHCA_MAX_KEYS];

@@ -10,6 +10,8 @@ const char *shca_level_name(enum shca_level level)
 		return "limit";
 	case SHCA_LEVEL_NOTE:
 		return "note";
+	case SHCA_LEVEL_WARNING:
+		return "warning";
 	default:
 		return "error";
 	}

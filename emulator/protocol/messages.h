@@ -92,6 +92,9 @@ struct shca_request {
 	uint64_t other_channel; /* the one that an id migrates from */
 	uint8_t in[SHCA_CM_MAX_SIZE];
 	uint8_t option[SHCA_CM_MAX_SIZE]; /* the value that SET_OPTION points to */
+	/* A rule of the caller's own that strikes this command, and its enum shca_cm_fault. */
+	char fault_rule[SHCA_RULE_TEXT];
+	uint32_t fault;
 };
 
 struct shca_reply {

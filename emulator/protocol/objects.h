@@ -59,8 +59,10 @@ struct shca_key {
 	uint16_t owner;
 	uint8_t kind; /* enum shca_key_kind */
 	uint8_t device;
-	uint8_t next_tag;	/* outlives the key, so that a stale one does not work again */
-	_Atomic uint8_t staged; /* some send to this region has been staged */
+	uint8_t next_tag;	  /* outlives the key, so that a stale one does not work again */
+	_Atomic uint8_t staged;	  /* some send to this region has been staged */
+	uint8_t flip;		  /* under --check, what makes an rkey of the lkey; else 0 */
+	_Atomic uint8_t findings; /* enum shca_finding */
 };
 
 /* ---- Receive queues ---- */
@@ -176,7 +178,13 @@ struct shca_shared_qp {
 	_Atomic uint32_t mail_for;
 	struct shca_packet mail;
 
-	_Atomic uint32_t openers;  /* of an XRC target: the handles that refer to it */
+	_Atomic uint32_t openers; /* of an XRC target: the handles that refer to it */
+	/* For fault rules. */
+	uint32_t ordinal; /* among its owner's QPs */
+	uint32_t first_psn;
+	uint32_t lost_psn; /* the last request whose answer was lost, and how often */
+	uint8_t losses;
+
 	struct shca_cause failure; /* why a request put it in error */
 };
 

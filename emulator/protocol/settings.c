@@ -143,6 +143,42 @@ static int parse_peers(struct shca_settings *settings, const char *value, struct
 	return 0;
 }
 
+static int parse_faults(struct shca_settings *settings, const char *value, struct shca_error *error)
+{
+	for (settings->rule_count = 0; settings->rule_count < SHCA_MAX_RULES;) {
+		size_t length = strcspn(value, ";");
+
+		if (shca_rule_parse(value, length, &settings->rule[settings->rule_count], error))
+			return EINVAL;
+		settings->rule_count++;
+		if (!value[length])
+			return 0;
+		value += length + 1;
+	}
+	return shca_error_set(error, EINVAL, "a process has at most %d rules", SHCA_MAX_RULES);
+}
+
+static int parse_seed(struct shca_settings *settings, const char *value, struct shca_error *error)
+{
+	char *end;
+
+	errno = 0;
+	settings->seed = strtoull(value, &end, 10);
+	if (*value < '0' || *value > '9' || *end || errno)
+		return shca_error_set(error, EINVAL, "must be a whole number from 0 to 2^64 - 1");
+	return 0;
+}
+
+static int parse_check(struct shca_settings *settings, const char *value, struct shca_error *error)
+{
+	static const char *const flag[] = { "0", "1", NULL };
+	unsigned int on = 0;
+	int err = choose(flag, value, &on, error);
+
+	settings->check = on;
+	return err;
+}
+
 static const struct shca_option options[] = {
 	{ .name = "provider",
 	  .variable = "SOFTHCA_PROVIDER",
@@ -215,9 +251,22 @@ static const struct shca_option options[] = {
 	  .help = "points MPI at the DAT channel, with its shared memory off",
 	  .with_hardware = true,
 	  .parse = parse_mpi },
-	{ .name = "fault", .variable = "SOFTHCA_FAULT", .argument = "RULE" },
-	{ .name = "seed", .variable = "SOFTHCA_SEED", .argument = "N" },
-	{ .name = "check", .variable = "SOFTHCA_CHECK" },
+	{ .name = "fault",
+	  .variable = "SOFTHCA_FAULT",
+	  .argument = "RULE",
+	  .help = "inject a fault, such as drop,rate=0.02; may be repeated",
+	  .repeats = true,
+	  .parse = parse_faults },
+	{ .name = "seed",
+	  .variable = "SOFTHCA_SEED",
+	  .argument = "N",
+	  .fallback = "1",
+	  .help = "decides which faults with a rate strike",
+	  .parse = parse_seed },
+	{ .name = "check",
+	  .variable = "SOFTHCA_CHECK",
+	  .help = "report bugs that pass by luck",
+	  .parse = parse_check },
 	{ .name = "trace", .variable = "SOFTHCA_TRACE", .argument = "FILE" },
 };
 

@@ -53,6 +53,10 @@ struct shca_settings {
 	enum shca_map_memory map_memory;
 	struct shca_network_plan network;
 	bool mpi_over_dat;
+	bool check;
+	uint64_t seed;
+	uint32_t rule_count;
+	struct shca_rule rule[SHCA_MAX_RULES];
 };
 
 /* One option, which is also one variable. */
@@ -62,6 +66,7 @@ struct shca_option {
 	const char *argument; /* as --help shows it; NULL for a flag, whose variable is 1 */
 	const char *fallback; /* the default value, if there is one */
 	const char *help;
+	bool repeats;	    /* each use adds to the variable, after a semicolon */
 	bool with_hardware; /* it also means something under `--provider hardware` */
 	/* Returns 0, or EINVAL and what is allowed. NULL if this release lacks the feature. */
 	int (*parse)(struct shca_settings *settings, const char *value, struct shca_error *error);

@@ -69,6 +69,7 @@ struct shca_packet {
 	struct shca_path path;
 	uint32_t attempt;	   /* changes whenever the requester goes back; answers repeat it */
 	uint8_t reads_outstanding; /* counting this one */
+	uint8_t refuse; /* by a fault rule: the enum shca_outcome to refuse it with, or 0 */
 };
 
 /* How a work request ends. emulator/device/cause.c has the status and vendor_err of each. */
@@ -114,6 +115,7 @@ struct shca_answer {
 	uint8_t kind;	 /* enum shca_answer_kind */
 	uint8_t outcome; /* enum shca_outcome */
 	uint8_t rnr_timer;
+	bool injected; /* it is silence that a fault rule has caused */
 	uint16_t owner;
 	uint32_t psn;
 	uint64_t value; /* what an atomic found */

@@ -1,6 +1,9 @@
 add_library(shca_runtime STATIC
 	address_space.c
+	check.c
+	check_regions.c
 	doorbell.c
+	fault_clock.c
 	idle.c
 	mapping.c
 	poll.c

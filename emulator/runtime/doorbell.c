@@ -34,14 +34,10 @@ int shca_doorbell_open(struct shca_runtime *runtime)
 
 static int send_to(int fd, const struct shca_process *process)
 {
-	struct sockaddr_un address = { .sun_family = AF_UNIX };
-	size_t length = shca_min(process->doorbell_length, sizeof(process->doorbell));
+	struct sockaddr_un address;
+	socklen_t size = shca_doorbell_address(process, &address);
 
-	memcpy(address.sun_path, process->doorbell, length);
-	if (syscall(SYS_sendto, fd, "", 1UL, MSG_NOSIGNAL, &address,
-		    sizeof(address.sun_family) + length) < 0)
-		return errno;
-	return 0;
+	return syscall(SYS_sendto, fd, "", 1UL, MSG_NOSIGNAL, &address, size) < 0 ? errno : 0;
 }
 
 void shca_doorbell_ring(struct shca_host *host, const struct shca_process *process)

@@ -42,5 +42,9 @@ int shca_runtime_poll(struct shca_cq *cq, int count, struct ibv_wc *wc, uint64_t
 		got = shca_cq_poll(cq, count, wc, times);
 	if (got)
 		shca_idle_end();
+	if (shca_unlikely(host->auditor)) {
+		shca_check_spoil(wc, got);
+		shca_check_release(host);
+	}
 	return got;
 }

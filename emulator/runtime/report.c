@@ -114,7 +114,8 @@ void shca_report(struct shca_host *host, enum shca_level level, const char *call
 
 	pthread_mutex_lock(&state.lock);
 	loud = state.explain == SHCA_EXPLAIN_ALL ||
-	       (state.explain == SHCA_EXPLAIN_ERRORS && level == SHCA_LEVEL_ERROR);
+	       (state.explain == SHCA_EXPLAIN_ERRORS &&
+		(level == SHCA_LEVEL_ERROR || level == SHCA_LEVEL_WARNING));
 	if (!loud && state.explain != SHCA_EXPLAIN_OFF && call)
 		hold(call, text);
 	count = count_repeat(text, host->system->now());

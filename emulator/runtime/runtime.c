@@ -7,7 +7,9 @@
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
+#include "emulator/device/faults.h"
 #include "emulator/runtime/doorbell.h"
+#include "emulator/runtime/fault_clock.h"
 #include "emulator/runtime/mapping.h"
 #include "emulator/runtime/report.h"
 #include "emulator/runtime/system.h"
@@ -48,6 +50,8 @@ static void in_child(void)
 	current = NULL;
 	shca_system_forked();
 	shca_report_forked();
+	shca_faults_forked();
+	shca_check_forked();
 	pthread_mutex_unlock(&lock);
 }
 
@@ -56,8 +60,10 @@ static __attribute__((destructor)) void at_exit(void)
 {
 	if (pthread_mutex_trylock(&lock))
 		return;
-	if (current)
+	if (current) {
+		shca_check_release(&current->host);
 		shca_sockets_drain(&current->links.sockets);
+	}
 	pthread_mutex_unlock(&lock);
 }
 
@@ -107,6 +113,8 @@ static int join(struct shca_runtime *runtime, struct shca_error *error)
 	if (!runtime->guard)
 		return failed(error, errno, "map a page");
 	describe_self(runtime);
+	shca_faults_load(runtime);
+	shca_check_start(&runtime->host);
 	err = shca_doorbell_open(runtime);
 	if (err)
 		return failed(error, err, "open a socket (see `ulimit -n`)");
@@ -122,6 +130,8 @@ static void leave(struct shca_runtime *runtime)
 	if (runtime->host.fabric) {
 		struct shca_process *self = runtime->host.self;
 
+		shca_faults_save(runtime);
+		shca_check_stop(&runtime->host);
 		shca_host_destroy(&runtime->host);
 		self->uses_memory = false;
 		shca_unmap(runtime->host.fabric, sizeof(struct shca_fabric));
@@ -169,6 +179,9 @@ struct shca_runtime *shca_runtime_acquire(struct shca_watcher *watcher)
 		pthread_mutex_lock(&runtime->watcher_lock);
 		LIST_INSERT_HEAD(&runtime->watchers, watcher, link);
 		pthread_mutex_unlock(&runtime->watcher_lock);
+		/* A fault may be due for this device. */
+		if (shca_has_faults(runtime->host.fabric, runtime->host.self))
+			shca_doorbell_ring(&runtime->host, runtime->host.self);
 	}
 	pthread_mutex_unlock(&lock);
 	if (!runtime) {

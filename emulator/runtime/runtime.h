@@ -14,10 +14,13 @@
 #include <semaphore.h>
 
 #include "emulator/link/links.h"
+#include "emulator/runtime/check.h"
 
-/* Something that wants to know when the device fails. It is called with no lock of the device. */
+/* An open device, which wants to hear of its port and of its failure. No lock of the device is
+ * held. */
 struct shca_watcher {
-	void (*fatal)(struct shca_watcher *watcher);
+	uint8_t device;
+	void (*notice)(struct shca_watcher *watcher, enum ibv_event_type event);
 	LIST_ENTRY(shca_watcher) link;
 };
 
@@ -29,6 +32,9 @@ struct shca_runtime {
 	struct shca_links links;
 	struct shca_descriptor doorbell;
 	void *guard;
+	struct shca_check check;
+	uint64_t joined_at;
+	uint32_t ports_down; /* a bit for each device, as last reported; the library thread's */
 
 	pthread_t thread;
 	sem_t started;

@@ -8,7 +8,9 @@
 #include <unistd.h>
 
 #include "emulator/device/cause.h"
+#include "emulator/device/faults.h"
 #include "emulator/runtime/doorbell.h"
+#include "emulator/runtime/fault_clock.h"
 
 /* Peers read the mutex to learn whether this process lives: the kernel marks it at death and exec.
  */
@@ -39,7 +41,7 @@ static void fail_device(struct shca_runtime *runtime, const char *why)
 	atomic_store(&runtime->host.fatal, true);
 	pthread_mutex_lock(&runtime->watcher_lock);
 	LIST_FOREACH(watcher, &runtime->watchers, link)
-		watcher->fatal(watcher);
+		watcher->notice(watcher, IBV_EVENT_DEVICE_FATAL);
 	pthread_mutex_unlock(&runtime->watcher_lock);
 	shca_host_notify_all(&runtime->host, SHCA_PENDING_FATAL);
 }
@@ -74,13 +76,14 @@ static void sleep_until(struct shca_host *host, uint64_t deadline, struct pollfd
 	atomic_store(&host->self->asleep, 0);
 }
 
-/* Returns why the device has failed, or NULL when the thread is told to stop. */
-static const char *serve(struct shca_runtime *runtime)
+/* Returns why the device has failed, or NULL when the thread is told to stop. It may use @room. */
+static const char *serve(struct shca_runtime *runtime, struct shca_cause *room)
 {
 	struct shca_host *host = &runtime->host;
 
 	while (!atomic_load(&runtime->stopping)) {
 		uint64_t deadline = UINT64_MAX;
+		const struct shca_rule *fatal = shca_faults_tick(runtime, &deadline);
 		int streams = shca_sockets_serve(&runtime->links.sockets, &deadline);
 		struct pollfd fds[] = {
 			{ shca_descriptor_get(&runtime->doorbell), POLLIN, 0 },
@@ -90,6 +93,11 @@ static const char *serve(struct shca_runtime *runtime)
 
 		if (fds[0].fd < 0 || fds[1].fd < 0 || streams == SHCA_BACK_END_LOST)
 			return "the program has closed a descriptor that softhca had opened.";
+		if (fatal) {
+			shca_cause_set(room, SHCA_INJECTED ".", fatal->text);
+			return room->text;
+		}
+		shca_check_tick(host, &deadline);
 		sleep_until(host, shca_min(deadline, shca_host_run_timers(host)), fds,
 			    SHCA_ARRAY_SIZE(fds));
 		shca_host_attend(host);
@@ -106,6 +114,7 @@ static void *run(void *argument)
 {
 	struct shca_runtime *runtime = argument;
 	struct shca_process *self = runtime->host.self;
+	struct shca_cause cause;
 	const char *failure;
 	int err = 0;
 
@@ -117,7 +126,7 @@ static void *run(void *argument)
 		err = runtime->start_error = shca_sockets_start(&runtime->links.sockets);
 	sem_post(&runtime->started);
 
-	failure = err ? NULL : serve(runtime);
+	failure = err ? NULL : serve(runtime, &cause);
 	shca_sockets_stop(&runtime->links.sockets);
 	pthread_mutex_unlock(&self->life);
 	if (failure)

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "emulator/protocol/client.h"
@@ -15,10 +16,11 @@ static struct shca_settings settings;
 static struct shca_error settings_error;
 static int settings_err;
 
-/* Guards the two below. */
+/* Guards the three below. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct shca_client client;
 static struct shca_error last_said;
+static struct shca_rules rules;
 
 static void before_fork(void)
 {
@@ -35,6 +37,7 @@ static void in_child(void)
 	int before = errno;
 
 	shca_client_close(&client);
+	shca_rules_clear(&rules);
 	pthread_mutex_unlock(&lock);
 	errno = before;
 }
@@ -124,6 +127,28 @@ int shca_preload_view(struct shca_fabric_view *view)
 	memcpy(view->tree, client.welcome.tree, sizeof(view->tree));
 	leave(cancel_state);
 	return err;
+}
+
+void shca_preload_inject(struct shca_request *request)
+{
+	struct shca_occasion occasion = { .kind = SHCA_FAULT_CM,
+					  .process = program_invocation_short_name,
+					  .accepts = shca_rule_fails_cm_command,
+					  .detail = &request->command };
+	int cancel_state = enter();
+	const struct shca_rule *rule;
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	occasion.now = now.tv_sec * 1000000000ULL + now.tv_nsec;
+	while (rules.used < settings.rule_count)
+		shca_rules_add(&rules, &settings.rule[rules.used], settings.seed, occasion.now);
+	rule = shca_rules_strike(&rules, &occasion);
+	if (rule) {
+		request->fault = rule->effect;
+		memcpy(request->fault_rule, rule->text, sizeof(request->fault_rule));
+	}
+	leave(cancel_state);
 }
 
 int shca_preload_call(const struct shca_request *request, struct shca_reply *reply, int *passed)

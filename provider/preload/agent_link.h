@@ -23,6 +23,9 @@ bool shca_preload_emulates(void);
 /* Returns 0 or an errno. */
 int shca_preload_view(struct shca_fabric_view *view);
 
+/* Marks an rdma_cm command that one of the rules of --fault strikes. */
+void shca_preload_inject(struct shca_request *request);
+
 /* As shca_client_call(), or the errno of a failure to connect. */
 int shca_preload_call(const struct shca_request *request, struct shca_reply *reply, int *passed);
 

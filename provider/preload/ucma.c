@@ -111,5 +111,6 @@ int shca_ucma_write(int fd, uint64_t channel, const void *command, size_t size)
 		err = attach_option(&request);
 	else if (header.cmd == RDMA_USER_CM_CMD_MIGRATE_ID)
 		attach_other_channel(&request);
+	shca_preload_inject(&request);
 	return err ? err : ask(&request, NULL);
 }

@@ -13,6 +13,7 @@ add_library(softhca-verbs MODULE
 	qp.c
 	query.c
 	srq.c
+	warnings.c
 	work_request.c
 	xrc.c)
 target_link_libraries(softhca-verbs PRIVATE shca_runtime ${CMAKE_DL_LIBS})

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "emulator/device/port.h"
 #include "emulator/protocol/event_socket.h"
 #include "emulator/runtime/report.h"
 
@@ -32,6 +33,11 @@ static const struct {
 	[SHCA_RESOURCE_TD] = { "thread domain", .limit = UNLIMITED },
 #undef LIMIT
 };
+
+const char *shca_resource_name(enum shca_resource_kind kind)
+{
+	return kinds[kind].name;
+}
 
 int shca_refuse_inherited(struct shca_context *context, const char *call)
 {
@@ -81,6 +87,8 @@ void *shca_resource_alloc(struct shca_context *context, const char *call,
 	char *memory;
 
 	if (context->runtime->inherited && claim_after_fork(context, call))
+		return NULL;
+	if (shca_context_begin(context, call, SHCA_RULE_ANY))
 		return NULL;
 	if (context->host->fatal) {
 		shca_refuse(context->host, call, EIO,
@@ -172,7 +180,7 @@ static const char *name_a_user(struct shca_resource *used)
 int shca_resource_destroy(struct shca_resource *resource, const char *call)
 {
 	struct shca_context *context = resource->context;
-	int err = shca_context_check(context, call);
+	int err = shca_context_begin(context, call, SHCA_RULE_ANY);
 
 	if (err)
 		return err;
@@ -186,11 +194,12 @@ int shca_resource_destroy(struct shca_resource *resource, const char *call)
 	return 0;
 }
 
-static void report_fatal(struct shca_watcher *watcher)
+static void report_event(struct shca_watcher *watcher, enum ibv_event_type event)
 {
 	struct shca_context *context = shca_container_of(watcher, struct shca_context, watcher);
 
-	shca_events_send(&context->async, NULL, IBV_EVENT_DEVICE_FATAL, NULL);
+	shca_events_send(&context->async,
+			 event == IBV_EVENT_DEVICE_FATAL ? NULL : (void *)SHCA_PORT, event, NULL);
 }
 
 void shca_async_event_read(struct ibv_context *ibv, SHCA_UNUSED struct ibv_async_event *event)
@@ -309,12 +318,14 @@ static int set_up(struct shca_context *context, const char *name)
 	if (err)
 		return err;
 	pthread_mutex_init(&context->lock, NULL);
-	context->watcher.fatal = report_fatal;
+	context->watcher.notice = report_event;
+	context->watcher.device = strtoul(name + strlen("softhca"), NULL, 10);
 	context->runtime = shca_runtime_acquire(&context->watcher);
 	if (!context->runtime)
 		return errno;
 	context->host = &context->runtime->host;
-	return find_device(context, name);
+	err = find_device(context, name);
+	return err ? err : shca_context_begin(context, "ibv_open_device", SHCA_RULE_ANY);
 }
 
 struct shca_context_shell *shca_context_open(struct ibv_device *device, int cmd_fd)
@@ -350,6 +361,8 @@ void shca_context_close(struct ibv_context *ibv)
 	/* In the child of a fork, all but the descriptors is the parent's to clean up. */
 	if (context->runtime && !context->runtime->inherited) {
 		context->closing = true;
+		shca_check_release(context->host);
+		shca_warn_of_leaks(context);
 		for (size_t kind = 0; kind < SHCA_RESOURCE_KINDS; kind++)
 			free_all(context, kind);
 		shca_runtime_release(context->runtime, &context->watcher);

@@ -12,6 +12,7 @@
 #include <errno.h>
 
 #include "emulator/device/cause.h"
+#include "emulator/device/faults.h"
 #include "emulator/device/features.h"
 #include "emulator/runtime/runtime.h"
 #include "provider/verbs/binding.h"
@@ -80,6 +81,23 @@ static inline int shca_context_check(struct shca_context *context, const char *c
 	return shca_unlikely(context->runtime->inherited) ? shca_refuse_inherited(context, call)
 							  : 0;
 }
+
+/* In its place, for the verbs that a rule can fail, once in each call. @qpn may be SHCA_RULE_ANY.
+ */
+static inline int shca_context_begin(struct shca_context *context, const char *call, int32_t qpn)
+{
+	int err = shca_context_check(context, call);
+
+	if (!err && shca_has_faults(context->host->fabric, context->host->self))
+		err = shca_fault_call(context->host, call, context->device_index, qpn);
+	return err;
+}
+
+const char *shca_resource_name(enum shca_resource_kind kind);
+
+/* warnings.c: what --check warns of. */
+void shca_warn_of_leaks(struct shca_context *context);
+void shca_warn_of_pinning(struct shca_context *context, const struct shca_grant *grant, bool pins);
 
 /* Refuses something that the device does not have. */
 int shca_unsupported(struct shca_context *context, const char *call, const char *what) SHCA_COLD;

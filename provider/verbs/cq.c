@@ -194,7 +194,8 @@ int shca_destroy_cq(struct ibv_cq *cq)
 int shca_resize_cq(struct ibv_cq *cq, int cqe)
 {
 	struct shca_cq *core = &shca_cq_of(cq)->core;
-	int err = shca_context_check(shca_cq_of(cq)->resource.context, "ibv_resize_cq");
+	int err = shca_context_begin(shca_cq_of(cq)->resource.context, "ibv_resize_cq",
+				     SHCA_RULE_ANY);
 
 	if (!err)
 		err = shca_cq_resize(core, cqe);
@@ -214,7 +215,8 @@ int shca_poll_cq(struct ibv_cq *ibv, int count, struct ibv_wc *wc)
 
 int shca_req_notify_cq(struct ibv_cq *cq, int solicited_only)
 {
-	int err = shca_context_check(shca_cq_of(cq)->resource.context, "ibv_req_notify_cq");
+	int err = shca_context_begin(shca_cq_of(cq)->resource.context, "ibv_req_notify_cq",
+				     SHCA_RULE_ANY);
 
 	if (!err)
 		shca_cq_arm(&shca_cq_of(cq)->core, solicited_only);

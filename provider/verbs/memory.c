@@ -88,11 +88,29 @@ static int check_memory(struct shca_context *context, const char *call,
 			   grant->addr, grant->length, where, fault);
 }
 
+static void grant_region(struct shca_mr *mr, uint32_t key)
+{
+	struct shca_context *context = mr->resource.context;
+
+	shca_key_grant(context->host, key, &mr->grant);
+	shca_check_watch(context->host, key);
+	shca_warn_of_pinning(context, &mr->grant, true);
+}
+
+static void withdraw_region(struct shca_mr *mr)
+{
+	struct shca_context *context = mr->resource.context;
+
+	shca_region_withdraw(context->host, mr->shell.mr.handle);
+	shca_check_unwatch(context->host, mr->shell.mr.handle);
+	shca_warn_of_pinning(context, &mr->grant, false);
+}
+
 static void destroy_region(struct shca_resource *resource)
 {
 	struct shca_mr *mr = resource->memory;
 
-	shca_region_withdraw(resource->context->host, mr->shell.mr.handle);
+	withdraw_region(mr);
 	shca_key_destroy(resource->context->host, mr->shell.mr.handle);
 }
 
@@ -117,16 +135,17 @@ static struct ibv_mr *create_region(const char *call, struct ibv_pd *pd, struct 
 	}
 	mr->grant = grant;
 	mr->grant.pd = shca_pd_of(pd)->id;
-	shca_key_grant(context->host, key, &mr->grant);
+	grant_region(mr, key);
 	mr->resource.destroy = destroy_region;
 	mr->shell.type = dm ? SHCA_MR_TYPE_NO_PAGES : 0;
 	mr->shell.access = grant.access;
-	mr->shell.mr = (struct ibv_mr){ .context = pd->context,
-					.pd = pd,
-					.length = grant.length,
-					.handle = key,
-					.lkey = key,
-					.rkey = key };
+	mr->shell.mr =
+		(struct ibv_mr){ .context = pd->context,
+				 .pd = pd,
+				 .length = grant.length,
+				 .handle = key,
+				 .lkey = key,
+				 .rkey = key ^ shca_key_entry(context->host->fabric, key)->flip };
 	return &mr->shell.mr;
 }
 
@@ -225,9 +244,9 @@ int shca_rereg_mr(struct ibv_mr *ibv, int flags, struct ibv_pd *pd, void *addr, 
 	if (check_access(context, call, grant.access) || check_memory(context, call, &grant))
 		return errno;
 
-	shca_region_withdraw(context->host, ibv->handle);
-	shca_key_grant(context->host, ibv->handle, &grant);
+	withdraw_region(mr);
 	mr->grant = grant;
+	grant_region(mr, ibv->handle);
 	mr->shell.access = grant.access;
 	shca_resource_drop_parents(&mr->resource);
 	return shca_resource_use(&mr->resource, call, &shca_pd_of(pd)->resource);

@@ -44,6 +44,9 @@ struct shca_verbs_cq {
 	struct shca_channel *channel;
 	uint32_t events_sent;
 	uint32_t async_sent;
+	_Atomic uint64_t
+		demand; /* under --check: the requests that its queues asked for room for */
+	_Atomic bool warned;
 
 	pthread_mutex_t
 		poll_lock; /* held from ibv_start_poll() to ibv_end_poll(); guards the rest */
@@ -63,6 +66,7 @@ struct shca_verbs_qp {
 	struct shca_resource resource;
 	struct shca_qp *core; /* `own`, or NULL in a handle from ibv_open_qp() */
 	struct shca_qp own;
+	struct ibv_qp_cap asked;
 	struct shca_builder *builder; /* for ibv_wr_*() */
 	uint32_t events_sent;
 	_Atomic bool abandoned; /* an XRC target that lives on for other handles */
@@ -116,6 +120,9 @@ static inline void shca_settle_async(struct shca_context *context, const char *c
 /* qp.c: fills in the fields of struct ibv_qp that every kind of handle has. */
 void shca_qp_shell_init(struct shca_verbs_qp *qp, void *qp_context, enum ibv_qp_type type,
 			uint32_t number);
+
+/* warnings.c: the queues that use @cq, which may be NULL, have grown by @change. */
+void shca_warn_of_demand(struct shca_verbs_cq *cq, int64_t change);
 
 /* work_request.c: sets the ibv_wr_*() functions up for @operations. Returns an errno. */
 int shca_builder_create(struct shca_verbs_qp *qp, uint64_t operations);

@@ -8,7 +8,7 @@ static int check_handle(struct shca_verbs_qp *qp, const char *call)
 		return shca_refuse(qp->resource.context->host, call, EINVAL,
 				   "QP %#x is an XRC target, which has no queues.",
 				   qp->shell.qp.qp_num);
-	return shca_context_check(qp->resource.context, call);
+	return shca_context_begin(qp->resource.context, call, qp->shell.qp.qp_num);
 }
 
 static int add(struct shca_qp *core, const struct ibv_send_wr *wr)

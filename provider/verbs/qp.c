@@ -26,10 +26,22 @@ static void settle_events(struct shca_verbs_qp *qp)
 		(struct shca_acks){ &ibv->mutex, &ibv->cond, &ibv->events_completed, NULL });
 }
 
+static void count_demand(struct shca_verbs_qp *qp, int sign)
+{
+	struct ibv_qp *ibv = &qp->shell.qp;
+
+	shca_warn_of_demand(shca_cq_of(ibv->send_cq), sign * (int64_t)qp->asked.max_send_wr);
+	if (!ibv->srq)
+		shca_warn_of_demand(shca_cq_of(ibv->recv_cq),
+				    sign * (int64_t)qp->asked.max_recv_wr);
+}
+
 static void destroy(struct shca_resource *resource)
 {
 	struct shca_verbs_qp *qp = resource->memory;
 
+	shca_check_release(resource->context->host);
+	count_demand(qp, -1);
 	shca_multicast_detach_all(qp->core);
 	shca_qp_destroy(qp->core);
 	settle_events(qp);
@@ -128,6 +140,8 @@ struct ibv_qp *shca_create_qp_ex(struct ibv_context *ibv, struct ibv_qp_init_att
 	    shca_qp_create(qp->core, context->host, &spec))
 		return shca_resource_free(&qp->resource);
 	qp->resource.destroy = destroy;
+	qp->asked = attr->cap;
+	count_demand(qp, 1);
 	shca_qp_shell_init(qp, attr->qp_context, attr->qp_type, qp->own.local.number);
 	if (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS &&
 	    shca_builder_create(qp, attr->send_ops_flags))
@@ -195,8 +209,9 @@ static struct shca_qp *core_of(struct ibv_qp *ibv, const char *call)
 	struct shca_verbs_qp *qp = shca_qp_of(ibv);
 	struct shca_context *context = qp->resource.context;
 
-	if (shca_context_check(context, call))
+	if (shca_context_begin(context, call, ibv->qp_num))
 		return NULL;
+	shca_check_release(context->host);
 	if (!qp->core)
 		qp = shca_xrc_target(qp);
 	if (qp)

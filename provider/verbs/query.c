@@ -8,6 +8,7 @@
 
 #define WIDTH_4X 2
 #define SPEED_EDR 32
+#define PHYS_POLLING 2
 #define PHYS_LINK_UP 5
 #define CLOCK_KHZ 1000000 /* timestamps are CLOCK_MONOTONIC in nanoseconds */
 
@@ -116,10 +117,12 @@ int shca_query_port(struct ibv_context *ibv, uint8_t port, struct ibv_port_attr 
 {
 	struct shca_context *context = shca_context_of(ibv);
 	const struct shca_device *device = context->device;
+	bool down =
+		context->host->fatal || shca_fault_port_down(context->host, context->device_index);
 	bool roce = shca_is_roce(context->host->fabric);
 	enum ibv_mtu mtu = shca_log2_up(device->profile.max_mtu) - 7;
 	struct ibv_port_attr all = {
-		.state = context->host->fatal ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
+		.state = down ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
 		.max_mtu = mtu,
 		.active_mtu = mtu,
 		.gid_tbl_len = SHCA_MAX_GIDS,
@@ -134,7 +137,7 @@ int shca_query_port(struct ibv_context *ibv, uint8_t port, struct ibv_port_attr 
 		.subnet_timeout = roce ? 0 : 18,
 		.active_width = WIDTH_4X,
 		.active_speed = SPEED_EDR,
-		.phys_state = PHYS_LINK_UP,
+		.phys_state = down ? PHYS_POLLING : PHYS_LINK_UP,
 		.link_layer = roce ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND,
 		.flags = roce ? IBV_QPF_GRH_REQUIRED : 0,
 	};

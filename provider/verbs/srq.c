@@ -128,7 +128,7 @@ int shca_get_srq_num(struct ibv_srq *ibv, uint32_t *number)
 int shca_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
 	static const char call[] = "ibv_post_srq_recv";
-	int err = shca_context_check(shca_srq_of(srq)->resource.context, call);
+	int err = shca_context_begin(shca_srq_of(srq)->resource.context, call, SHCA_RULE_ANY);
 
 	if (err) {
 		*bad_wr = wr;

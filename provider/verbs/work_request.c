@@ -207,9 +207,9 @@ static bool is_inherited(struct ibv_qp_ex *ex)
 static void wr_start(struct ibv_qp_ex *ex)
 {
 	struct shca_verbs_qp *qp = qp_of(ex);
-	int err = shca_context_check(qp->resource.context, "ibv_wr_start");
+	int err = shca_context_begin(qp->resource.context, "ibv_post_send", ex->qp_base.qp_num);
 
-	if (!err)
+	if (!is_inherited(ex))
 		shca_send_begin(qp->core);
 	qp->builder->error = err;
 	qp->builder->open = false;

@@ -26,6 +26,8 @@ int shca_cm_respond(struct shca_cm_call *call, const void *response, size_t size
 /* Returns 0 or an errno. */
 typedef int shca_cm_handler(struct shca_cm_call *call);
 
+/* fault.c: returns true if a fault rule has failed the command, which must then not run. */
+bool shca_cm_inject_failure(struct shca_cm_call *call);
 /* id.c */
 shca_cm_handler shca_cm_create_id, shca_cm_destroy_id, shca_cm_migrate_id;
 /* events.c */

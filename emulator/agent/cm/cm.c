@@ -132,7 +132,7 @@ static int run(struct shca_cm_call *call)
 		err = find_response(call, command);
 	if (!err && command->id_at != NO_ID)
 		err = find_id(call, command);
-	return err ? err : command->run(call);
+	return err || shca_cm_inject_failure(call) ? err : command->run(call);
 }
 
 void shca_cm_answer(struct shca_cm *cm, const struct shca_request *request,

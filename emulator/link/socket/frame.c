@@ -7,6 +7,11 @@
 #define MAX_MESSAGE (1U << 31)
 #define ALWAYS_ALLOWED (SHCA_PACKET_SOLICITED | SHCA_PACKET_ROCE_V2)
 
+static bool is_refusal(uint8_t outcome)
+{
+	return outcome >= SHCA_REMOTE_INVALID && outcome <= SHCA_REMOTE_OPERATION;
+}
+
 static const char *check_operation(const struct shca_packet *packet)
 {
 	uint8_t allowed = ALWAYS_ALLOWED;
@@ -57,6 +62,8 @@ static const char *check_request(const struct shca_frame *frame)
 		return "a read or an atomic in pieces";
 	if (shca_op_is_atomic(packet->op) && (packet->length != sizeof(uint64_t) || packet->offset))
 		return "an atomic that is not 8 bytes long";
+	if (packet->refuse && !is_refusal(packet->refuse))
+		return "a refusal for an unknown reason";
 	return check_operation(packet);
 }
 
@@ -74,8 +81,7 @@ static const char *check_reply(const struct shca_frame *frame)
 		return "a cause that is too long";
 	if (reply->kind > SHCA_ANSWER_SILENCE)
 		return "an unknown kind of answer";
-	if (reply->kind == SHCA_ANSWER_NAK &&
-	    (reply->outcome < SHCA_REMOTE_INVALID || reply->outcome > SHCA_REMOTE_OPERATION))
+	if (reply->kind == SHCA_ANSWER_NAK && !is_refusal(reply->outcome))
 		return "a refusal for an unknown reason";
 	return NULL;
 }

@@ -28,7 +28,7 @@ struct shca_frame_reply {
 	uint8_t kind;	 /* the rest is as in struct shca_answer */
 	uint8_t outcome;
 	uint8_t rnr_timer;
-	uint8_t unused;
+	uint8_t injected;
 	uint64_t value;
 };
 

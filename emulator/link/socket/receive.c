@@ -70,6 +70,7 @@ static void send_answer(struct shca_pass *pass, struct shca_stream *stream,
 			   .kind = shca_min(answer->kind, SHCA_ANSWER_SILENCE),
 			   .outcome = answer->outcome,
 			   .rnr_timer = answer->rnr_timer,
+			   .injected = answer->injected,
 			   .value = answer->value },
 	};
 
@@ -145,6 +146,7 @@ static void take_answer(struct shca_pass *pass, struct shca_qp *qp, const struct
 	struct shca_answer answer = { .kind = reply->kind,
 				      .outcome = reply->outcome,
 				      .rnr_timer = reply->rnr_timer,
+				      .injected = reply->injected,
 				      .psn = reply->psn,
 				      .value = reply->value };
 

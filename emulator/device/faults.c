@@ -1,0 +1,222 @@
+#include "emulator/device/faults.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "emulator/device/cause.h"
+#include "emulator/device/port.h"
+
+/* The far end of a packet. */
+struct far_port {
+	const struct shca_fabric *fabric;
+	struct shca_path path;
+};
+
+static const struct shca_rule *strike(struct shca_host *host, struct shca_process *process,
+				      struct shca_occasion occasion)
+{
+	const struct shca_rule *own, *shared;
+
+	occasion.process = process->name;
+	occasion.now = host->system->now();
+	own = shca_rules_strike(&process->rules, &occasion);
+	shared = shca_rules_strike(&host->fabric->rules, &occasion);
+	return own ? own : shared;
+}
+
+static struct shca_occasion occasion_of(enum shca_fault_kind kind, uint8_t device, int32_t qpn,
+					int32_t opcode)
+{
+	return (struct shca_occasion){
+		.kind = kind, .device = device, .qpn = qpn, .opcode = opcode
+	};
+}
+
+/* QP numbers and PSNs differ from run to run, but the order of creating and of posting does not. */
+static uint64_t identity_of(const struct shca_object *qp, uint32_t message, uint8_t tries,
+			    bool answer)
+{
+	return 1ULL << 63 | (uint64_t)answer << 62 | (uint64_t)(qp->qp.ordinal & 0x3fffff) << 40 |
+	       (uint64_t)tries << 32 | message;
+}
+
+static bool is_verb(const struct shca_rule *rule, const void *call)
+{
+	return !strcmp(rule->verb, (const char *)call + strlen("ibv_"));
+}
+
+int shca_fault_call(struct shca_host *host, const char *call, uint8_t device, int32_t qpn)
+{
+	struct shca_occasion occasion = occasion_of(SHCA_FAULT_FAIL, device, qpn, SHCA_RULE_ANY);
+	const struct shca_rule *rule;
+
+	occasion.accepts = is_verb;
+	occasion.detail = call;
+	rule = strike(host, host->self, occasion);
+	if (!rule)
+		return 0;
+	return shca_refuse(host, call, rule->effect, "it fails with %s, " SHCA_INJECTED ".",
+			   strerrorname_np(rule->effect), rule->text);
+}
+
+const struct shca_rule *shca_fault_port_down(struct shca_host *host, uint8_t device)
+{
+	return strike(host, host->self,
+		      occasion_of(SHCA_FAULT_PORT_DOWN, device, SHCA_RULE_ANY, SHCA_RULE_ANY));
+}
+
+static bool is_loopback(const struct shca_gid *address)
+{
+	static const struct shca_gid ip6 = { .raw[15] = 1 },
+				     ip4 = { .raw = { [10] = 0xff, 0xff, 127 } };
+
+	return (!memcmp(address, &ip4, 13)) || !memcmp(address, &ip6, sizeof(ip6));
+}
+
+static bool is_peer(const struct shca_rule *rule, const void *detail)
+{
+	const struct far_port *far = detail;
+	const struct shca_fabric *fabric = far->fabric;
+
+	if (rule->peer_lid)
+		return !shca_is_roce(fabric) && far->path.dlid == rule->peer_lid;
+	if (far->path.global && !memcmp(&far->path.dgid, &rule->peer, sizeof(rule->peer)))
+		return true;
+	for (uint32_t i = 0; i < fabric->device_count; i++)
+		if (is_loopback(&rule->peer) && shca_port_is_at(fabric, i, &far->path))
+			return true;
+	return false;
+}
+
+static const struct shca_rule *cut_off(struct shca_host *host, const struct shca_object *qp,
+				       uint32_t qpn, struct shca_path path)
+{
+	struct shca_process *process = &host->fabric->process[qp->owner];
+	struct shca_occasion occasion =
+		occasion_of(SHCA_FAULT_PORT_DOWN, qp->device, qpn, SHCA_RULE_ANY);
+	const struct shca_rule *rule = strike(host, process, occasion);
+
+	occasion.kind = SHCA_FAULT_PARTITION;
+	occasion.accepts = is_peer;
+	occasion.detail = &(struct far_port){ host->fabric, path };
+	return rule ? rule : strike(host, process, occasion);
+}
+
+static bool lose(struct shca_answer *answer, const char *what, const char *rule)
+{
+	answer->kind = SHCA_ANSWER_SILENCE;
+	answer->injected = true;
+	shca_cause_set(&answer->cause, "%s, " SHCA_INJECTED ".", what, rule);
+	return true;
+}
+
+static bool can_happen(const struct shca_rule *rule, const void *reliable)
+{
+	return rule->effect < SHCA_REMOTE_INVALID || *(const bool *)reliable;
+}
+
+void shca_fault_posted(struct shca_qp *qp, struct shca_wqe *wqe)
+{
+	struct shca_host *host = qp->local.host;
+	struct shca_occasion occasion = occasion_of(SHCA_FAULT_DELAY, qp->local.shared->device,
+						    qp->local.number, wqe->opcode);
+	bool reliable = shca_is_reliable(qp->type) && !shca_opcode_facts(wqe->opcode)->local;
+	const struct shca_rule *rule;
+
+	occasion.identity = identity_of(qp->local.shared, wqe->index, 0, false);
+	rule = strike(host, host->self, occasion);
+	if (rule) {
+		wqe->not_before = host->system->now() + rule->delay_ns;
+		shca_explain(host, SHCA_LEVEL_NOTE, NULL, 0,
+			     "QP %#x: a request is delayed, " SHCA_INJECTED ".", qp->local.number,
+			     rule->text);
+	}
+	occasion.kind = SHCA_FAULT_WC;
+	occasion.accepts = can_happen;
+	occasion.detail = &reliable;
+	rule = strike(host, host->self, occasion);
+	if (rule) {
+		wqe->doom = rule->effect;
+		wqe->rule = rule->text;
+	}
+}
+
+enum shca_outcome shca_fault_fails_request(struct shca_qp *qp, struct shca_wqe *wqe,
+					   struct shca_cause *cause)
+{
+	bool remote = wqe->doom >= SHCA_REMOTE_INVALID && wqe->doom <= SHCA_REMOTE_OPERATION;
+
+	/* The responder refuses it, or it goes through the retries, so that all else follows. */
+	if (remote)
+		wqe->packet.refuse = wqe->doom;
+	if (remote || (wqe->doom == SHCA_RETRIES_EXCEEDED && qp->attr.timeout))
+		return SHCA_OK;
+	shca_cause_set(cause, SHCA_INJECTED ".", wqe->rule);
+	return wqe->doom;
+}
+
+bool shca_fault_loses_request(struct shca_qp *qp, struct shca_wqe *wqe, struct shca_answer *answer)
+{
+	struct shca_host *host = qp->local.host;
+	const struct shca_object *shared = qp->local.shared;
+	struct shca_occasion occasion =
+		occasion_of(SHCA_FAULT_DROP, shared->device, qp->local.number, wqe->opcode);
+	const struct shca_rule *rule = cut_off(host, shared, qp->local.number, wqe->packet.path);
+
+	if (rule)
+		return lose(answer, "the way to the peer is cut", rule->text);
+	if (wqe->doom == SHCA_RETRIES_EXCEEDED)
+		return lose(answer, "every one was lost", wqe->rule);
+	if (qp->requester.offset || wqe->spared)
+		return false;
+	occasion.identity = identity_of(shared, wqe->index, wqe->losses, false);
+	occasion.repeat = wqe->losses;
+	rule = strike(host, host->self, occasion);
+	/* Once it has got through, it is not drawn again because another request was lost. */
+	wqe->spared = !rule;
+	if (!rule)
+		return false;
+	wqe->losses = wqe->losses % UINT8_MAX + 1;
+	return lose(answer, "the request was lost", rule->text);
+}
+
+bool shca_fault_blocks_arrival(struct shca_host *host, struct shca_object *qp, uint32_t qpn,
+			       const struct shca_packet *packet, struct shca_answer *answer)
+{
+	struct shca_path back = { .dgid = packet->sgid,
+				  .dlid = packet->slid,
+				  .global = packet->path.global };
+	const struct shca_rule *rule = cut_off(host, qp, qpn, back);
+
+	return rule && lose(answer, "the peer is cut off", rule->text);
+}
+
+static bool has_rate(const struct shca_rule *rule, SHCA_UNUSED const void *detail)
+{
+	return !rule->nth;
+}
+
+bool shca_fault_loses_answer(struct shca_host *host, struct shca_object *qp, uint32_t qpn,
+			     const struct shca_packet *packet, struct shca_answer *answer)
+{
+	struct shca_occasion occasion =
+		occasion_of(SHCA_FAULT_DROP, qp->device, qpn, SHCA_RULE_ANY);
+	struct shca_shared_qp *shared = &qp->qp;
+	const struct shca_rule *rule;
+
+	if (!shca_is_reliable(packet->transport) ||
+	    (answer->kind != SHCA_ANSWER_ACK && answer->kind != SHCA_ANSWER_RESPONSE))
+		return false;
+	if (packet->psn != shared->lost_psn)
+		shared->losses = 0;
+	occasion.identity = identity_of(qp, shca_psn_distance(packet->psn, shared->first_psn),
+					shared->losses, true);
+	occasion.repeat = true;
+	occasion.accepts = has_rate;
+	rule = strike(host, &host->fabric->process[qp->owner], occasion);
+	if (!rule)
+		return false;
+	shared->lost_psn = packet->psn;
+	shared->losses++;
+	return lose(answer, "the answer was lost", rule->text);
+}

@@ -1,0 +1,44 @@
+/*
+ * Where injected faults strike the device. emulator/protocol/rule.h says which do.
+ *
+ * A rule acts on what its process sends, requests and answers alike; a port that is down, or a
+ * partition, also stops what it would receive.
+ *
+ * Threads: those that take a struct shca_qp need its lock. Those that give an answer explain
+ *          nothing, so they are fit for a visit. shca_has_faults() saves calling any of them.
+ */
+#ifndef SHCA_DEVICE_FAULTS_H
+#define SHCA_DEVICE_FAULTS_H
+
+#include "emulator/device/qp.h"
+
+#define SHCA_INJECTED "injected by the rule '%.159s'"
+
+static inline bool shca_has_faults(const struct shca_fabric *fabric,
+				   const struct shca_process *process)
+{
+	return shca_unlikely(shca_load_relaxed(&fabric->rules.used) |
+			     shca_load_relaxed(&process->rules.used));
+}
+
+/* Any thread. Returns 0, or the errno with which @call, such as "ibv_reg_mr", is to fail. */
+int shca_fault_call(struct shca_host *host, const char *call, uint8_t device, int32_t qpn);
+
+/* Any thread. Returns the rule that keeps this process's port on @device down now, or NULL. */
+const struct shca_rule *shca_fault_port_down(struct shca_host *host, uint8_t device);
+
+/* A request has been posted: sets wqe->not_before, and wqe->doom. */
+void shca_fault_posted(struct shca_qp *qp, struct shca_wqe *wqe);
+/* For a request with a `doom`, before it starts. Returns how it fails here and now, if it does. */
+enum shca_outcome shca_fault_fails_request(struct shca_qp *qp, struct shca_wqe *wqe,
+					   struct shca_cause *cause);
+/* Returns true, and the answer, if this try at the request is lost. */
+bool shca_fault_loses_request(struct shca_qp *qp, struct shca_wqe *wqe, struct shca_answer *answer);
+
+/* In the responder's visit, for the owner of @qp. They set the answer if they return true. */
+bool shca_fault_blocks_arrival(struct shca_host *host, struct shca_object *qp, uint32_t qpn,
+			       const struct shca_packet *packet, struct shca_answer *answer);
+bool shca_fault_loses_answer(struct shca_host *host, struct shca_object *qp, uint32_t qpn,
+			     const struct shca_packet *packet, struct shca_answer *answer);
+
+#endif

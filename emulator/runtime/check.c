@@ -1,0 +1,265 @@
+/* --check's part that watches work requests. */
+#include "emulator/runtime/check.h"
+
+#include <dlfcn.h>
+#include <execinfo.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "emulator/device/keys.h"
+#include "emulator/device/request.h"
+#include "emulator/device/visit.h"
+#include "emulator/runtime/runtime.h"
+
+/* A program that does not poll has its requests held this long. */
+#define HOLD_NS 300000
+#define FRAMES 14
+#define MAX_REPORTS 20
+#define JUNK 0xa5a5a5a5U
+
+/* What is remembered of a request while it is held. */
+struct note {
+	uint64_t digest;
+	uint64_t held_until;
+	uint32_t polls;
+	int frame_count;
+	void *frames[FRAMES];
+};
+
+static _Atomic bool found_bug;
+
+static struct shca_check *check_of(struct shca_host *host)
+{
+	return &shca_runtime_of(host)->check;
+}
+
+/* glibc lets a handler call exit() again, and goes on with the other handlers. */
+static void at_exit(int status, SHCA_UNUSED void *unused)
+{
+	if (!status && atomic_exchange(&found_bug, false))
+		exit(EXIT_FAILURE);
+}
+
+static void watch_exit(void)
+{
+	on_exit(at_exit, NULL);
+}
+
+void shca_check_forked(void)
+{
+	atomic_store(&found_bug, false);
+}
+
+bool shca_check_bug(struct shca_host *host, const char *format, ...)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	char text[SHCA_JOURNAL_TEXT];
+	va_list args;
+
+	atomic_store(&found_bug, true);
+	pthread_once(&once, watch_exit);
+	if (atomic_fetch_add(&check_of(host)->bugs, 1) >= MAX_REPORTS)
+		return false;
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	shca_explain(host, SHCA_LEVEL_ERROR, NULL, 0, "check: %s", text);
+	return true;
+}
+
+/* Each frame as addr2line takes it, leaving out softhca's own. */
+static void show_stack(struct shca_qp *qp, const struct note *note)
+{
+	struct shca_error line = { "" };
+	Dl_info own = { 0 }, frame;
+
+	dladdr((void *)show_stack, &own);
+	for (int i = 0; i < note->frame_count; i++) {
+		char *call = (char *)note->frames[i] - 1;
+
+		if (!dladdr(call, &frame) || frame.dli_fbase == own.dli_fbase)
+			continue;
+		shca_error_append(&line, "%s%s+%#tx", line.text[0] ? " < " : "",
+				  basename(frame.dli_fname), call - (char *)frame.dli_fbase);
+		if (frame.dli_sname)
+			shca_error_append(&line, " (%s)", frame.dli_sname);
+	}
+	shca_explain(qp->local.host, SHCA_LEVEL_ERROR, NULL, 0,
+		     "check: QP %#x: it was posted at %s", qp->local.number, line.text);
+}
+
+static void report(struct shca_qp *qp, const struct shca_wqe *wqe, const struct note *note,
+		   const char *what, uint32_t key, const char *mend)
+{
+	if (shca_check_bug(qp->local.host,
+			   "QP %#x: %s of %" PRIu64 " B (wr_id %#" PRIx64 ") %s %#x. %s",
+			   qp->local.number, shca_opcode_facts(wqe->opcode)->name, wqe->length,
+			   wqe->wr_id, what, key, mend))
+		show_stack(qp, note);
+}
+
+static uint64_t digest_range(uint64_t digest, struct iovec range)
+{
+	for (size_t at = 0; at < range.iov_len; at += sizeof(uint64_t)) {
+		uint64_t word = 0;
+
+		if (range.iov_len - at >= sizeof(word))
+			memcpy(&word, (char *)range.iov_base + at, sizeof(word));
+		else
+			memcpy(&word, (char *)range.iov_base + at, range.iov_len - at);
+		digest = (digest ^ word) * 0x9e3779b97f4a7c15ULL;
+		digest ^= digest >> 32;
+	}
+	return digest;
+}
+
+/* Of the bytes that the request sends from its buffers; 0 if there are none that can be read. */
+static uint64_t digest_of(struct shca_qp *qp, struct shca_wqe *wqe)
+{
+	struct shca_host *host = qp->local.host;
+	struct shca_visitor *visitor;
+	struct shca_payload payload;
+	struct shca_cause cause;
+	uint64_t digest = 1;
+
+	if (!wqe->num_sge || shca_op_has_response(wqe->packet.op))
+		return 0;
+	visitor = shca_visit_begin(host, &qp->requester.visitor_hint);
+	if (shca_request_payload(qp, wqe, &payload, &cause) != SHCA_OK)
+		digest = 0;
+	for (uint32_t i = 0; digest && i < payload.count; i++)
+		digest = host->system->is_mapped(payload.iov[i], false)
+				 ? digest_range(digest, payload.iov[i]) | 1
+				 : 0;
+	shca_visit_end(visitor);
+	return digest;
+}
+
+static void check_keys(struct shca_qp *qp, struct shca_wqe *wqe, const struct note *note)
+{
+	struct shca_host *host = qp->local.host;
+	const struct shca_object *shared = qp->local.shared;
+	const struct shca_sge *sge = shca_wqe_tail(wqe);
+	uint32_t rkey = wqe->packet.rkey;
+	struct shca_key *remote = shca_key_entry(host->fabric, rkey);
+
+	for (uint32_t i = 0; i < wqe->num_sge; i++) {
+		if (shca_check_is_stale(host, sge[i].lkey) &&
+		    shca_key_newly_found(shca_key_entry(host->fabric, sge[i].lkey),
+					 SHCA_FOUND_STALE_REPORTED))
+			report(qp, wqe, note,
+			       "uses memory that was unmapped or replaced after it was registered "
+			       "as lkey",
+			       sge[i].lkey,
+			       "A card would use the old pages. Deregister memory before you free "
+			       "it.");
+	}
+	/* If the peer is on another host, it finds this out itself. */
+	if (wqe->packet.op != SHCA_OP_SEND && wqe->length && remote->flip &&
+	    shca_key_current(host->fabric, rkey) == rkey &&
+	    shca_port_is_at(host->fabric, remote->device, &shared->qp.path) &&
+	    shca_key_newly_found(remote, SHCA_FOUND_LKEY_REPORTED))
+		report(qp, wqe, note, "gives as its rkey the peer's lkey", rkey,
+		       "The two are equal on mlx5, but not on every card. Send the peer mr->rkey.");
+}
+
+static struct note *note_of(const struct shca_qp *qp, const struct shca_wqe *wqe)
+{
+	return qp->audit ? (struct note *)qp->audit + (wqe->index & (qp->sq.depth - 1)) : NULL;
+}
+
+static void posted(struct shca_qp *qp, struct shca_wqe *wqe)
+{
+	struct shca_check *check = check_of(qp->local.host);
+	struct note *note;
+
+	if (!qp->audit)
+		qp->audit = calloc(qp->sq.depth, sizeof(*note));
+	note = note_of(qp, wqe);
+	if (!note)
+		return;
+	note->frame_count = backtrace(note->frames, FRAMES);
+	check_keys(qp, wqe, note);
+	note->digest = digest_of(qp, wqe);
+	note->polls = atomic_load(&check->polls);
+	note->held_until = shca_qp_now(qp) + HOLD_NS;
+}
+
+static bool lets_start(struct shca_qp *qp, struct shca_wqe *wqe)
+{
+	struct shca_host *host = qp->local.host;
+	struct shca_check *check = check_of(host);
+	struct note *note = note_of(qp, wqe);
+	uint64_t digest;
+
+	if (!note)
+		return true;
+	if (note->polls == atomic_load(&check->polls) && shca_qp_now(qp) < note->held_until) {
+		shca_timer_start(host, &qp->requester.timer, note->held_until);
+		atomic_store(&check->holding, true);
+		return false;
+	}
+	digest = note->digest ? digest_of(qp, wqe) : 0;
+	if (digest && digest != note->digest)
+		report(qp, wqe, note, "had its buffer changed before it completed, in lkey",
+		       ((struct shca_sge *)shca_wqe_tail(wqe))->lkey,
+		       "The peer gets the changed bytes. Wait for the completion, or send it "
+		       "inline.");
+	note->digest = 0;
+	return true;
+}
+
+void shca_check_start(struct shca_host *host)
+{
+	struct shca_check *check = check_of(host);
+	void *frame;
+
+	if (!shca_runtime_of(host)->settings.check)
+		return;
+	backtrace(&frame, 1); /* The first call loads a library, which must not be under a lock. */
+	pthread_mutex_init(&check->lock, NULL);
+	check->auditor = (struct shca_auditor){ .posted = posted, .lets_start = lets_start };
+	host->auditor = &check->auditor;
+}
+
+void shca_check_stop(struct shca_host *host)
+{
+	free(check_of(host)->marks);
+}
+
+void shca_check_release(struct shca_host *host)
+{
+	struct shca_check *check = check_of(host);
+
+	if (!host->auditor || !atomic_load(&check->holding) ||
+	    !atomic_exchange(&check->holding, false))
+		return;
+	atomic_fetch_add(&check->polls, 1);
+	shca_host_hasten_timers(host);
+	shca_host_attend(host);
+}
+
+void shca_check_spoil(struct ibv_wc *wc, int count)
+{
+	for (; count > 0; wc++, count--) {
+		bool failed = wc->status != IBV_WC_SUCCESS;
+		bool received = !failed && wc->opcode & IBV_WC_RECV;
+
+		if (!received || !(wc->wc_flags & (IBV_WC_WITH_IMM | IBV_WC_WITH_INV)))
+			wc->imm_data = JUNK;
+		if (received)
+			continue;
+		if (failed || wc->opcode == IBV_WC_SEND || wc->opcode == IBV_WC_RDMA_WRITE)
+			wc->byte_len = JUNK;
+		wc->src_qp = JUNK;
+		wc->slid = (uint16_t)JUNK;
+		wc->sl = (uint8_t)JUNK;
+		if (failed) {
+			wc->opcode = (enum ibv_wc_opcode)(JUNK >> 1);
+			wc->wc_flags = JUNK;
+		}
+	}
+}

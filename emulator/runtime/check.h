@@ -1,0 +1,59 @@
+/*
+ * --check: finds bugs that pass by luck, and is as awkward as the specification allows.
+ *
+ * A request is held until its process next polls, so its buffers are read late and it completes
+ * late. A bug is reported where it was posted, and makes a program that would have exited with
+ * success exit with failure.
+ *
+ * Ownership: embedded in the runtime. The functions do nothing unless --check is on.
+ * Threads:   any, holding none of the device's locks.
+ */
+#ifndef SHCA_RUNTIME_CHECK_H
+#define SHCA_RUNTIME_CHECK_H
+
+#include "emulator/device/host.h"
+
+/* A region whose memory is watched; see check_regions.c. */
+struct shca_mark {
+	uint32_t key;
+	bool locked_here;
+	uintptr_t page; /* 0 if it could not be marked */
+};
+
+struct shca_check {
+	struct shca_auditor auditor;
+	_Atomic uint32_t polls;
+	_Atomic bool holding;
+	_Atomic uint32_t bugs;
+
+	pthread_mutex_t lock; /* a leaf; guards the rest */
+	struct shca_mark *marks;
+	size_t mark_count;
+	uint64_t next_audit;
+};
+
+void shca_check_start(struct shca_host *host);
+void shca_check_stop(struct shca_host *host);
+void shca_check_forked(void);
+
+/* Lets the requests that are held go. */
+void shca_check_release(struct shca_host *host);
+/* Puts junk in the fields that the specification leaves undefined. */
+void shca_check_spoil(struct ibv_wc *wc, int count);
+
+/* check_regions.c */
+
+/* After a region's key has been granted, and before it is withdrawn. */
+void shca_check_watch(struct shca_host *host, uint32_t key);
+void shca_check_unwatch(struct shca_host *host, uint32_t key);
+/* The library thread: reports what peers have done with regions. May bring @deadline forward. */
+void shca_check_tick(struct shca_host *host, uint64_t *deadline);
+
+/* Between the two files. */
+
+/* Has the memory of that region of this process been unmapped since it was registered? */
+bool shca_check_is_stale(struct shca_host *host, uint32_t key);
+/* Returns false if so many have been reported that this one was left out. */
+bool shca_check_bug(struct shca_host *host, const char *format, ...) SHCA_PRINTF(2, 3);
+
+#endif

@@ -1,0 +1,23 @@
+/*
+ * The faults that happen at a time rather than to a request: ports going down and coming back, and
+ * the device failing. It also puts the rules of --fault where the device finds them.
+ *
+ * Threads: loading and saving are under the runtime's lock; ticking is the library thread's.
+ */
+#ifndef SHCA_RUNTIME_FAULT_CLOCK_H
+#define SHCA_RUNTIME_FAULT_CLOCK_H
+
+#include "emulator/runtime/runtime.h"
+
+/* The rules go on counting if a program closes its last device and opens one again. */
+void shca_faults_load(struct shca_runtime *runtime);
+void shca_faults_save(const struct shca_runtime *runtime);
+void shca_faults_forked(void);
+
+/*
+ * Reports the ports that have changed, and brings @deadline forward to the next change. Returns
+ * the rule by which the device fails now, or NULL.
+ */
+const struct shca_rule *shca_faults_tick(struct shca_runtime *runtime, uint64_t *deadline);
+
+#endif

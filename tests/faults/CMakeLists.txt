@@ -1,0 +1,19 @@
+add_executable(test_rules test_rules.c)
+target_link_libraries(test_rules PRIVATE shca_protocol PkgConfig::CMOCKA)
+softhca_add_test(faults.rules LABELS suite COMMAND test_rules)
+
+set(protocol ${PROJECT_SOURCE_DIR}/emulator/protocol)
+softhca_add_fuzzer(rules SOURCES fuzz_rules.c ${protocol}/rule_parse.c ${protocol}/error.c
+	MAX_LEN 200 RUNS 100000)
+
+foreach(topic injection check)
+	add_executable(test_${topic} test_${topic}.c)
+	target_link_libraries(test_${topic} PRIVATE shca_fixture)
+endforeach()
+foreach(link direct socket)
+	softhca_add_suite_run(faults.injection.${link} test_injection --link ${link})
+	softhca_add_suite_run(faults.check.${link} test_check --link ${link})
+	softhca_add_suite_run(faults.model.${link} test_model --link ${link} --check)
+endforeach()
+
+softhca_add_test(faults.stock COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/stock.sh)

@@ -1,0 +1,146 @@
+/* What --check finds. Each case is a program of its own, since its exit status is part of it. */
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tests/lib/peer.h"
+
+static void behave(struct shca_fixture *f)
+{
+	shca_assert_delivers(&f->a, &f->b);
+	shca_assert_delivers(&f->b, &f->a);
+	shca_perform(&f->a, IBV_WR_RDMA_READ, 5000);
+	/* Inline data is the program's again at once. */
+	shca_prepare(&f->a, IBV_WR_RDMA_WRITE, 8)->send_flags |= IBV_SEND_INLINE;
+	shca_post(&f->a);
+	f->a.buffer[0]++;
+	shca_expect(&f->a, IBV_WC_SUCCESS);
+}
+
+/* A request is held only briefly, and a thread can lose its core just then, so it tries often. */
+static void change_a_buffer_in_flight(struct shca_fixture *f)
+{
+	for (int i = 0; i < 20; i++) {
+		shca_submit(&f->a, IBV_WR_RDMA_WRITE, 100);
+		f->a.buffer[99]++;
+		shca_expect(&f->a, IBV_WC_SUCCESS);
+	}
+}
+
+static void replace(struct shca_end *end)
+{
+	assert_ptr_equal(mmap(end->buffer, end->setup.buffer_size, PROT_READ | PROT_WRITE,
+			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0),
+			 end->buffer);
+}
+
+static void send_from_replaced_memory(struct shca_fixture *f)
+{
+	replace(&f->a);
+	shca_perform(&f->a, IBV_WR_RDMA_WRITE, 8);
+}
+
+static void write_to_replaced_memory(struct shca_fixture *f)
+{
+	replace(&f->b);
+	/* Registering the new memory makes it look at the old region now, and not within 20 ms. */
+	shca_register(&f->b, f->b.buffer, 8, 0);
+	shca_perform(&f->a, IBV_WR_RDMA_WRITE, 8);
+}
+
+static void give_an_lkey_as_the_rkey(struct shca_fixture *f)
+{
+	assert_int_not_equal(f->b.mr->lkey, f->b.mr->rkey);
+	shca_prepare(&f->a, IBV_WR_RDMA_WRITE, 8)->wr.rdma.rkey = f->b.mr->lkey;
+	shca_complete(&f->a);
+}
+
+static void make_a_small_cq(struct shca_fixture *f)
+{
+	struct ibv_cq *cq = shca_own(f, ibv_create_cq(f->a.context, 7, NULL, NULL, 0));
+	struct ibv_qp_init_attr attr = {
+		.send_cq = cq, .recv_cq = cq, .cap = { 4, 4, 1, 1, 0 }, .qp_type = IBV_QPT_RC
+	};
+
+	shca_own(f, ibv_create_qp(f->a.pd, &attr));
+}
+
+static void leak(struct shca_fixture *f)
+{
+	struct ibv_context *context = ibv_open_device(f->a.context->device);
+
+	assert_non_null(ibv_alloc_pd(context));
+	assert_int_equal(ibv_close_device(context), 0);
+}
+
+static void register_too_much(struct shca_fixture *f)
+{
+	const struct rlimit limit = { SHCA_MIB, SHCA_MIB };
+
+	assert_int_equal(setrlimit(RLIMIT_MEMLOCK, &limit), 0);
+	shca_register(&f->a, shca_map(f, 2 * SHCA_MIB), 2 * SHCA_MIB, 0);
+}
+
+static void read_undefined_fields(struct shca_fixture *f)
+{
+	struct ibv_wc wc = shca_perform(&f->a, IBV_WR_RDMA_WRITE, 8);
+
+	assert_true(wc.byte_len != 0 && wc.byte_len != 8);
+	shca_post_recv(&f->b, 0, 8);
+	shca_move(&f->b, IBV_QPS_ERR);
+	wc = shca_expect(&f->b, IBV_WC_WR_FLUSH_ERR);
+	assert_true(wc.opcode != IBV_WC_RECV && wc.opcode != IBV_WC_SEND && wc.byte_len != 0);
+	assert_int_equal(wc.qp_num, f->b.qp->qp_num);
+}
+
+static const struct program {
+	const char *name;
+	void (*run)(struct shca_fixture *f);
+	int status;
+	const char *cause;
+} programs[] = {
+	{ "a healthy one", behave, 0, NULL },
+	{ "a buffer changed in flight", change_a_buffer_in_flight, 1,
+	  "error .*buffer changed.*\n.*posted at test_check\\+0x" },
+	{ "sending from replaced memory", send_from_replaced_memory, 1,
+	  "error .*unmapped or replaced.*\n.*posted at" },
+	{ "writing to replaced memory", write_to_replaced_memory, 1,
+	  "error .*a peer .*unmapped or replaced" },
+	{ "an lkey as an rkey", give_an_lkey_as_the_rkey, 1,
+	  "error .*the peer's lkey.*\n.*posted at" },
+	{ "a small CQ", make_a_small_cq, 0, "warning .*7 entries.*8 requests" },
+	{ "a leak", leak, 0, "warning .*left \\(protection domain: 1\\)" },
+	{ "too much memory", register_too_much, 0, "warning .*RLIMIT_MEMLOCK is 1024 KiB" },
+	{ "undefined fields", read_undefined_fields, 0, "flushed" },
+};
+
+static void be_the_program(struct shca_fixture *f, __attribute__((unused)) struct shca_peer *parent)
+{
+	setenv("SOFTHCA_CHECK", "1", 1);
+	f->a.setup.buffer_size = f->b.setup.buffer_size = 4 * SHCA_PAGE;
+	f->a.setup.cqe = f->b.setup.cqe = 4096;
+	shca_pair(f, IBV_QPT_RC);
+	((const struct program *)f->row)->run(f);
+	exit(shca_release_all(f) ? 0 : 2);
+}
+
+static void check_reports_it_and_sets_the_exit_status(struct shca_fixture *f)
+{
+	const struct program *program = f->row;
+	struct shca_peer *peer = shca_fork(f, be_the_program);
+	int status;
+
+	assert_int_equal(waitpid(peer->pid, &status, 0), peer->pid);
+	peer->pid = 0;
+	assert_true(WIFEXITED(status));
+	assert_int_equal(WEXITSTATUS(status), program->status);
+	if (program->cause)
+		shca_expect_cause(f, "%s", program->cause);
+}
+
+static const struct shca_test tests[] = {
+	SHCA_TABLE(check_reports_it_and_sets_the_exit_status, programs),
+};
+
+SHCA_MAIN(tests)

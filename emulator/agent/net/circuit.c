@@ -215,6 +215,7 @@ static void greet(struct shca_circuit *circuit, int status)
 		fail_with(circuit, status);
 		return;
 	}
+	circuit->connected = true;
 	tune(circuit);
 	set_time_limit(circuit, HANDSHAKE_MS, "it did not finish the handshake in time.");
 	send_bytes(circuit, greeting, sizeof(*greeting));

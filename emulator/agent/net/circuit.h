@@ -30,6 +30,7 @@ struct shca_circuit {
 
 	/* For the owner to read. */
 	struct shca_endpoint other_end;
+	bool connected; /* TCP's own handshake has ended */
 	struct shca_reader reader;
 
 	uv_tcp_t tcp;

@@ -88,8 +88,9 @@ int shca_net_open(struct shca_net **opened, const struct shca_net_setup *setup,
 	TAILQ_INIT(&net->lobby);
 	uv_tcp_init(setup->loop, &net->listener);
 	uv_timer_init(setup->loop, &net->tick);
-	net->listener.data = net->tick.data = net;
-	net->open_handles = 2;
+	uv_timer_init(setup->loop, &net->redial);
+	net->listener.data = net->tick.data = net->redial.data = net;
+	net->open_handles = 3;
 	net->groups = shca_groups_create();
 	err = net->groups ? shca_lobby_open(net, error)
 			  : shca_error_set(error, ENOMEM, "the agent is out of memory");
@@ -119,6 +120,7 @@ void shca_net_close(struct shca_net *net)
 		return;
 	uv_close((uv_handle_t *)&net->listener, on_closed);
 	uv_close((uv_handle_t *)&net->tick, on_closed);
+	uv_close((uv_handle_t *)&net->redial, on_closed);
 	shca_watch_close(net->beacon);
 	shca_lobby_clear(net);
 	shca_streams_clear(net);

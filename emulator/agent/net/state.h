@@ -62,6 +62,7 @@ struct shca_net {
 	struct shca_net_hello hello;
 	uv_tcp_t listener;
 	uv_timer_t tick;
+	uv_timer_t redial; /* runs while there are calls */
 	uint64_t ticks;
 	unsigned int open_handles;
 

@@ -1,18 +1,23 @@
 /*
  * CONNECT: a TCP connection of its own for two members. It needs nothing from the control
  * connection, which TCP may leave stalled for seconds after a partition.
+ *
+ * TCP repeats a lost SYN after a second, which is more than many a QP's whole timeout. So while a
+ * call has no answer, a second one is begun beside it, and begun anew every few milliseconds.
  */
 #include <stdlib.h>
 
 #include "emulator/agent/net/state.h"
 
 #define MAX_CALLS 4096
+#define REDIAL_MS 40
 
 struct shca_call {
 	LIST_ENTRY(shca_call) in_net;
 	struct shca_net *net;
 	struct shca_circuit *circuit;
-	uint64_t member; /* its serial */
+	struct shca_circuit *spare; /* or NULL */
+	uint64_t member;	    /* its serial */
 	struct shca_notice request;
 };
 
@@ -71,9 +76,17 @@ static uint16_t caller_of(const struct shca_call *call)
 static void end(struct shca_call *call)
 {
 	shca_circuit_close(call->circuit);
+	shca_circuit_close(call->spare);
 	LIST_REMOVE(call, in_net);
 	call->net->call_count--;
 	free(call);
+}
+
+static void keep_only(struct shca_call *call, struct shca_circuit *circuit)
+{
+	shca_circuit_close(circuit == call->spare ? call->circuit : call->spare);
+	call->circuit = circuit;
+	call->spare = NULL;
 }
 
 static void on_proved(struct shca_circuit *circuit)
@@ -81,6 +94,7 @@ static void on_proved(struct shca_circuit *circuit)
 	struct shca_call *call = circuit->owner;
 	uint16_t member = caller_of(call);
 
+	keep_only(call, circuit);
 	if (member)
 		introduce(call->net, circuit, SHCA_NET_OPEN, member, &call->request.peer);
 	else
@@ -109,16 +123,37 @@ static void on_heard(struct shca_circuit *circuit, const struct shca_net_message
 static void on_failed(struct shca_circuit *circuit, int err, const char *why)
 {
 	struct shca_call *call = circuit->owner;
+	struct shca_circuit *other = circuit == call->spare ? call->circuit : call->spare;
 
+	if (other && other->connected) {
+		keep_only(call, other);
+		return;
+	}
 	shca_switchboard_decline(call->net->setup.switchboard, caller_of(call), &call->request,
 				 SHCA_NOTICE_UNREACHABLE, err, "cannot reach the host at %s: %s",
 				 SHCA_AT(&circuit->other_end), why);
 	end(call);
 }
 
+static const struct shca_circuit_handler handler = { on_proved, on_heard, on_failed };
+
+static void on_redial(uv_timer_t *timer)
+{
+	struct shca_net *net = timer->data;
+	struct shca_call *call;
+
+	LIST_FOREACH(call, &net->calls, in_net) {
+		if (call->circuit->connected || (call->spare && call->spare->connected))
+			continue;
+		shca_circuit_close(call->spare);
+		call->spare = shca_net_dial(net, &call->circuit->other_end, &handler, call);
+	}
+	if (!net->call_count)
+		uv_timer_stop(timer);
+}
+
 void shca_net_connect(struct shca_net *net, uint16_t member, const struct shca_notice *notice)
 {
-	static const struct shca_circuit_handler handler = { on_proved, on_heard, on_failed };
 	const struct shca_remote *remote = shca_remote_find(net, notice->peer.agent);
 	const struct shca_switchboard *board = net->setup.switchboard;
 	struct shca_call *call;
@@ -142,7 +177,8 @@ void shca_net_connect(struct shca_net *net, uint16_t member, const struct shca_n
 	call->member = net->fabric->process[member].serial;
 	call->request = *notice;
 	LIST_INSERT_HEAD(&net->calls, call, in_net);
-	net->call_count++;
+	if (!net->call_count++)
+		uv_timer_start(&net->redial, on_redial, REDIAL_MS, REDIAL_MS);
 }
 
 void shca_streams_clear(struct shca_net *net)

@@ -1,0 +1,29 @@
+# Between hosts. The scripts make network namespaces, and skip where they cannot.
+
+add_executable(test_net_protocol test_protocol.c)
+target_link_libraries(test_net_protocol PRIVATE shca_agent PkgConfig::CMOCKA)
+softhca_add_test(net.protocol LABELS suite COMMAND test_net_protocol)
+
+set(emulator ${PROJECT_SOURCE_DIR}/emulator)
+softhca_add_fuzzer(handshake RUNS 30000 LIBRARIES sodium SOURCES fuzz_handshake.c
+	${emulator}/agent/cm/message.c ${emulator}/agent/net/handshake.c
+	${emulator}/agent/net/message.c ${emulator}/agent/net/reader.c ${emulator}/protocol/error.c)
+
+add_executable(checked_stream checked_stream.c)
+target_link_libraries(checked_stream PRIVATE PkgConfig::RDMACM PkgConfig::IBVERBS)
+add_executable(mock_host mock_host.c)
+target_link_libraries(mock_host PRIVATE shca_agent)
+
+# add_net_test(NAME SCRIPT [ARG...] [options of softhca_add_test])
+function(add_net_test name script)
+	softhca_add_test(net.${name} TIMEOUT 900 COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${ARGN})
+endfunction()
+
+add_net_test(key key.sh)
+add_net_test(hosts hosts.sh)
+add_net_test(programs programs.sh)
+add_net_test(faults faults.sh brief)
+add_net_test(key.crowd key.sh crowd LABELS slow)
+add_net_test(programs.all programs.sh all LABELS slow)
+add_net_test(faults.long faults.sh long LABELS slow)
+add_net_test(mpi mpi.sh LABELS slow)

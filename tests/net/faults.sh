@@ -1,0 +1,144 @@
+#!/usr/bin/env bash
+# faults.sh brief|long: partitions, resets and deaths, under a stream whose every step is checked.
+# shellcheck source=lib.sh
+source "$(dirname "$0")/lib.sh"
+
+program=$SHCA_BUILD/tests/net/checked_stream
+
+# begin_stream TIMEOUT: of the QPs, which try 8 times for 4.096 us << TIMEOUT.
+begin_stream() {
+	add_hosts a b
+	on a start_cm_server "$program" server "${address_of[a]}" "$1"
+	on b start client "$program" client "${address_of[a]}" "$1"
+	expect_progress
+}
+
+has_printed_more() {
+	(($(grep -c '^progress' "$work/client.out") >= $1))
+}
+
+expect_progress() {
+	await_ready client has_printed_more $(($(grep -c '^progress' "$work/client.out") + 2))
+}
+
+end_stream() {
+	local rounds
+
+	expect_progress
+	kill -USR1 "$(program_pid client)"
+	await client
+	await server
+	rounds=$(awk '/^completed/ { print $2 }' "$work/client.out")
+	expect_output server "^received $rounds rounds, and the counter is $rounds$"
+	expect_moved $((rounds * 4096)) b a
+	expect_silence
+}
+
+# filter HOOK RULE: applies RULE to host a's packets.
+filter() {
+	inside a nft "add table inet faults;" \
+		"add chain inet faults $1 { type filter hook $1 priority 0; };" \
+		"add rule inet faults $1 $2"
+}
+
+# Packets are dropped in the bridge, so that neither host's TCP is told.
+partition() {
+	inside switch nft 'add table netdev faults' || skip "nftables cannot filter here"
+	inside switch nft "add chain netdev faults a { type filter hook ingress device to-a priority 0; policy drop; };" \
+		"add chain netdev faults b { type filter hook ingress device to-b priority 0; policy drop; }"
+}
+
+heal() {
+	inside switch nft flush ruleset
+}
+
+# The ports from which host b's connections with the agent's port come.
+connections() {
+	inside b ss --no-header --tcp --numeric state established '( sport = 4791 or dport = 4791 )' |
+		awk '{ print $3 "-" $4 }' | sort
+}
+
+# a_partition_loses_nothing SECONDS TIMEOUT
+a_partition_loses_nothing() {
+	local before
+
+	begin_stream "$2"
+	partition
+	sleep 0.2
+	before=$(grep -c '^progress' "$work/client.out")
+	sleep "$1"
+	! has_printed_more $((before + 2)) || fail "the partition let packets through"
+	heal
+	end_stream
+}
+
+has_none_of() {
+	[[ -z $(comm -12 <(connections) - <<<"$1") ]]
+}
+
+# Resets the members' stream and the agents' connection alike.
+resets_lose_and_repeat_nothing() {
+	local old
+
+	begin_stream 19
+	for _ in $(seq "$1"); do
+		old=$(connections)
+		[[ -n $old ]] || fail "there is no connection to reset"
+		filter input 'tcp sport 4791 reject with tcp reset'
+		filter input 'tcp dport 4791 reject with tcp reset'
+		wait_until "$time_limit" has_none_of "$old"
+		inside a nft flush ruleset
+		expect_progress
+	done
+	end_stream
+}
+
+a_long_partition_fails_the_qp_and_disconnects() {
+	begin_stream 17
+	partition
+	await client 3
+	await server 3
+	expect_output client '^work request failed: transport retry counter exceeded'
+	expect_output client '^softhca: .*retry counter exceeded'
+	expect_output client '^disconnected'
+	expect_output client "^softhca: .*DISCONNECTED.*host at ${address_of[a]}:4791 has been silent"
+	expect_output server "^softhca: .*DISCONNECTED.*host at ${address_of[b]}:4791 has been silent"
+	heal
+	rping_pair
+}
+
+a_killed_peer_disconnects() {
+	begin_stream 17
+	hold b
+	kill -KILL "$(program_pid client)"
+	await client any
+	await server 3
+	on a expect_logged 'DISCONNECTED.*\(checked_stream\) has ended'
+}
+
+a_killed_agent_disconnects() {
+	begin_stream 17
+	kill -KILL "$(on b status .agent_pid)"
+	await server 3
+	expect_output server '^softhca: .*DISCONNECTED'
+	stop client
+	rping_pair
+}
+
+need nft rping
+if [[ $1 == brief ]]; then
+	check a_partition_loses_nothing 1 19
+	check resets_lose_and_repeat_nothing 2
+	check a_killed_peer_disconnects
+	check a_long_partition_fails_the_qp_and_disconnects
+else
+	time_limit=300
+	for SOFTHCA_IO in auto epoll; do
+		export SOFTHCA_IO
+		check a_partition_loses_nothing 3 17
+		check resets_lose_and_repeat_nothing 20
+	done
+	check a_partition_loses_nothing 13 20
+	check a_killed_agent_disconnects
+fi
+finish

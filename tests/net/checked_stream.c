@@ -279,7 +279,7 @@ static int call(struct end *end, struct sockaddr *address, struct rdma_conn_para
 int main(int argc, char **argv)
 {
 	static struct memory memory;
-	static struct end end = { .memory = &memory };
+	struct end end = { .memory = &memory };
 	struct sockaddr_in address = { .sin_family = AF_INET, .sin_port = htons(7471) };
 	struct rdma_conn_param terms = { .responder_resources = WINDOW,
 					 .initiator_depth = WINDOW,

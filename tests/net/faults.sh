@@ -41,34 +41,41 @@ filter() {
 		"add rule inet faults $1 $2"
 }
 
-# Packets are dropped in the bridge, so that neither host's TCP is told.
+# partition MILLISECONDS: drops TCP in the bridge, so that neither host is told. The kernel ends it.
 partition() {
-	inside switch nft 'add table netdev faults' || skip "nftables cannot filter here"
-	inside switch nft "add chain netdev faults a { type filter hook ingress device to-a priority 0; policy drop; };" \
-		"add chain netdev faults b { type filter hook ingress device to-b priority 0; policy drop; }"
+	inside switch nft --file - <<-EOF
+		table netdev faults {
+			set cut { type inet_proto; flags timeout; elements = { tcp timeout ${1}ms }; }
+			counter dropped { }
+			chain bridge_ports {
+				type filter hook ingress devices = { to-a, to-b } priority 0;
+				meta l4proto @cut counter name dropped drop
+			}
+		}
+	EOF
+}
+
+has_healed() {
+	[[ $(inside switch nft list set netdev faults cut) != *expires* ]]
 }
 
 heal() {
 	inside switch nft flush ruleset
 }
 
-# The ports from which host b's connections with the agent's port come.
+# Host b's connections with an agent's port, at either end.
 connections() {
 	inside b ss --no-header --tcp --numeric state established '( sport = 4791 or dport = 4791 )' |
 		awk '{ print $3 "-" $4 }' | sort
 }
 
-# a_partition_loses_nothing SECONDS TIMEOUT
+# a_partition_loses_nothing MILLISECONDS TIMEOUT
 a_partition_loses_nothing() {
-	local before
-
 	begin_stream "$2"
-	partition
-	sleep 0.2
-	before=$(grep -c '^progress' "$work/client.out")
-	sleep "$1"
-	! has_printed_more $((before + 2)) || fail "the partition let packets through"
-	heal
+	partition "$1"
+	wait_until "$time_limit" has_healed
+	[[ $(inside switch nft list counter netdev faults dropped) == *"packets "[1-9]* ]] ||
+		fail "the partition dropped nothing"
 	end_stream
 }
 
@@ -95,7 +102,7 @@ resets_lose_and_repeat_nothing() {
 
 a_long_partition_fails_the_qp_and_disconnects() {
 	begin_stream 17
-	partition
+	partition 600000
 	await client 3
 	await server 3
 	expect_output client '^work request failed: transport retry counter exceeded'
@@ -127,7 +134,7 @@ a_killed_agent_disconnects() {
 
 need nft rping
 if [[ $1 == brief ]]; then
-	check a_partition_loses_nothing 1 19
+	check a_partition_loses_nothing 1000 19
 	check resets_lose_and_repeat_nothing 2
 	check a_killed_peer_disconnects
 	check a_long_partition_fails_the_qp_and_disconnects
@@ -135,10 +142,10 @@ else
 	time_limit=300
 	for SOFTHCA_IO in auto epoll; do
 		export SOFTHCA_IO
-		check a_partition_loses_nothing 3 17
+		check a_partition_loses_nothing 3000 17
 		check resets_lose_and_repeat_nothing 20
 	done
-	check a_partition_loses_nothing 13 20
+	check a_partition_loses_nothing 13000 20
 	check a_killed_agent_disconnects
 fi
 finish

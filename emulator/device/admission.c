@@ -120,7 +120,9 @@ static enum shca_step repeat(struct shca_response *r, uint32_t expected)
 
 	if (!packet->offset && !shca_op_is_atomic(packet->op))
 		shca_port_count(r->fabric, r->qp->device, SHCA_COUNT_DUPLICATE_REQUEST);
-	if (packet->op == SHCA_OP_READ) {
+	/* A card can repeat only a read that it has a record of. */
+	if (packet->op == SHCA_OP_READ &&
+	    shca_psn_distance(expected, packet->psn) <= qp->executed) {
 		r->duplicate = true;
 		return SHCA_STEP_ON;
 	}
@@ -130,7 +132,7 @@ static enum shca_step repeat(struct shca_response *r, uint32_t expected)
 	}
 	r->answer->psn = expected;
 	return shca_answer_because(
-		r, shca_op_is_atomic(packet->op) ? SHCA_ANSWER_SILENCE : SHCA_ANSWER_ACK,
+		r, shca_op_has_response(packet->op) ? SHCA_ANSWER_SILENCE : SHCA_ANSWER_ACK,
 		"QP %#x of %s expects PSN %#x, and takes %#x for a duplicate. "
 		"Its rq_psn must equal this QP's sq_psn.",
 		r->qpn, SHCA_TARGET(r), expected, packet->psn);

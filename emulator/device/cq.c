@@ -1,6 +1,7 @@
 #include "emulator/device/cq.h"
 
 #include <errno.h>
+#include <sys/param.h>
 
 #include "emulator/device/cause.h"
 #include "emulator/device/cq_ring.h"
@@ -128,15 +129,13 @@ void shca_cq_purge(struct shca_cq *cq, uint32_t number)
 	move_head(cq, kept);
 }
 
-bool shca_cq_holds(struct shca_cq *cq, uint32_t number, uint16_t slot)
+void shca_cq_cross_off(struct shca_cq *cq, uint32_t number, uint8_t *slots)
 {
 	uint64_t token;
 
 	for (uint64_t ticket = head_of(cq); (token = token_at(cq, ticket)); ticket++)
-		if (shca_token_kind(token) != SHCA_TOKEN_SEND &&
-		    shca_token_number(token) == number && shca_token_slot(token) == slot)
-			return true;
-	return false;
+		if (shca_token_kind(token) != SHCA_TOKEN_SEND && shca_token_number(token) == number)
+			clrbit(slots, shca_token_slot(token));
 }
 
 void shca_cq_deliver_staged(struct shca_cq *cq, uint32_t number)
@@ -174,7 +173,8 @@ static void fire_for_missed_entry(struct shca_cq *cq, uint32_t armed)
 	while ((token = token_at(cq, ticket)) && armed == SHCA_CQ_ARMED_SOLICITED &&
 	       shca_token_kind(token) != SHCA_TOKEN_SOLICITED)
 		ticket++;
-	cq->unreported = ticket + 1;
+	if (token || armed == SHCA_CQ_ARMED)
+		cq->unreported = ticket + 1;
 	if (token)
 		atomic_compare_exchange_strong(&cq->local.shared->cq.armed, &armed, SHCA_CQ_FIRED);
 }

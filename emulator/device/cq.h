@@ -51,8 +51,8 @@ void shca_cq_arm(struct shca_cq *cq, bool solicited_only);
 
 /* Drops the entries of the QP or SRQ @number. */
 void shca_cq_purge(struct shca_cq *cq, uint32_t number);
-/* Is there an entry for that receive? */
-bool shca_cq_holds(struct shca_cq *cq, uint32_t number, uint16_t slot);
+/* Clears the bit in @slots of each receive of @number that has an entry. */
+void shca_cq_cross_off(struct shca_cq *cq, uint32_t number, uint8_t *slots);
 /* Copies the staged bytes of the QP @number, or with 0 of every entry, to their buffers. */
 void shca_cq_deliver_staged(struct shca_cq *cq, uint32_t number);
 

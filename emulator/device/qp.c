@@ -188,6 +188,7 @@ int shca_qp_create(struct shca_qp *qp, struct shca_host *host, const struct shca
 		shca_retire(host, &qp->local, qp->sq.block);
 		return shca_refuse(host, create_call, ENOMEM, SHCA_NO_QUEUE_MEMORY);
 	}
+	pthread_mutex_init(&qp->post_lock, NULL);
 	pthread_mutex_init(&qp->lock, NULL);
 	qp->type = spec->type;
 	qp->send_cq = spec->send_cq;
@@ -276,6 +277,7 @@ void shca_qp_reset(struct shca_qp *qp)
 	shared->link = SHCA_LINK_NONE;
 	atomic_store(&shared->last_staged, 0);
 	atomic_store(&shared->mail_for, 0);
+	atomic_store(&shared->receipt, 0);
 	memset(&qp->attr, 0, sizeof(qp->attr));
 	qp->flushed = false;
 	qp->failure_reported = false;
@@ -296,6 +298,7 @@ void shca_qp_destroy(struct shca_qp *qp)
 	shca_heap_free(&host->heap, qp->sq.block);
 	shca_retire(host, &qp->local, qp->own_queue.block);
 	pthread_mutex_destroy(&qp->lock);
+	pthread_mutex_destroy(&qp->post_lock);
 	free(qp->audit);
 	shca_host_attend(host);
 }

@@ -18,6 +18,7 @@ struct shca_wqe {
 	uint8_t flags;	/* enum ibv_send_flags */
 	uint8_t num_sge;
 	uint8_t outcome; /* enum shca_outcome, once it is complete */
+	bool faulted;	 /* its memory has gone, so it only waits for its turn to fail */
 	uint64_t length; /* as posted, which may be more than a message can be */
 	struct shca_packet packet;
 
@@ -47,6 +48,7 @@ struct shca_send_queue {
 	uint32_t started;	 /* those before this have a PSN */
 	uint32_t posted;
 	uint32_t written; /* the end of the batch that is being built */
+	uint8_t resets;	  /* of the QP when that began; a reset drops the batch too */
 };
 
 /* The requester's state between calls. */
@@ -82,6 +84,8 @@ struct shca_qp {
 	enum ibv_qp_type type;
 	bool signal_all;
 
+	/* Guards sq.written. It is the outermost lock: a program may poll with a batch open. */
+	pthread_mutex_t post_lock;
 	pthread_mutex_t lock;	 /* guards the rest, and the owner's changes to the shared QP */
 	struct ibv_qp_attr attr; /* as last set; the state is in the shared QP */
 	bool flushed;		 /* it has been wound down since it went to error */
@@ -145,7 +149,7 @@ void shca_qp_reset(struct shca_qp *qp);
 int shca_qp_modify(struct shca_qp *qp, const struct ibv_qp_attr *attr, int mask);
 void shca_qp_query(struct shca_qp *qp, struct ibv_qp_attr *attr);
 
-/* send_queue.c. A batch is begun, which takes the QP's lock, added to, and committed or aborted. */
+/* send_queue.c. A batch is begun, which takes post_lock, added to, and committed or aborted. */
 
 void shca_send_begin(struct shca_qp *qp);
 /* Ignores wr->next. @path is that of a UD request's address handle. Returns an errno. */

@@ -230,6 +230,7 @@ static void apply(struct shca_qp *qp, const struct ibv_qp_attr *attr, int mask,
 		shared->path = *path;
 	if (mask & IBV_QP_RQ_PSN) {
 		shared->atomic_psn = UINT32_MAX;
+		shared->executed = 0;
 		shared->first_psn = attr->rq_psn;
 		atomic_store(&shared->expected_psn, attr->rq_psn & SHCA_PSN_MASK);
 	}

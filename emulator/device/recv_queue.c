@@ -1,6 +1,7 @@
 #include "emulator/device/recv_queue.h"
 
 #include <errno.h>
+#include <sys/param.h>
 
 #include "emulator/device/cause.h"
 #include "emulator/device/cq_ring.h"
@@ -381,6 +382,34 @@ static bool is_kept(const struct shca_recv_queue *queue, uint64_t state)
 	       (queue->ordered || qp->qp.receiving == state);
 }
 
+/* Reports the receives whose senders died between finishing them and telling the CQ. */
+static void report_orphans(struct shca_local *source, struct shca_cq *cq)
+{
+	struct shca_recv_queue *queue = source->recv;
+	uint8_t finished[(UINT16_MAX + 1) / NBBY] = { 0 };
+	bool any = false, settled;
+
+	for (uint16_t slot = 0; slot < queue->untouched; slot++) {
+		if (shca_state_phase(state_for(source, slot)) >= SHCA_PHASE_DONE) {
+			setbit(finished, slot);
+			any = true;
+		}
+	}
+	if (!any)
+		return;
+	/* A dead sender's index may have a new process by now, so life alone does not tell. */
+	settled = shca_fence(source->host);
+	shca_cq_cross_off(cq, source->number, finished);
+	for (uint16_t slot = 0; slot < queue->untouched; slot++) {
+		uint32_t id = shca_state_visitor(state_for(source, slot));
+		struct shca_fabric *fabric = source->host->fabric;
+
+		if (isset(finished, slot) &&
+		    (settled || !shca_process_is_alive(shca_visitor_process(fabric, id))))
+			report(source, cq, slot);
+	}
+}
+
 void shca_recv_recover(struct shca_local *source, struct shca_cq *cq)
 {
 	struct shca_recv_queue *queue = source->recv;
@@ -389,19 +418,14 @@ void shca_recv_recover(struct shca_local *source, struct shca_cq *cq)
 	pthread_mutex_lock(&queue->lock);
 	for (uint16_t slot = 0; slot < queue->untouched; slot++) {
 		uint64_t state = state_for(source, slot);
-		uint32_t visitor = shca_state_visitor(state);
 
-		if (shca_state_phase(state) == SHCA_PHASE_CLAIMED && !is_kept(queue, state)) {
-			settle(queue, slot, state);
-			if (shca_state_phase(state_for(source, slot)) == SHCA_PHASE_REVOKED)
-				report(source, cq, slot);
-		} else if (shca_state_phase(state) >= SHCA_PHASE_DONE &&
-			   !shca_process_is_alive(
-				   shca_visitor_process(source->host->fabric, visitor)) &&
-			   !shca_cq_holds(cq, source->number, slot)) {
+		if (shca_state_phase(state) != SHCA_PHASE_CLAIMED || is_kept(queue, state))
+			continue;
+		settle(queue, slot, state);
+		if (shca_state_phase(state_for(source, slot)) == SHCA_PHASE_REVOKED)
 			report(source, cq, slot);
-		}
 	}
+	report_orphans(source, cq);
 	pthread_mutex_unlock(&queue->lock);
 	pthread_mutex_unlock(&cq->lock);
 }

@@ -164,7 +164,8 @@ static bool transmit(struct shca_qp *qp, struct shca_wqe *wqe)
 	shca_visit_end(visitor);
 	if (outcome != SHCA_OK)
 		return fail_in_turn(qp, outcome, answer.cause.text);
-	if (answer.kind == SHCA_ANSWER_FAULT)
+	wqe->faulted = answer.kind == SHCA_ANSWER_FAULT;
+	if (wqe->faulted)
 		return fail_in_turn(qp, SHCA_LOCAL_KEY, SHCA_OWN_MEMORY_GONE);
 
 	requester->blocked = answer.kind > SHCA_ANSWER_SILENCE;
@@ -199,6 +200,8 @@ static bool step(struct shca_qp *qp)
 	struct shca_cause cause;
 	enum shca_outcome outcome;
 
+	if (shca_unlikely(wqe->faulted))
+		return fail_in_turn(qp, SHCA_LOCAL_KEY, SHCA_OWN_MEMORY_GONE);
 	if (sq->next != sq->started)
 		return transmit(qp, wqe);
 	if (shca_qp_state(qp) != IBV_QPS_RTS || (sq->done != sq->started && !may_overlap(qp, wqe)))

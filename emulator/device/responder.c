@@ -18,11 +18,16 @@ static const uint32_t right_for[SHCA_OPS] = {
 	[SHCA_OP_ATOMIC_WRITE] = IBV_ACCESS_REMOTE_WRITE,
 };
 
+/* A sender that was held up may find that the QP has begun another connection. */
+static bool was_reset(const struct shca_response *r)
+{
+	return atomic_load(&r->qp->qp.resets) != r->resets;
+}
+
 /* Has the owner left the QP as it was when the piece was admitted? */
 static bool is_unchanged(const struct shca_response *r)
 {
-	return shca_state_receives(atomic_load(&r->qp->qp.state)) &&
-	       atomic_load(&r->qp->qp.resets) == r->resets;
+	return shca_state_receives(atomic_load(&r->qp->qp.state)) && !was_reset(r);
 }
 
 static enum shca_step overtaken(struct shca_response *r)
@@ -122,9 +127,10 @@ static void advance(struct shca_response *r)
 	struct shca_shared_qp *qp = &r->qp->qp;
 	uint32_t packets = shca_packet_count(r->packet->length, r->packet->log_mtu);
 
-	if (qp->type == IBV_QPT_UD)
+	if (qp->type == IBV_QPT_UD || was_reset(r))
 		return;
 	qp->received = 0;
+	qp->executed = shca_min(qp->executed + packets, SHCA_PSN_MASK);
 	shca_store_release(&qp->expected_psn, (r->packet->psn + packets) & SHCA_PSN_MASK);
 }
 
@@ -135,7 +141,8 @@ static enum shca_step acknowledge(struct shca_response *r, bool staged)
 	bool receives = r->claim.state;
 
 	if (!shca_is_last_piece(packet)) {
-		r->qp->qp.received = packet->offset + packet->piece;
+		if (!was_reset(r))
+			r->qp->qp.received = packet->offset + packet->piece;
 		return shca_answer_with(r, SHCA_ANSWER_NONE);
 	}
 	if (receives && (!is_unchanged(r) || !shca_commit_receive(r, SHCA_OK, staged)))

@@ -7,18 +7,30 @@
 /* Keeps a visit short, since the target may be waiting to deregister. */
 #define MAX_PIECE (1U << 20)
 
+/* A receipt is one of these, and a PSN. */
+#define AWAITED (1U << 30)
+#define SIGNED (1U << 31)
+
+static struct shca_shared_qp *sender_of(struct shca_host *host, const struct shca_packet *packet)
+{
+	return &host->fabric->object[shca_object_index(packet->src_qpn)].qp;
+}
+
 /*
  * Only the owner of the memory can do an atomic. The requester leaves the packet in the target QP,
  * and summons the owner, who runs it and resumes the requester. That then sends the packet again,
- * and gets the result as any repeated atomic does. So no answer is written to a requester that may
- * have gone, and a lost summons is made good by the QP's ordinary retries.
+ * and gets the result as any repeated atomic does. So a lost summons is made good by the QP's
+ * ordinary retries. The target may be gone by then, so it also leaves a receipt with the requester.
  */
 static void forward(struct shca_host *host, const struct shca_packet *packet,
 		    struct shca_answer *answer)
 {
 	struct shca_object *target = &host->fabric->object[shca_object_index(packet->dest_qpn)];
 	uint32_t writing = shca_load_relaxed(&target->qp.mail_version) | 1;
+	uint32_t none = 0;
 
+	atomic_compare_exchange_strong(&sender_of(host, packet)->receipt, &none,
+				       AWAITED | packet->psn);
 	atomic_store(&target->qp.mail_version, writing);
 	target->qp.mail = *packet;
 	atomic_store(&target->qp.mail_version, writing + 1);
@@ -49,6 +61,42 @@ static bool take_mail(struct shca_host *host, struct shca_object *object,
 	       shca_op_is_atomic(packet->op) && packet->op < SHCA_OPS;
 }
 
+/* In the visit that ran the request, which the target sees out before it destroys or exits. */
+static void sign_receipt(struct shca_host *host, struct shca_visitor *visitor,
+			 const struct shca_packet *packet, const struct shca_answer *answer)
+{
+	struct shca_object *requester =
+		shca_visit_enter(host, visitor, SHCA_VISIT_QP, packet->src_qpn);
+	bool executed = answer->kind == SHCA_ANSWER_RESPONSE;
+	uint32_t awaited = AWAITED | packet->psn;
+
+	if (!requester || atomic_load(&requester->qp.receipt) != awaited ||
+	    (!executed && answer->kind != SHCA_ANSWER_NAK))
+		return;
+	requester->qp.receipt_outcome = executed ? SHCA_OK : answer->outcome;
+	requester->qp.receipt_value = executed ? answer->value : 0;
+	atomic_compare_exchange_strong(&requester->qp.receipt, &awaited, SIGNED | packet->psn);
+}
+
+static void redeem_receipt(struct shca_host *host, const struct shca_packet *packet,
+			   struct shca_answer *answer)
+{
+	struct shca_shared_qp *qp = sender_of(host, packet);
+
+	if (answer->kind == SHCA_ANSWER_SILENCE && !answer->injected &&
+	    atomic_load(&qp->receipt) == (SIGNED | packet->psn)) {
+		answer->psn = packet->psn;
+		answer->value = qp->receipt_value;
+		answer->outcome = qp->receipt_outcome;
+		answer->kind = answer->outcome == SHCA_OK ? SHCA_ANSWER_RESPONSE : SHCA_ANSWER_NAK;
+		shca_cause_set(&answer->cause,
+			       "QP %#x refused it, and has gone since. Its owner has the cause.",
+			       packet->dest_qpn);
+	}
+	if (answer->kind == SHCA_ANSWER_RESPONSE || answer->kind == SHCA_ANSWER_NAK)
+		atomic_store(&qp->receipt, 0);
+}
+
 void shca_direct_attend(struct shca_host *host, struct shca_object *object)
 {
 	struct shca_remote_mover remote;
@@ -64,6 +112,7 @@ void shca_direct_attend(struct shca_host *host, struct shca_object *object)
 	shca_remote_mover_init(&remote, host, visitor, &packet, NULL);
 	remote.mover.forwarded = true;
 	shca_respond(host, visitor, packet.dest_qpn, &packet, &remote.mover, &answer);
+	sign_receipt(host, visitor, &packet, &answer);
 	shca_visit_end(visitor);
 	requester = shca_object_find(host->fabric, packet.src_qpn);
 	if (requester)
@@ -81,4 +130,6 @@ void shca_direct_transmit(struct shca_host *host, struct shca_visitor *visitor, 
 	shca_respond(host, visitor, qpn, packet, &remote.mover, answer);
 	if (answer->kind == SHCA_ANSWER_FORWARD)
 		forward(host, packet, answer);
+	else if (shca_op_is_atomic(packet->op))
+		redeem_receipt(host, packet, answer);
 }

@@ -166,6 +166,7 @@ struct shca_shared_qp {
 	uint64_t receiving;	      /* the claim on that message's receive, or 0 */
 	uint32_t receiving_slot;
 	uint32_t receiving_queue;
+	uint32_t executed;	/* PSNs since rq_psn was set, up to SHCA_PSN_MASK */
 	uint64_t atomic_result; /* of the last atomic, which a repeat of it gets again */
 	uint32_t atomic_psn;
 	uint32_t refused_psn;  /* likewise the request that put the QP in error */
@@ -177,6 +178,10 @@ struct shca_shared_qp {
 	SHCA_OWN_LINE _Atomic uint32_t mail_version;
 	_Atomic uint32_t mail_for;
 	struct shca_packet mail;
+	/* What became of this QP's own such request. */
+	_Atomic uint32_t receipt;
+	uint8_t receipt_outcome; /* enum shca_outcome */
+	uint64_t receipt_value;
 
 	_Atomic uint32_t openers; /* of an XRC target: the handles that refer to it */
 	/* For fault rules. */

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "emulator/device/faults.h"
+#include "emulator/device/visit.h"
 #include "emulator/runtime/doorbell.h"
 #include "emulator/runtime/fault_clock.h"
 #include "emulator/runtime/mapping.h"
@@ -62,6 +63,7 @@ static __attribute__((destructor)) void at_exit(void)
 		return;
 	if (current) {
 		shca_check_release(&current->host);
+		shca_fence(&current->host);
 		shca_sockets_drain(&current->links.sockets);
 	}
 	pthread_mutex_unlock(&lock);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -75,12 +76,16 @@ static char thread_state(int32_t tid)
 	return end_of_name && end_of_name[1] ? end_of_name[2] : 0;
 }
 
-/* A thread inside process_vm_writev() is running, or in a sleep that cannot be interrupted. */
+/*
+ * A thread of another process can touch this one's memory only inside process_vm_writev(), where it
+ * is running or in a sleep that cannot be interrupted. One of this process can do so at any time.
+ */
 static bool is_held_up(struct shca_host *host, const struct shca_process *process,
 		       const struct shca_visitor *visitor)
 {
 	int32_t tid = shca_load_relaxed(&visitor->tid);
 	int saved = errno;
+	bool gone = false;
 	char state = 0;
 
 	if (!tid)
@@ -89,11 +94,14 @@ static bool is_held_up(struct shca_host *host, const struct shca_process *proces
 		if (tid == thread_id())
 			return true; /* A signal handler has interrupted this thread's own visit. */
 		state = thread_state(tid);
+		gone = state ? state == 'Z' : kill(tid, 0) && errno == ESRCH;
 	}
 	errno = saved;
-	if (!state)
-		return process != host->self && !atomic_load(&visitor->iov_count);
-	return state != 'R' && state != 'D';
+	if (gone || process == host->self)
+		return gone;
+	if (!state || state == 'D')
+		return !atomic_load(&visitor->iov_count);
+	return state != 'R';
 }
 
 static bool is_mapped(struct iovec range, bool writable)

@@ -326,13 +326,14 @@ struct ibv_mw *shca_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 	mw = SHCA_RESOURCE_NEW(context, call, SHCA_RESOURCE_MW, struct shca_mw);
 	if (!mw)
 		return NULL;
+	if (shca_resource_use(&mw->resource, call, &shca_pd_of(pd)->resource))
+		return shca_resource_free(&mw->resource);
 	mw->key =
 		shca_window_create(context->host, type, context->device_index, shca_pd_of(pd)->id);
 	if (!mw->key) {
 		shca_refuse(context->host, call, ENOMEM, NO_KEYS);
 		return shca_resource_free(&mw->resource);
 	}
-	shca_resource_use(&mw->resource, call, &shca_pd_of(pd)->resource);
 	mw->resource.destroy = destroy_window;
 	mw->ibv = (struct ibv_mw){
 		.context = pd->context, .pd = pd, .rkey = mw->key, .handle = mw->key, .type = type

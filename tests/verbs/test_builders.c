@@ -1,5 +1,5 @@
 /* The ibv_wr_*() interface, and the parent and thread domains that come with it. */
-#include "tests/lib/fixture.h"
+#include "tests/lib/peer.h"
 
 #define SENDS (IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM)
 #define RC_OPS                                                                                     \
@@ -185,6 +185,25 @@ static void a_batch_that_is_aborted_or_refused_posts_nothing(struct shca_fixture
 	shca_assert_delivers(&f->a, &f->b);
 }
 
+/* Programs do this to make room in the send queue. */
+static void a_program_may_poll_while_a_batch_is_open(struct shca_fixture *f)
+{
+	struct shca_peer *peer = shca_fork(f, shca_passive_peer);
+	struct ibv_qp_ex *qp;
+
+	f->a.setup.send_ops = RC_OPS;
+	shca_connect_to(&f->a, peer);
+	qp = ibv_qp_to_qp_ex(f->a.qp);
+	for (int i = 0; i < 200; i++) {
+		shca_submit(&f->a, IBV_WR_ATOMIC_FETCH_AND_ADD, 8);
+		ibv_wr_start(qp);
+		shca_expect(&f->a, IBV_WC_SUCCESS);
+		ibv_wr_abort(qp);
+	}
+	shca_meet(peer);
+	shca_join(peer);
+}
+
 static void a_qp_has_builders_only_if_asked_and_only_those_of_its_type(struct shca_fixture *f)
 {
 	struct ibv_qp_init_attr_ex init = {
@@ -228,6 +247,7 @@ static const struct shca_test tests[] = {
 	SHCA_TEST(windows_are_bound_and_invalidated),
 	SHCA_TEST(an_atomic_write_stores_one_aligned_word),
 	SHCA_TEST(a_batch_that_is_aborted_or_refused_posts_nothing),
+	SHCA_TEST(a_program_may_poll_while_a_batch_is_open),
 	SHCA_TEST(a_qp_has_builders_only_if_asked_and_only_those_of_its_type),
 	SHCA_TEST(a_parent_domain_protects_as_the_domain_inside_it),
 };

@@ -177,6 +177,36 @@ static void no_write_lands_after_deregistration_has_returned(struct shca_fixture
 	shca_expect_cause(f, "rkey");
 }
 
+static void destroy_when_added_to(struct shca_fixture *f, struct shca_peer *parent)
+{
+	shca_open_queues(&f->b);
+	for (int race = 1; race <= RACES; race++) {
+		struct shca_end *target = shca_sibling(&f->b);
+
+		shca_connect_to(target, parent);
+		await_byte(target->buffer, race);
+		shca_release(f, target->qp);
+	}
+}
+
+static void an_atomic_completes_although_its_target_leaves_at_once(struct shca_fixture *f)
+{
+	struct shca_peer *peer = shca_fork(f, destroy_when_added_to);
+
+	shca_open_queues(&f->a);
+	for (uint64_t race = 0; race < RACES; race++) {
+		const uint64_t every_byte = 0x0101010101010101;
+		struct shca_end *adder = shca_sibling(&f->a);
+
+		shca_connect_to(adder, peer);
+		shca_prepare(adder, IBV_WR_ATOMIC_FETCH_AND_ADD, 8)->wr.atomic.compare_add =
+			every_byte;
+		shca_complete(adder);
+		assert_int_equal(*(uint64_t *)adder->buffer, race * every_byte);
+	}
+	shca_join(peer);
+}
+
 #define ADDERS 3
 #define ADDS 300
 
@@ -327,6 +357,7 @@ static const struct shca_test tests[] = {
 	SHCA_TEST(a_child_makes_new_objects_in_its_parents_context_but_uses_no_old_one),
 	SHCA_TABLE(the_last_byte_of_a_write_lands_last, flagged_writes),
 	SHCA_TEST(no_write_lands_after_deregistration_has_returned),
+	SHCA_TEST(an_atomic_completes_although_its_target_leaves_at_once),
 	SHCA_TEST(concurrent_adds_each_see_a_different_value),
 	SHCA_TEST(pollers_give_way_when_there_are_more_processes_than_cores),
 };

@@ -176,6 +176,18 @@ static void psns_advance_by_one_for_each_packet_and_wrap(struct shca_fixture *f)
 	assert_int_equal(attr.rq_psn, (f->a.self.psn + packets) & 0xffffff);
 }
 
+static void a_read_from_before_the_first_psn_is_not_served(struct shca_fixture *f)
+{
+	shca_make_impatient(&f->a);
+	shca_introduce(&f->a, &f->b);
+	f->a.self.psn = (f->a.self.psn - 0x1000) & 0xffffff;
+	shca_bring_up(&f->a, IBV_QPS_RTS);
+	shca_bring_up(&f->b, IBV_QPS_RTS);
+	shca_submit(&f->a, IBV_WR_RDMA_READ, 8);
+	shca_expect(&f->a, IBV_WC_RETRY_EXC_ERR);
+	shca_expect_cause(f, "rq_psn must equal");
+}
+
 static const struct mtus {
 	const char *name;
 	enum ibv_mtu sender, receiver;
@@ -255,6 +267,7 @@ static const struct shca_test tests[] = {
 	SHCA_TABLE(a_peer_that_does_not_answer_exhausts_the_retries, silent_peers),
 	SHCA_TEST(a_peer_that_gets_ready_between_retries_receives_once),
 	SHCA_TEST(a_timeout_of_zero_waits_for_ever),
+	SHCA_TEST(a_read_from_before_the_first_psn_is_not_served),
 	SHCA_TEST(psns_advance_by_one_for_each_packet_and_wrap),
 	SHCA_TABLE(unequal_mtus_fail_only_messages_above_the_smaller, unequal_mtus),
 	SHCA_TEST(a_message_above_max_msg_sz_is_a_length_error),

@@ -16,9 +16,12 @@
 /* How soon a question is asked again after a failure, and if it has got no answer. */
 #define ASK_PAUSE_NS 20000000ULL
 #define ASK_TIMEOUT_NS 1500000000ULL
+/* A failure that has concerned nobody for this long says nothing about the next packet. */
+#define FAILURE_LIFE_NS 1000000000ULL
 
 struct question {
 	uint64_t ask_after;
+	uint64_t touched_at;
 	struct shca_cause failure; /* the last; empty if there has been none */
 };
 
@@ -88,6 +91,9 @@ static void ask(struct shca_sockets *sockets, struct question *question,
 {
 	uint64_t now = sockets->host->system->now();
 
+	if (now - question->touched_at > FAILURE_LIFE_NS)
+		question->failure.text[0] = '\0';
+	question->touched_at = now;
 	if (now >= question->ask_after)
 		question->ask_after =
 			now +
@@ -106,7 +112,8 @@ static void note_failure(struct shca_sockets *sockets, struct question *question
 {
 	shca_cause_set(&question->failure, "%.*s", (int)sizeof(notice->text.text) - 1,
 		       notice->text.text[0] ? notice->text.text : strerror(notice->err));
-	question->ask_after = sockets->host->system->now() + ASK_PAUSE_NS;
+	question->touched_at = sockets->host->system->now();
+	question->ask_after = question->touched_at + ASK_PAUSE_NS;
 }
 
 /* Returns the owner of @number, or NULL and an answer. */
@@ -190,9 +197,11 @@ void shca_route_closed(struct shca_sockets *sockets, const struct shca_stream *s
 		return;
 	}
 	contact->stream = NULL;
-	contact->question.ask_after = 0;
-	shca_cause_set(&contact->question.failure, "the connection to %s has broken: %s.",
-		       stream->name, stream->ending.text);
+	contact->question = (struct question){ .touched_at = sockets->host->system->now() };
+	/* Otherwise the agent will soon say whether the peer, or a successor, is there. */
+	if (stream->cut_off)
+		shca_cause_set(&contact->question.failure, "the connection to %s has broken: %s.",
+			       stream->name, stream->ending.text);
 }
 
 /* Its blocks may pass to another process, so who owns them is a fresh question. */
@@ -203,7 +212,7 @@ static void note_departure(struct shca_sockets *sockets, struct shca_contact *co
 	LIST_FOREACH(route, &sockets->routes, link) {
 		if (same_peer(&route->peer, &contact->peer)) {
 			route->peer.serial = 0;
-			route->question = (struct question){ .failure = contact->question.failure };
+			route->question = (struct question){ .ask_after = 0 };
 		}
 	}
 	if (contact->peer.agent)

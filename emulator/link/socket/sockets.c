@@ -129,6 +129,7 @@ static void arm_streams(struct shca_sockets *sockets)
 		short events = (POLLIN | (atomic_load(&stream->has_output) ? POLLOUT : 0)) &
 			       ~stream->armed;
 
+		stream->announced = false;
 		if (!events)
 			continue;
 		sockets->io->ops->arm(sockets->io, shca_descriptor_get(&stream->socket), stream->id,

@@ -21,6 +21,7 @@ struct shca_stream {
 	_Atomic bool ended;	 /* it is to be closed, for the cause in `ending` */
 
 	/* Guarded by `lock`. */
+	bool cut_off; /* it was ended because the network delivers nothing */
 	struct shca_cause ending;
 	struct shca_fifo backlog; /* what the socket has not taken yet */
 	struct shca_fifo waiters; /* the numbers of QPs that wait for their turn */

@@ -124,7 +124,8 @@ bool shca_sockets_is_slow(struct shca_sockets *sockets, struct shca_qp *qp, uint
 	if (stream) {
 		since = shca_max(since, shca_load_relaxed(&stream->heard_at));
 		timeouts = timeouts_in_a_row(stream);
-		if (timeouts >= BACKOFF_LIMIT)
+		stream->cut_off |= timeouts >= BACKOFF_LIMIT;
+		if (stream->cut_off)
 			shca_stream_end(stream, "the network delivers nothing");
 		shca_cause_set(&qp->requester.silence, "%s has answered nothing. %s", stream->name,
 			       timeouts

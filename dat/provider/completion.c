@@ -66,8 +66,8 @@ static void report_failure(struct shca_dat_ep *ep, const struct shca_dat_work *w
 }
 
 /* A flush is a failure too, unless the provider caused it, or iWARP's kernel side may have. */
-static void note_failure(struct shca_dat_ep *ep, const struct shca_dat_work *work,
-			 const struct ibv_wc *wc)
+SHCA_DAT_RARE static void note_failure(struct shca_dat_ep *ep, const struct shca_dat_work *work,
+				       const struct ibv_wc *wc)
 {
 	bool flushed = wc->status == IBV_WC_WR_FLUSH_ERR;
 
@@ -126,19 +126,18 @@ static void describe(struct shca_dat_ep *ep, const struct shca_dat_work *work,
 	const struct shca_dat_op_info *info = &shca_dat_ops[work->op];
 
 	if (work->op == SHCA_DAT_BIND) {
-		*event = (DAT_EVENT){ .event_number = DAT_RMR_BIND_COMPLETION_EVENT };
+		event->event_number = DAT_RMR_BIND_COMPLETION_EVENT;
 		event->event_data.rmr_completion_event_data =
 			(DAT_RMR_BIND_COMPLETION_EVENT_DATA){ work->rmr, work->cookie, status };
 		return;
 	}
-	*event = (DAT_EVENT){
-		.event_number = DAT_DTO_COMPLETION_EVENT,
-		.event_data.dto_completion_event_data = { .ep_handle = ep,
-							  .user_cookie = work->cookie,
-							  .status = status,
-							  .transfered_length =
-								  status ? 0 : work->length,
-							  .operation = info->operation },
+	event->event_number = DAT_DTO_COMPLETION_EVENT;
+	event->event_data.dto_completion_event_data = (DAT_DTO_COMPLETION_EVENT_DATA){
+		.ep_handle = ep,
+		.user_cookie = work->cookie,
+		.status = status,
+		.transfered_length = status ? 0 : work->length,
+		.operation = info->operation,
 	};
 	if (info->operation >= DAT_DTO_EXTENSION_BASE)
 		extend(event, info->operation, info->extension, 0);
@@ -187,7 +186,7 @@ static void complete(struct shca_dat_evd *evd, const struct ibv_wc *wc)
 		atomic_store_explicit(&queue->tail, work->sequence + 1, memory_order_release);
 }
 
-void shca_dat_evd_drain(struct shca_dat_evd *evd, size_t enough)
+SHCA_DAT_HOT void shca_dat_evd_drain(struct shca_dat_evd *evd, size_t enough)
 {
 	struct ibv_wc wcs[BATCH];
 	int polled = BATCH;
@@ -205,7 +204,7 @@ void shca_dat_evd_drain(struct shca_dat_evd *evd, size_t enough)
 
 void shca_dat_complete_flushed(struct shca_dat_ep *ep, const struct shca_dat_work *work)
 {
-	DAT_EVENT event;
+	DAT_EVENT event = { 0 };
 
 	describe(ep, work, DAT_DTO_ERR_FLUSHED, &event);
 	shca_dat_evd_post(work->op == SHCA_DAT_RECV ? ep->config.recv_evd : ep->config.request_evd,

@@ -10,12 +10,10 @@
 
 #define KNOWN_FLAGS (DAT_EVD_DEFAULT_FLAG | DAT_EVD_SOFTWARE_FLAG | DAT_EVD_EXTENSION_BASE)
 
-bool shca_dat_evd_reserve(struct shca_dat_evd *evd, size_t more)
+bool shca_dat_evd_grow(struct shca_dat_evd *evd, size_t more)
 {
 	size_t capacity = evd->capacity ? evd->capacity : 4;
 
-	if (evd->count + more <= evd->capacity)
-		return true;
 	while (capacity < evd->count + more)
 		capacity *= 2;
 

@@ -74,8 +74,7 @@ DAT_RETURN shca_dat_evd_set_cno(const char *call, struct shca_dat_evd *evd,
 
 /* Enlarges the completion queue, if the device can, for what is now attached. */
 void shca_dat_evd_fit(struct shca_dat_evd *evd);
-/* Makes room for @more events. False if there is no memory. */
-bool shca_dat_evd_reserve(struct shca_dat_evd *evd, size_t more);
+bool shca_dat_evd_grow(struct shca_dat_evd *evd, size_t more);
 /* Moves completions into the ring until there are no more, or it holds @enough events. */
 void shca_dat_evd_drain(struct shca_dat_evd *evd, size_t enough);
 /* Wakes the waiter, or else the CNO, if there is news. */
@@ -85,6 +84,12 @@ void shca_dat_evd_acknowledge(struct shca_dat_evd *evd);
 /* Arms the channel, then drains: after this, sleeping on the channel misses nothing. */
 void shca_dat_evd_arm(struct shca_dat_evd *evd);
 void shca_dat_cno_signal(struct shca_dat_cno *cno);
+
+/* Makes room for @more events. False if there is no memory. */
+static inline bool shca_dat_evd_reserve(struct shca_dat_evd *evd, size_t more)
+{
+	return evd->count + more <= evd->capacity || shca_dat_evd_grow(evd, more);
+}
 
 static inline struct shca_dat_entry *shca_dat_evd_at(struct shca_dat_evd *evd, size_t index)
 {

@@ -41,7 +41,7 @@ static DAT_RETURN refuse_second_reader(const char *call)
 			     "another thread is waiting on this EVD");
 }
 
-DAT_RETURN shca_dat_evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event)
+SHCA_DAT_HOT DAT_RETURN shca_dat_evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event)
 {
 	struct shca_dat_evd *evd = shca_dat_object(__func__, handle, DAT_HANDLE_TYPE_EVD);
 

@@ -28,6 +28,10 @@
 #define SHCA_DAT_BAD_STATE(why) SHCA_DAT_ERROR(DAT_INVALID_STATE, DAT_INVALID_STATE_##why)
 #define SHCA_DAT_EXHAUSTED(what) SHCA_DAT_ERROR(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_##what)
 
+/* A function of the data path is compiled as one piece, but for its rare branches. */
+#define SHCA_DAT_HOT __attribute__((flatten))
+#define SHCA_DAT_RARE __attribute__((cold, noinline))
+
 #define shca_dat_container(pointer, type, member)                                                  \
 	((type *)((char *)(pointer)-offsetof(type, member)))
 

@@ -40,22 +40,23 @@ static struct shca_dat_evd *evd_of(const struct shca_dat_ep *ep, const struct sh
 	return queue == &ep->requests ? ep->config.request_evd : ep->config.recv_evd;
 }
 
+static bool has_room(struct shca_dat_queue *queue, uint32_t slots)
+{
+	return shca_dat_queue_pending(queue) + slots <= queue->depth;
+}
+
 /* A full queue may only seem so, until its completions are collected. */
-static DAT_RETURN make_room(const char *call, struct shca_dat_ep *ep, struct shca_dat_queue *queue,
-			    uint32_t slots)
+SHCA_DAT_RARE static DAT_RETURN make_room(const char *call, struct shca_dat_ep *ep,
+					  struct shca_dat_queue *queue, uint32_t slots)
 {
 	struct shca_dat_evd *evd = evd_of(ep, queue);
-
-	if (shca_dat_queue_pending(queue) + slots <= queue->depth)
-		return DAT_SUCCESS;
-
 	shca_dat_guard(&evd->lock);
 	size_t before = evd->count;
 
 	shca_dat_evd_drain(evd, evd->qlen);
 	if (evd->count != before)
 		shca_dat_evd_notify(evd);
-	if (shca_dat_queue_pending(queue) + slots <= queue->depth)
+	if (has_room(queue, slots))
 		return DAT_SUCCESS;
 	return shca_dat_fail(call, SHCA_DAT_EXHAUSTED(TEP),
 			     "the queue is full: %u operations are pending, and %s is %u",
@@ -76,7 +77,7 @@ static uint64_t push(struct shca_dat_queue *queue, const struct shca_dat_work *w
 	return (uintptr_t)slot;
 }
 
-static DAT_RETURN take_back(const char *call, struct shca_dat_queue *queue, int err)
+SHCA_DAT_RARE static DAT_RETURN take_back(const char *call, struct shca_dat_queue *queue, int err)
 {
 	DAT_RETURN ret =
 		err == ENOMEM ? SHCA_DAT_EXHAUSTED(TEP) : SHCA_DAT_ERROR(DAT_INTERNAL_ERROR, 0);
@@ -86,7 +87,7 @@ static DAT_RETURN take_back(const char *call, struct shca_dat_queue *queue, int 
 			     shca_dat_ia_device(queue->ep->object.ia), strerror(abs(err)));
 }
 
-static int bind_type_1(struct shca_dat_ep *ep, struct shca_dat_request *request)
+SHCA_DAT_RARE static int bind_type_1(struct shca_dat_ep *ep, struct shca_dat_request *request)
 {
 	struct ibv_mw_bind bind = { .wr_id = request->wr.wr_id,
 				    .send_flags = request->wr.send_flags,
@@ -132,7 +133,8 @@ static DAT_RETURN submit(const char *call, struct shca_dat_ep *ep, struct shca_d
 	return DAT_SUCCESS;
 }
 
-static DAT_RETURN invalidate(const char *call, struct shca_dat_ep *ep, DAT_RMR_CONTEXT key)
+SHCA_DAT_RARE static DAT_RETURN invalidate(const char *call, struct shca_dat_ep *ep,
+					   DAT_RMR_CONTEXT key)
 {
 	struct shca_dat_request request = {
 		.work = { .op = SHCA_DAT_BIND,
@@ -184,10 +186,11 @@ static DAT_RETURN try_request(const char *call, struct shca_dat_ep *ep,
 			      struct shca_dat_request *request)
 {
 	shca_dat_guard(&ep->requests.lock);
+	uint32_t slots = request->invalidate_first ? 2 : 1;
 	DAT_RETURN ret = check_can_request(call, ep, &request->work);
 
-	if (!ret)
-		ret = make_room(call, ep, &ep->requests, request->invalidate_first ? 2 : 1);
+	if (!ret && !has_room(&ep->requests, slots))
+		ret = make_room(call, ep, &ep->requests, slots);
 	if (!ret && request->invalidate_first)
 		ret = invalidate(call, ep, request->invalidate_first);
 	if (!ret)
@@ -198,7 +201,7 @@ static DAT_RETURN try_request(const char *call, struct shca_dat_ep *ep,
 }
 
 /* A disconnect holds shca_dat_lock until earlier work is flushed, so this keeps its order. */
-static DAT_RETURN flush(struct shca_dat_ep *ep, const struct shca_dat_work *work)
+SHCA_DAT_RARE static DAT_RETURN flush(struct shca_dat_ep *ep, const struct shca_dat_work *work)
 {
 	shca_dat_guard(&shca_dat_lock);
 
@@ -206,8 +209,8 @@ static DAT_RETURN flush(struct shca_dat_ep *ep, const struct shca_dat_work *work
 	return DAT_SUCCESS;
 }
 
-DAT_RETURN shca_dat_post_request(const char *call, struct shca_dat_ep *ep,
-				 struct shca_dat_request *request)
+SHCA_DAT_HOT DAT_RETURN shca_dat_post_request(const char *call, struct shca_dat_ep *ep,
+					      struct shca_dat_request *request)
 {
 	DAT_RETURN ret = try_request(call, ep, request);
 
@@ -225,7 +228,7 @@ static DAT_RETURN try_receive(const char *call, struct shca_dat_ep *ep,
 	if (ep->state == DAT_EP_STATE_DISCONNECTED)
 		return FLUSH_IT;
 
-	DAT_RETURN ret = make_room(call, ep, queue, 1);
+	DAT_RETURN ret = has_room(queue, 1) ? DAT_SUCCESS : make_room(call, ep, queue, 1);
 
 	if (ret)
 		return ret;
@@ -241,8 +244,9 @@ static DAT_RETURN try_receive(const char *call, struct shca_dat_ep *ep,
 	return DAT_SUCCESS;
 }
 
-DAT_RETURN shca_dat_post_receive(const char *call, struct shca_dat_ep *ep,
-				 const struct shca_dat_work *work, struct ibv_recv_wr *wr)
+SHCA_DAT_HOT DAT_RETURN shca_dat_post_receive(const char *call, struct shca_dat_ep *ep,
+					      const struct shca_dat_work *work,
+					      struct ibv_recv_wr *wr)
 {
 	DAT_RETURN ret = try_receive(call, ep, work, wr);
 

@@ -151,15 +151,27 @@ DAT_RETURN shca_dat_post_transfer(const char *call, struct shca_dat_ep *ep,
 	return ret;
 }
 
+/* Clearing the whole of a work request would cost as much as the rest of a post. */
+static void begin(struct shca_dat_request *request, enum shca_dat_op op, DAT_DTO_COOKIE cookie)
+{
+	request->work = (struct shca_dat_work){ .op = op, .cookie = cookie };
+	request->wr.next = NULL;
+	request->wr.send_flags = 0;
+	request->wr.imm_data = 0;
+	request->type_1_window = NULL;
+	request->invalidate_first = 0;
+}
+
 static DAT_RETURN post_send(const char *call, DAT_EP_HANDLE handle, struct shca_dat_iov iov,
 			    DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags,
 			    const DAT_RMR_CONTEXT *invalidate)
 {
 	struct shca_dat_ep *ep = shca_dat_object(call, handle, DAT_HANDLE_TYPE_EP);
-	struct shca_dat_request request = { .work = { .op = SHCA_DAT_SEND, .cookie = cookie } };
+	struct shca_dat_request request;
 
 	if (!ep)
 		return SHCA_DAT_BAD_HANDLE(EP);
+	begin(&request, SHCA_DAT_SEND, cookie);
 	if (invalidate) {
 		if (!shca_dat_ia_has_windows(ep->object.ia, IBV_MW_TYPE_2))
 			return shca_dat_fail(
@@ -174,8 +186,9 @@ static DAT_RETURN post_send(const char *call, DAT_EP_HANDLE handle, struct shca_
 				      (struct shca_dat_transfer){ iov, NULL, flags, 5 });
 }
 
-DAT_RETURN shca_dat_ep_post_send(DAT_EP_HANDLE ep, DAT_COUNT count, DAT_LMR_TRIPLET *iov,
-				 DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
+SHCA_DAT_HOT DAT_RETURN shca_dat_ep_post_send(DAT_EP_HANDLE ep, DAT_COUNT count,
+					      DAT_LMR_TRIPLET *iov, DAT_DTO_COOKIE cookie,
+					      DAT_COMPLETION_FLAGS flags)
 {
 	return post_send(__func__, ep, (struct shca_dat_iov){ iov, count, 2 }, cookie, flags, NULL);
 }
@@ -193,26 +206,29 @@ static DAT_RETURN post_rdma(const char *call, DAT_EP_HANDLE handle, enum shca_da
 			    DAT_DTO_COOKIE cookie, struct shca_dat_transfer transfer)
 {
 	struct shca_dat_ep *ep = shca_dat_object(call, handle, DAT_HANDLE_TYPE_EP);
-	struct shca_dat_request request = { .work = { .op = op, .cookie = cookie } };
+	struct shca_dat_request request;
 
 	if (!ep)
 		return SHCA_DAT_BAD_HANDLE(EP);
+	begin(&request, op, cookie);
 	if (!transfer.remote)
 		return shca_dat_null(call, transfer.flags_position - 1, "remote");
 	return shca_dat_post_transfer(call, ep, &request, transfer);
 }
 
-DAT_RETURN shca_dat_ep_post_rdma_write(DAT_EP_HANDLE ep, DAT_COUNT count, DAT_LMR_TRIPLET *iov,
-				       DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
-				       DAT_COMPLETION_FLAGS flags)
+SHCA_DAT_HOT DAT_RETURN shca_dat_ep_post_rdma_write(DAT_EP_HANDLE ep, DAT_COUNT count,
+						    DAT_LMR_TRIPLET *iov, DAT_DTO_COOKIE cookie,
+						    const DAT_RMR_TRIPLET *remote,
+						    DAT_COMPLETION_FLAGS flags)
 {
 	return post_rdma(__func__, ep, SHCA_DAT_WRITE, cookie,
 			 (struct shca_dat_transfer){ { iov, count, 2 }, remote, flags, 6 });
 }
 
-DAT_RETURN shca_dat_ep_post_rdma_read(DAT_EP_HANDLE ep, DAT_COUNT count, DAT_LMR_TRIPLET *iov,
-				      DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
-				      DAT_COMPLETION_FLAGS flags)
+SHCA_DAT_HOT DAT_RETURN shca_dat_ep_post_rdma_read(DAT_EP_HANDLE ep, DAT_COUNT count,
+						   DAT_LMR_TRIPLET *iov, DAT_DTO_COOKIE cookie,
+						   const DAT_RMR_TRIPLET *remote,
+						   DAT_COMPLETION_FLAGS flags)
 {
 	return post_rdma(__func__, ep, SHCA_DAT_READ, cookie,
 			 (struct shca_dat_transfer){ { iov, count, 2 }, remote, flags, 6 });
@@ -266,8 +282,9 @@ DAT_RETURN shca_dat_ep_post_rdma_read_to_rmr(DAT_EP_HANDLE ep, const DAT_RMR_TRI
 			 (struct shca_dat_transfer){ { &segment, 1, 2 }, remote, flags, 5 });
 }
 
-DAT_RETURN shca_dat_ep_post_recv(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *iov,
-				 DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
+SHCA_DAT_HOT DAT_RETURN shca_dat_ep_post_recv(DAT_EP_HANDLE handle, DAT_COUNT count,
+					      DAT_LMR_TRIPLET *iov, DAT_DTO_COOKIE cookie,
+					      DAT_COMPLETION_FLAGS flags)
 {
 	struct shca_dat_ep *ep = shca_dat_object(__func__, handle, DAT_HANDLE_TYPE_EP);
 	struct ibv_sge sges[SHCA_DAT_MAX_IOV];

@@ -40,7 +40,7 @@ softhca_add_test(dat.command COMMAND ${here}/isolated.sh ${here}/command.sh)
 softhca_add_test(dat.programs COMMAND ${here}/isolated.sh ${here}/programs.sh TIMEOUT 300 SERIAL)
 softhca_add_test(dat.programs.all COMMAND ${here}/isolated.sh ${here}/programs.sh --all
 	LABELS slow TIMEOUT 300 SERIAL)
-softhca_add_test(dat.soft-roce COMMAND ${here}/soft-roce.sh LABELS slow TIMEOUT 1800)
+softhca_add_test(dat.soft-roce COMMAND ${here}/soft-roce.sh LABELS slow TIMEOUT 3600)
 
 # The fuzzer's compiler has to find our DAT headers, and not the system's.
 list(APPEND SOFTHCA_CLANG -I${PROJECT_SOURCE_DIR}/dat/include)

@@ -8,6 +8,8 @@ source "$(dirname "$0")/../lib/harness.sh"
 
 address=${SHCA_DAT_ADDRESS:-127.0.0.1}
 provider=$SHCA_BUILD/lib/softhca/libdaplsofthca.so.2
+# A virtual machine with an emulated CPU is slow.
+[[ ${SOFTHCA_PROVIDER-} != hardware ]] || time_limit=300
 readonly EXCHANGE_PORT=15828
 readonly TURNED_AWAY='nothing listens|NON_PEER_REJECTED|non-consumer REJ'
 

@@ -10,6 +10,9 @@ softhca=${SHCA_BUILD:?must name the build folder}/bin/softhca
 export SOFTHCA_FABRIC=bench-$$
 rounds=${SHCA_ROUNDS:-5}
 time_limit=120
+# A benchmark between hosts sets these two.
+client_host=()
+server_address=127.0.0.1
 
 fail() {
 	echo "bench: $*" >&2
@@ -28,7 +31,8 @@ pinned_pair() {
 	timeout "$time_limit" taskset --cpu-list "${cpus[0]}" "$@" -p "$port" >/dev/null &
 	server=$!
 	if ! wait_until 30 is_listening "$port" ||
-		! timeout "$time_limit" taskset --cpu-list "${cpus[-1]}" "$@" -p "$port" 127.0.0.1; then
+		! timeout "$time_limit" "${client_host[@]}" taskset --cpu-list "${cpus[-1]}" \
+			"$@" -p "$port" "$server_address"; then
 		kill "$server" 2>/dev/null
 		fail "the client failed: $*"
 	fi

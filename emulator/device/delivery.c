@@ -86,6 +86,7 @@ enum shca_step shca_claim_receive(struct shca_response *r)
 	if (!shca_recv_claim(r->ring, claimant, &r->claim))
 		return no_receive(r);
 	if (!is_datagram(r)) {
+		qp->received = 0;
 		qp->receiving_slot = r->claim.slot;
 		qp->receiving_queue = shca_load_relaxed(&r->queue->number);
 		qp->receiving = r->claim.state;

@@ -141,7 +141,8 @@ static enum shca_step acknowledge(struct shca_response *r, bool staged)
 	bool receives = r->claim.state;
 
 	if (!shca_is_last_piece(packet)) {
-		if (!was_reset(r))
+		/* A stream that has been given up can still deliver an earlier piece. */
+		if (!was_reset(r) && r->qp->qp.received < packet->offset + packet->piece)
 			r->qp->qp.received = packet->offset + packet->piece;
 		return shca_answer_with(r, SHCA_ANSWER_NONE);
 	}

@@ -69,13 +69,18 @@ connections() {
 		awk '{ print $3 "-" $4 }' | sort
 }
 
+partition_drops_packets() {
+	heal
+	partition "$1"
+	wait_until "$time_limit" has_healed
+	[[ $(inside switch nft list counter netdev faults dropped) == *"packets "[1-9]* ]]
+}
+
 # a_partition_loses_nothing MILLISECONDS TIMEOUT
 a_partition_loses_nothing() {
 	begin_stream "$2"
-	partition "$1"
-	wait_until "$time_limit" has_healed
-	[[ $(inside switch nft list counter netdev faults dropped) == *"packets "[1-9]* ]] ||
-		fail "the partition dropped nothing"
+	# On a busy machine, a short one can be over before the next packet comes.
+	wait_until "$time_limit" partition_drops_packets "$1" || fail "no partition dropped a packet"
 	end_stream
 }
 
@@ -143,7 +148,8 @@ else
 	for SOFTHCA_IO in auto epoll; do
 		export SOFTHCA_IO
 		check a_partition_loses_nothing 3000 17
-		check resets_lose_and_repeat_nothing 20
+		check a_partition_loses_nothing 600 15
+		check resets_lose_and_repeat_nothing 10
 	done
 	check a_partition_loses_nothing 13000 20
 	check a_killed_agent_disconnects

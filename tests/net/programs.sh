@@ -79,12 +79,9 @@ need ibv_rc_pingpong ib_write_bw rping ucmatose udaddy mckey
 if [[ ${1-} != all ]]; then
 	check pingpong rc
 	check pingpong ud
-	SOFTHCA_LINK_LAYER=roce check pingpong rc -g 3
-	check second_devices
 	check perftest ib_write_bw 65536 b a
 	check rping_between_hosts
 	SOFTHCA_LINK_LAYER=roce check rping_between_hosts
-	check cm_pair $((10 * 100)) udaddy
 	check mckey_to_two_hosts
 	finish
 	exit
@@ -106,9 +103,12 @@ for SOFTHCA_IO in auto epoll; do
 	check perftest ib_write_bw 65536 b a -R
 done
 unset SOFTHCA_IO
+check second_devices
 check pingpong rc -g 0
+check cm_pair $((10 * 100)) udaddy
 check cm_pair $((50 * 10 * 100)) ucmatose -c 50
 export SOFTHCA_LINK_LAYER=roce
+check pingpong rc -g 3
 check pingpong rc -g 0
 check pingpong ud -g 3
 check perftest ib_send_bw 65536 b a

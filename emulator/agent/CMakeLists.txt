@@ -3,6 +3,7 @@ pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET GLOBAL libsodium)
 
 add_library(shca_agent STATIC
 	agent.c
+	captures.c
 	cm/address.c
 	cm/call.c
 	cm/channel.c
@@ -13,6 +14,7 @@ add_library(shca_agent STATIC
 	cm/id.c
 	cm/listing.c
 	cm/message.c
+	cm/mad.c
 	cm/multicast.c
 	cm/options.c
 	cm/path.c

@@ -36,6 +36,7 @@ struct connection {
 	bool greeted;
 	bool uses_fabric;
 	uint16_t member; /* its index, or 0 */
+	struct shca_capture *capture;
 };
 
 /* ---- Leaving ---- */
@@ -43,6 +44,7 @@ struct connection {
 static void free_connection(struct connection *connection)
 {
 	LIST_REMOVE(connection, link);
+	shca_captures_leave(connection->capture, connection->member);
 	shca_watch_close(connection->socket);
 	shca_watch_close(connection->process);
 	free(connection);
@@ -200,6 +202,8 @@ static void greet(struct connection *connection, const struct shca_hello *hello,
 			shca_service_admit(&server->service, hello, connection->peer.pid, &welcome);
 	connection->greeted = true;
 	connection->uses_fabric = uses_fabric && !welcome.err;
+	if (connection->uses_fabric)
+		connection->capture = shca_captures_join(&server->service.captures, hello->trace);
 	if (welcome.index)
 		watch_member(connection, welcome.index);
 	failed = shca_seqpacket_send(shca_watch_fd(connection->socket), &welcome, sizeof(welcome),

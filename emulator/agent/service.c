@@ -21,7 +21,7 @@ bool shca_service_init(struct shca_service *service, uv_loop_t *loop, const char
 	service->switchboard.devices = &service->devices;
 	uv_timer_init(loop, &service->upkeep);
 	service->upkeep.data = service;
-	service->cm = shca_cm_create(loop, &service->devices, released, owner);
+	service->cm = shca_cm_create(loop, &service->devices, &service->captures, released, owner);
 	return service->cm;
 }
 

@@ -7,6 +7,7 @@
 
 #include <uv.h>
 
+#include "emulator/agent/captures.h"
 #include "emulator/agent/cm/cm.h"
 #include "emulator/agent/members.h"
 #include "emulator/agent/switchboard.h"
@@ -20,6 +21,7 @@ struct shca_service {
 	struct shca_members members;
 	unsigned int member_count;
 	struct shca_switchboard switchboard;
+	struct shca_captures captures;
 	struct shca_cm *cm;
 	struct shca_net *net; /* while a fabric that has a key is in use */
 	uv_timer_t upkeep;    /* runs while counters can move, or a dead member has visitors */

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "emulator/cli/output.h"
-#include "emulator/protocol/profile.h"
 
 static void put(const char *variable, char *value)
 {
@@ -36,10 +35,12 @@ static void anchor_profiles(const char *variable, const char *folder)
 	put(variable, list);
 }
 
-void shca_anchor_paths(void)
+void shca_anchor_paths(const struct shca_settings *settings)
 {
 	char *folder = getcwd(NULL, 0);
 
+	if (*settings->trace)
+		put("SOFTHCA_TRACE", shca_format("%s", settings->trace));
 	if (!folder)
 		return;
 	anchor_profiles("SOFTHCA_PROFILE", folder);

@@ -2,7 +2,9 @@
 #ifndef SHCA_CLI_ANCHOR_H
 #define SHCA_CLI_ANCHOR_H
 
-/* Rewrites the variables of those options. */
-void shca_anchor_paths(void);
+#include "emulator/protocol/settings.h"
+
+/* Rewrites the variables of --profile and --trace. */
+void shca_anchor_paths(const struct shca_settings *settings);
 
 #endif

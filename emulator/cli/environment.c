@@ -192,7 +192,7 @@ int shca_environment_set(struct shca_environment *environment, struct shca_argum
 
 	if (status)
 		return status;
-	shca_anchor_paths();
+	shca_anchor_paths(settings);
 	environment->count = 0;
 	for (size_t i = 0; (option = shca_option_at(i)); i++) {
 		if (getenv(option->variable))

@@ -45,6 +45,17 @@ static int check_io(const struct shca_settings *settings)
 	return SHCA_EXIT_FAILURE;
 }
 
+static int check_trace(const struct shca_settings *settings)
+{
+	struct shca_error error;
+
+	if (!*settings->trace || settings->provider == SHCA_PROVIDER_HARDWARE ||
+	    !shca_capture_prepare(settings->trace, &error))
+		return 0;
+	shca_complain("%s", error.text);
+	return SHCA_EXIT_USAGE;
+}
+
 int shca_command_run(int argc, char **argv)
 {
 	static const struct shca_syntax syntax = {
@@ -62,6 +73,8 @@ int shca_command_run(int argc, char **argv)
 		status = check_io(&arguments.settings);
 	if (!status)
 		status = check_fabric(&arguments.settings);
+	if (!status)
+		status = check_trace(&arguments.settings);
 	if (status)
 		return status;
 	execvp(arguments.command[0], arguments.command);

@@ -85,6 +85,8 @@ void shca_take_answer(struct shca_qp *qp, uint32_t attempt, const struct shca_an
 
 	if (answer->kind == SHCA_ANSWER_NONE || sq->done == sq->started)
 		return;
+	if (shca_unlikely(qp->local.host->tap))
+		qp->local.host->tap->answer(qp, answer);
 	/* A duplicate, although nothing has been sent twice: the PSNs were set wrongly. */
 	if (answer->kind == SHCA_ANSWER_ACK && answer->cause.text[0] &&
 	    attempt == qp->requester.first_attempt)

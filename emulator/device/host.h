@@ -83,6 +83,14 @@ struct shca_auditor {
 	bool (*lets_start)(struct shca_qp *qp, struct shca_wqe *wqe);
 };
 
+/* Sees a QP's traffic, for --trace. It is called with the QP's lock held, outside a visit. */
+struct shca_tap {
+	/* The request at sq.next is about to go out, for the first time or again. */
+	void (*request)(struct shca_qp *qp);
+	/* An answer has come while requests are outstanding, and is about to be acted on. */
+	void (*answer)(struct shca_qp *qp, const struct shca_answer *answer);
+};
+
 /* Work that a peer, or a thread that holds the wrong locks, leaves for an object's owner. */
 enum shca_pending {
 	SHCA_PENDING_FAILED = 1 << 0,	   /* QP: a request put it in error */
@@ -119,6 +127,7 @@ struct shca_host {
 	const struct shca_system_ops *system;
 	const struct shca_link_ops *link;
 	const struct shca_auditor *auditor; /* or NULL */
+	const struct shca_tap *tap;	    /* or NULL */
 	struct shca_fabric *fabric;
 	struct shca_process *self;
 	uint16_t index;

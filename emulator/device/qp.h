@@ -71,6 +71,7 @@ struct shca_requester {
 	uint32_t burst;
 	uint32_t burst_polled;
 	uint64_t burst_time;
+	uint64_t declined; /* with a tap: 1 + the index of a request that the link has not taken */
 	struct shca_timer timer;
 	struct shca_cause silence; /* why the last attempt got no answer */
 };

@@ -193,6 +193,23 @@ static bool is_due(struct shca_qp *qp, struct shca_wqe *wqe)
 	return !shca_unlikely(host->auditor) || host->auditor->lets_start(qp, wqe);
 }
 
+/* The tap sees a message once each time it goes out, however often the link declines it. */
+static bool tap_and_transmit(struct shca_qp *qp, struct shca_wqe *wqe)
+{
+	const struct shca_tap *tap = qp->local.host->tap;
+	struct shca_requester *requester = &qp->requester;
+	uint64_t turn = qp->sq.next + 1ULL;
+	bool more;
+
+	if (!tap)
+		return transmit(qp, wqe);
+	if (!requester->offset && requester->declined != turn)
+		tap->request(qp);
+	more = transmit(qp, wqe);
+	requester->declined = requester->blocked && !requester->offset ? turn : 0;
+	return more;
+}
+
 static bool step(struct shca_qp *qp)
 {
 	struct shca_send_queue *sq = &qp->sq;
@@ -203,7 +220,7 @@ static bool step(struct shca_qp *qp)
 	if (shca_unlikely(wqe->faulted))
 		return fail_in_turn(qp, SHCA_LOCAL_KEY, SHCA_OWN_MEMORY_GONE);
 	if (sq->next != sq->started)
-		return transmit(qp, wqe);
+		return tap_and_transmit(qp, wqe);
 	if (shca_qp_state(qp) != IBV_QPS_RTS || (sq->done != sq->started && !may_overlap(qp, wqe)))
 		return false;
 	if (!is_due(qp, wqe))
@@ -218,7 +235,7 @@ static bool step(struct shca_qp *qp)
 		return true;
 	}
 	start(qp, wqe);
-	return transmit(qp, wqe);
+	return tap_and_transmit(qp, wqe);
 }
 
 void shca_requester_run(struct shca_qp *qp)

@@ -15,5 +15,6 @@ add_library(shca_link STATIC
 	socket/routes.c
 	socket/sockets.c
 	socket/stream.c
-	socket/transmit.c)
+	socket/transmit.c
+	trace.c)
 target_link_libraries(shca_link PUBLIC shca_device shca_protocol PRIVATE PkgConfig::URING)

@@ -1,4 +1,6 @@
 add_library(shca_protocol STATIC
+	capture_file.c
+	capture_packet.c
 	client.c
 	descriptor.c
 	error.c

@@ -45,6 +45,7 @@ static void plan_approach(struct approach *approach, const struct shca_settings 
 	approach->address_length = offsetof(struct sockaddr_un, sun_path) + 1 + length;
 	approach->hello.layout_version = SHCA_LAYOUT_VERSION;
 	approach->hello.role = role;
+	memcpy(approach->hello.trace, settings->trace, sizeof(settings->trace));
 	plan->link_layer = settings->link_layer;
 	plan->device_count = settings->device_count;
 	memcpy(plan->profile, settings->profile, plan->device_count * sizeof(plan->profile[0]));

@@ -38,6 +38,7 @@ struct shca_hello {
 	uint32_t role; /* enum shca_role */
 	struct shca_fabric_plan plan;
 	struct shca_network_plan network; /* all zero from an observer */
+	char trace[SHCA_CAPTURE_PATH_MAX];
 };
 
 struct shca_welcome {

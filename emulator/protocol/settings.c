@@ -95,6 +95,11 @@ static int parse_fabric(struct shca_settings *settings, const char *value, struc
 	return 0;
 }
 
+static int parse_trace(struct shca_settings *settings, const char *value, struct shca_error *error)
+{
+	return shca_capture_name(settings->trace, value, error);
+}
+
 static int parse_profiles(struct shca_settings *settings, const char *value,
 			  struct shca_error *error)
 {
@@ -267,7 +272,11 @@ static const struct shca_option options[] = {
 	  .variable = "SOFTHCA_CHECK",
 	  .help = "report bugs that pass by luck",
 	  .parse = parse_check },
-	{ .name = "trace", .variable = "SOFTHCA_TRACE", .argument = "FILE" },
+	{ .name = "trace",
+	  .variable = "SOFTHCA_TRACE",
+	  .argument = "FILE",
+	  .help = "add the packets to a pcapng file, for Wireshark",
+	  .parse = parse_trace },
 };
 
 const struct shca_option *shca_option_at(size_t index)

@@ -6,6 +6,7 @@
 #ifndef SHCA_PROTOCOL_SETTINGS_H
 #define SHCA_PROTOCOL_SETTINGS_H
 
+#include "emulator/protocol/capture_file.h"
 #include "emulator/protocol/error.h"
 #include "emulator/protocol/fabric.h"
 #include "emulator/protocol/network.h"
@@ -47,6 +48,7 @@ struct shca_settings {
 	uint32_t device_count;
 	struct shca_profile profile[SHCA_MAX_DEVICES];
 	enum shca_explain explain;
+	char trace[SHCA_CAPTURE_PATH_MAX]; /* an absolute path, or empty */
 	enum shca_provider_choice provider;
 	enum shca_link_choice link;
 	enum shca_io_choice io;

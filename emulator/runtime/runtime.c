@@ -111,6 +111,9 @@ static int join(struct shca_runtime *runtime, struct shca_error *error)
 		shca_unmap(fabric, sizeof(*fabric));
 		return failed(error, ENOMEM, "set the device up");
 	}
+	err = shca_trace_start(&runtime->trace, &runtime->host, runtime->settings.trace, error);
+	if (err)
+		return err;
 	runtime->guard = shca_map_guard();
 	if (!runtime->guard)
 		return failed(error, errno, "map a page");

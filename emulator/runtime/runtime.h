@@ -14,6 +14,7 @@
 #include <semaphore.h>
 
 #include "emulator/link/links.h"
+#include "emulator/link/trace.h"
 #include "emulator/runtime/check.h"
 
 /* An open device, which wants to hear of its port and of its failure. No lock of the device is
@@ -30,6 +31,7 @@ struct shca_runtime {
 	struct shca_settings settings;
 	struct shca_membership membership;
 	struct shca_links links;
+	struct shca_trace trace;
 	struct shca_descriptor doorbell;
 	void *guard;
 	struct shca_check check;

@@ -208,7 +208,8 @@ bool shca_cm_in_use(const struct shca_cm *cm)
 }
 
 struct shca_cm *shca_cm_create(uv_loop_t *loop, const struct shca_devices *devices,
-			       void (*released)(void *owner), void *owner)
+			       const struct shca_captures *captures, void (*released)(void *owner),
+			       void *owner)
 {
 	struct shca_cm *cm = calloc(1, sizeof(*cm));
 
@@ -216,6 +217,7 @@ struct shca_cm *shca_cm_create(uv_loop_t *loop, const struct shca_devices *devic
 		return NULL;
 	cm->loop = loop;
 	cm->devices = devices;
+	cm->captures = captures;
 	cm->released = released;
 	cm->owner = owner;
 	STAILQ_INIT(&cm->in_transit);

@@ -13,11 +13,13 @@
 /* The most requests that can wait unread at one listener. */
 #define SHCA_CM_MAX_BACKLOG 1024
 
+struct shca_captures;
 struct shca_cm;
 
 /* @released(@owner) is called whenever a channel has closed. Returns NULL without memory. */
 struct shca_cm *shca_cm_create(uv_loop_t *loop, const struct shca_devices *devices,
-			       void (*released)(void *owner), void *owner);
+			       const struct shca_captures *captures, void (*released)(void *owner),
+			       void *owner);
 
 /* The loop must run once more afterwards. */
 void shca_cm_destroy(struct shca_cm *cm);

@@ -113,6 +113,7 @@ struct shca_cm_channel {
 struct shca_cm {
 	uv_loop_t *loop;
 	const struct shca_devices *devices;
+	const struct shca_captures *captures;
 	struct shca_net *net; /* NULL without a key */
 	void (*released)(void *owner);
 	void *owner;

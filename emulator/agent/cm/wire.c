@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "emulator/agent/cm/connection.h"
+#include "emulator/agent/cm/mad.h"
 #include "emulator/agent/net/message.h"
 
 _Static_assert(sizeof(struct shca_cm_message) <= SHCA_PARCEL_SIZE, "a message is one parcel");
@@ -17,6 +18,7 @@ void shca_cm_wire_send(struct shca_cm *cm, const struct shca_cm_message *message
 	bool request = message->kind == SHCA_CM_REQ || message->kind == SHCA_CM_SIDR_REQ;
 	struct shca_cm_parcel *parcel;
 
+	shca_cm_capture(cm, message);
 	/* A repeat that overtook the MRA would make a second connection. */
 	if (message->agent) {
 		shca_net_post(cm->net, message->agent, message, sizeof(*message),

@@ -1,0 +1,28 @@
+/*
+ * The --trace files of the agent's clients. The agent adds rdma_cm's messages to each of them, and
+ * mends one whenever a client that wrote to it has gone.
+ *
+ * Ownership: a capture lives while a client that named it is connected.
+ * Threads:   the agent's loop.
+ */
+#ifndef SHCA_AGENT_CAPTURES_H
+#define SHCA_AGENT_CAPTURES_H
+
+#include <sys/queue.h>
+
+#include "emulator/protocol/capture_packet.h"
+
+struct shca_capture;
+LIST_HEAD(shca_captures, shca_capture);
+
+/* @path comes from a client. Returns NULL if it is empty or cannot be used; the client says why. */
+struct shca_capture *shca_captures_join(struct shca_captures *captures,
+					const char path[SHCA_CAPTURE_PATH_MAX]);
+
+/* @capture may be NULL. @wrote says that the client may have appended to it. */
+void shca_captures_leave(struct shca_capture *capture, bool wrote);
+
+void shca_captures_record(const struct shca_captures *captures,
+			  const struct shca_wire_packet *packet);
+
+#endif

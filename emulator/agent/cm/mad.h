@@ -1,0 +1,10 @@
+/* rdma_cm's messages as the management datagrams that a card would send, for --trace. */
+#ifndef SHCA_AGENT_CM_MAD_H
+#define SHCA_AGENT_CM_MAD_H
+
+#include "emulator/agent/cm/state.h"
+
+/* Adds @message to every capture, if there is any. */
+void shca_cm_capture(const struct shca_cm *cm, const struct shca_cm_message *message);
+
+#endif

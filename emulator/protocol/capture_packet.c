@@ -1,0 +1,156 @@
+#include "emulator/protocol/capture_packet.h"
+
+#include <endian.h>
+#include <netinet/in.h>
+#include <string.h>
+#include <time.h>
+
+enum {
+	ERF_SIZE = 16,
+	ERF_INFINIBAND = 21,
+	ERF_VARYING_LENGTH = 4,
+	LRH_SIZE = 8,
+	BTH_SIZE = 12,
+	ICRC_SIZE = 4,
+	VCRC_SIZE = 2,
+	UDP_SIZE = 8,
+	IPV4_SIZE = 20,
+	NEXT_IS_BTH = 2, /* in the LRH */
+	NEXT_IS_GRH = 3,
+	NEXT_HEADER_BTH = 0x1b, /* in the GRH */
+	ETHERTYPE_IPV4 = 0x0800,
+	ETHERTYPE_IPV6 = 0x86dd,
+	ETHERTYPE_ROCE = 0x8915,
+	ROCE_V2_PORT = 4791,
+	DONT_FRAGMENT = 0x4000,
+};
+
+static bool is_ipv4(const struct shca_gid *gid)
+{
+	static const uint8_t mapped[12] = { [10] = 0xff, 0xff };
+
+	return !memcmp(gid->raw, mapped, sizeof(mapped));
+}
+
+/* Its time is in seconds, with 32 bits of fraction. */
+static void put_erf(uint8_t *at, size_t packet_size)
+{
+	struct timespec now;
+	uint64_t time;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	time = htole64((uint64_t)now.tv_sec << 32 | ((uint64_t)now.tv_nsec << 32) / 1000000000);
+	at = mempcpy(at, &time, sizeof(time));
+	*at++ = ERF_INFINIBAND;
+	*at++ = ERF_VARYING_LENGTH;
+	at = shca_put_big(at, 2, ERF_SIZE + packet_size);
+	shca_put_big(at, 4, packet_size); /* after a count of lost packets, which is 0 */
+}
+
+/* Here and below, @rest is the size of what follows the header, up to the end of the ICRC. */
+static uint8_t *put_lrh(uint8_t *at, const struct shca_wire_packet *packet, size_t rest)
+{
+	at = shca_put_big(at, 2,
+			  (packet->path.sl & 15) << 4 |
+				  (packet->path.global ? NEXT_IS_GRH : NEXT_IS_BTH));
+	at = shca_put_big(at, 2, packet->path.dlid);
+	at = shca_put_big(at, 2, (LRH_SIZE + rest) / 4);
+	return shca_put_big(at, 2, packet->slid);
+}
+
+/* A GRH and an IPv6 header have the same layout. */
+static uint8_t *put_grh(uint8_t *at, const struct shca_wire_packet *packet, uint8_t next,
+			size_t rest)
+{
+	const struct shca_path *path = &packet->path;
+
+	at = shca_put_big(at, 4,
+			  6U << 28 | path->traffic_class << 20 | (path->flow_label & 0xfffff));
+	at = shca_put_big(at, 2, rest);
+	*at++ = next;
+	*at++ = path->hop_limit;
+	at = mempcpy(at, &packet->sgid, sizeof(packet->sgid));
+	return mempcpy(at, &path->dgid, sizeof(path->dgid));
+}
+
+static uint8_t *put_ipv4(uint8_t *start, const struct shca_wire_packet *packet, size_t rest)
+{
+	uint8_t *at = shca_put_big(start, 2, 0x4500 | packet->path.traffic_class);
+	uint32_t sum = 0;
+
+	at = shca_put_big(at, 2, IPV4_SIZE + rest);
+	at = shca_put_big(at, 4, DONT_FRAGMENT);
+	*at++ = packet->path.hop_limit;
+	*at++ = IPPROTO_UDP;
+	at = shca_put_big(at, 2, 0);
+	at = mempcpy(at, &packet->sgid.raw[12], 4);
+	at = mempcpy(at, &packet->path.dgid.raw[12], 4);
+	for (const uint8_t *word = start; word < at; word += 2)
+		sum += word[0] << 8 | word[1];
+	while (sum >> 16)
+		sum = (sum & 0xffff) + (sum >> 16);
+	shca_put_big(start + 10, 2, ~sum);
+	return at;
+}
+
+/* The ports have no MAC addresses, so each gets a local one that ends as its GID does. */
+static uint8_t *put_mac(uint8_t *at, const struct shca_gid *gid)
+{
+	bool multicast = gid->raw[0] == 0xff || (is_ipv4(gid) && gid->raw[12] >> 4 == 0xe);
+
+	return mempcpy(shca_put_big(at, 2, multicast ? 0x3333 : 0x0200), &gid->raw[12], 4);
+}
+
+static uint8_t *put_roce(uint8_t *at, const struct shca_wire_packet *packet, size_t rest)
+{
+	at = put_mac(put_mac(at, &packet->path.dgid), &packet->sgid);
+	if (packet->framing == SHCA_FRAMING_ROCE_V1)
+		return put_grh(shca_put_big(at, 2, ETHERTYPE_ROCE), packet, NEXT_HEADER_BTH, rest);
+	rest += UDP_SIZE;
+	if (is_ipv4(&packet->sgid))
+		at = put_ipv4(shca_put_big(at, 2, ETHERTYPE_IPV4), packet, rest);
+	else
+		at = put_grh(shca_put_big(at, 2, ETHERTYPE_IPV6), packet, IPPROTO_UDP, rest);
+	at = shca_put_big(at, 2, 0xc000 | (packet->src_qpn ^ packet->dest_qpn));
+	at = shca_put_big(at, 2, ROCE_V2_PORT);
+	at = shca_put_big(at, 2, rest);
+	return shca_put_big(at, 2, 0); /* no checksum, as annex A17 advises */
+}
+
+static uint8_t *put_bth(uint8_t *at, const struct shca_wire_packet *packet, size_t padding)
+{
+	const uint8_t migrated = 0x40;
+
+	*at++ = packet->opcode;
+	*at++ = packet->solicited << 7 | migrated | padding << 4;
+	at = shca_put_big(at, 2, packet->pkey);
+	at = shca_put_big(at, 4, packet->dest_qpn & 0xffffff);
+	*at++ = packet->wants_ack << 7;
+	return shca_put_big(at, 3, packet->psn);
+}
+
+size_t shca_capture_encode(const struct shca_wire_packet *packet,
+			   uint8_t block[SHCA_CAPTURE_BLOCK_MAX])
+{
+	bool ib = packet->framing == SHCA_FRAMING_IB;
+	size_t padding = -packet->payload_size % 4;
+	size_t rest = BTH_SIZE + packet->header_size + packet->payload_size + padding + ICRC_SIZE;
+	size_t tail = padding + ICRC_SIZE + (ib ? VCRC_SIZE : 0);
+	uint8_t *start = block + SHCA_CAPTURE_PACKET_AT, *at;
+
+	if (!ib)
+		at = put_roce(start, packet, rest);
+	else if (packet->path.global)
+		at = put_grh(put_lrh(start + ERF_SIZE, packet, SHCA_GRH_SIZE + rest), packet,
+			     NEXT_HEADER_BTH, rest);
+	else
+		at = put_lrh(start + ERF_SIZE, packet, rest);
+	at = mempcpy(put_bth(at, packet, padding), packet->headers, packet->header_size);
+	if (packet->payload_size)
+		at = mempcpy(at, packet->payload, packet->payload_size);
+	memset(at, 0, tail);
+	if (ib)
+		put_erf(start, at + tail - start - ERF_SIZE);
+	return shca_capture_wrap(block, ib ? SHCA_MEDIUM_INFINIBAND : SHCA_MEDIUM_ETHERNET,
+				 at + tail - start, packet->comment ? packet->comment : "");
+}

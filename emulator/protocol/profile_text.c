@@ -48,6 +48,17 @@ static bool skip(struct reader *r, const char *bytes)
 	return true;
 }
 
+/* A terminal's log has colour codes in it. */
+static bool skip_colour(struct reader *r)
+{
+	if (!skip(r, "\033["))
+		return false;
+	while (r->next < r->end && *r->next >= '0' && *r->next <= '?')
+		r->next++;
+	skip(r, "m");
+	return true;
+}
+
 /* Takes one line without its comment. Blanks of every kind become one space. */
 static void copy_line(struct reader *r)
 {
@@ -56,6 +67,9 @@ static void copy_line(struct reader *r)
 
 	r->cut = false;
 	while (r->next < r->end && !skip(r, "\r\n") && !skip(r, "\n") && !skip(r, "\r")) {
+		if (skip_colour(r))
+			continue;
+
 		/* Web pages indent with no-break spaces, and editors add a byte order mark. */
 		bool blank = skip(r, " ") || skip(r, "\t") || skip(r, "\xc2\xa0") ||
 			     skip(r, "\xef\xbb\xbf");
@@ -80,7 +94,7 @@ static bool next_line(struct reader *r)
 		char *colon, *note;
 
 		copy_line(r);
-		colon = strchr(r->line, ':');
+		colon = strchr(trim(r->line), ':');
 		if (colon)
 			*colon = '\0';
 		/* ibv_devinfo repeats an enum as a number, as in "4096 (5)". */

@@ -10,6 +10,9 @@
 #define UNANSWERED_MILLISECONDS 5000
 #define UNANSWERED_TRIES 10
 
+/* ofi_rxm rejects a request when two ranks connect at once, and every one if settings differ. */
+#define REJECTED_TRIES 100
+
 /*
  * ofi_rxm repeats a failed attempt for ever and tells MPI nothing, but it does pass on an error of
  * fi_connect() itself. So the EQ remembers a failure, and the next attempt returns it.
@@ -18,6 +21,7 @@ struct shca_fi_failure {
 	LIST_ENTRY(shca_fi_failure) link;
 	union shca_fi_address address;
 	unsigned int unanswered;
+	unsigned int rejected;
 	int err; /* 0 while the attempt may be repeated */
 	int cause;
 };
@@ -64,7 +68,8 @@ static void remember(struct shca_fi_ep *ep, const struct shca_fi_event *event)
 		LIST_INSERT_HEAD(&ep->eq->failures, failure, link);
 	}
 	failure->cause = event->cause;
-	if (!unanswered || ++failure->unanswered == UNANSWERED_TRIES)
+	if (event->size ? ++failure->rejected == REJECTED_TRIES
+			: !unanswered || ++failure->unanswered == UNANSWERED_TRIES)
 		failure->err = event->err;
 }
 
@@ -104,11 +109,10 @@ static void on_failure(struct shca_fi_ep *ep, const DAT_CONNECTION_EVENT_DATA *d
 	struct shca_fi_greeting greeting;
 
 	event->err = error_of(event->cause);
-	/* With data, a reject is the other layer's own: two ranks have connected at once. */
 	if (event->cause == DAT_CONNECTION_EVENT_PEER_REJECTED)
 		shca_fi_read_greeting(data->private_data, data->private_data_size, &greeting,
 				      event);
-	if (ep->connecting_since && !ep->closing && !event->size)
+	if (ep->connecting_since && !ep->closing)
 		remember(ep, event);
 }
 

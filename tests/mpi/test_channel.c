@@ -207,11 +207,11 @@ static void hints_beyond_the_adapter_find_nothing(void **state)
 	assert_int_equal(ask(hints, &info), -FI_ENODATA);
 }
 
-static void a_reject_carries_its_data_and_may_be_retried(void **state)
+static void a_reject_carries_its_data_and_is_final_the_100th_time(void **state)
 {
 	struct fixture *f = *state;
 
-	for (int attempt = 0; attempt < 2; attempt++) {
+	for (int attempt = 0; attempt < 100; attempt++) {
 		open_ep(f, &f->client, f->info);
 		ok(fi_connect(f->client.ep, &f->address, NULL, 0));
 
@@ -225,6 +225,8 @@ static void a_reject_carries_its_data_and_may_be_retried(void **state)
 		assert_int_equal(error.err_data_size, 3);
 		assert_string_equal(error.err_data, "no");
 	}
+	open_ep(f, &f->client, f->info);
+	assert_int_equal(fi_connect(f->client.ep, &f->address, NULL, 0), -FI_ECONNREFUSED);
 }
 
 static void after_a_failed_connection_the_next_call_fails(void **state)
@@ -353,7 +355,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(hints_beyond_the_adapter_find_nothing, listening),
-		TEST(a_reject_carries_its_data_and_may_be_retried, listening),
+		TEST(a_reject_carries_its_data_and_is_final_the_100th_time, listening),
 		TEST(after_a_failed_connection_the_next_call_fails, listening),
 		TEST(too_much_data_is_refused, listening),
 		TEST(a_write_delivers_its_data_and_a_read_brings_it_back, connected),

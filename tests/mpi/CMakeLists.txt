@@ -43,3 +43,9 @@ foreach(library openmpi5 mpich)
 	add_mpi_test(option.${library} option.sh ${library} LABELS slow)
 	add_mpi_test(failures.${library} failures.sh ${library} LABELS slow)
 endforeach()
+
+# Its namespaces have no way to fetch a library, so the jobs on one host go first.
+foreach(library openmpi4 mpich)
+	add_mpi_test(hosts.${library} hosts.sh ${library} LABELS slow)
+	set_tests_properties(mpi.hosts.${library} PROPERTIES DEPENDS mpi.jobs.${library})
+endforeach()

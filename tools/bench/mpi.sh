@@ -41,12 +41,12 @@ alongside() {
 	printf '  %-44s %8s %s\n' "libfabric's tcp, one round" "$value" "$1"
 }
 
-size=8 repeats=20000
+size=8 repeats=1000
 echo "MPI one-way latency of $size bytes, best of $rounds rounds (the goal is a ratio of 1.2 or less)"
 compare lower us "Open MPI over the DAT channel" dat_latency "libfabric's verbs" verbs_latency
 alongside us tcp_latency
 
-size=$((1 << 20)) repeats=200
+size=$((1 << 20)) repeats=20
 echo "MPI bandwidth at 1 MiB, best of $rounds rounds (the goal is a ratio of 0.9 or more)"
 compare higher MB/s "Open MPI over the DAT channel" dat_rate "libfabric's verbs" verbs_rate
 alongside MB/s tcp_rate

@@ -40,7 +40,6 @@ add_library(shca_agent STATIC
 	net/lobby.c
 	net/message.c
 	net/net.c
-	net/numbering.c
 	net/parcels.c
 	net/peers.c
 	net/places.c

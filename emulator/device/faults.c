@@ -5,6 +5,7 @@
 
 #include "emulator/device/cause.h"
 #include "emulator/device/port.h"
+#include "emulator/protocol/numbering.h"
 
 /* The far end of a packet. */
 struct far_port {
@@ -73,6 +74,22 @@ static bool is_loopback(const struct shca_gid *address)
 	return (!memcmp(address, &ip4, 13)) || !memcmp(address, &ip6, sizeof(ip6));
 }
 
+/* Does @path lead to a port of the host that is called at @address, on the default TCP port? */
+static bool is_port_of(const struct shca_fabric *fabric, const struct shca_path *path,
+		       const struct shca_gid *address)
+{
+	struct shca_endpoint host = { *address, SHCA_DEFAULT_TCP_PORT };
+
+	for (unsigned int device = 0; device < SHCA_MAX_DEVICES; device++) {
+		struct shca_gid gid = shca_link_local_gid(shca_guid_at(&host, device));
+
+		if (shca_is_roce(fabric) ? shca_same_address(&path->dgid, &gid)
+					 : path->dlid == shca_lid_at(&host, device))
+			return true;
+	}
+	return false;
+}
+
 static bool is_peer(const struct shca_rule *rule, const void *detail)
 {
 	const struct far_port *far = detail;
@@ -80,7 +97,8 @@ static bool is_peer(const struct shca_rule *rule, const void *detail)
 
 	if (rule->peer_lid)
 		return !shca_is_roce(fabric) && far->path.dlid == rule->peer_lid;
-	if (far->path.global && !memcmp(&far->path.dgid, &rule->peer, sizeof(rule->peer)))
+	if ((far->path.global && shca_same_address(&far->path.dgid, &rule->peer)) ||
+	    (fabric->networked && is_port_of(fabric, &far->path, &rule->peer)))
 		return true;
 	for (uint32_t i = 0; i < fabric->device_count; i++)
 		if (is_loopback(&rule->peer) && shca_port_is_at(fabric, i, &far->path))

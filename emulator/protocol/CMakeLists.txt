@@ -9,6 +9,7 @@ add_library(shca_protocol STATIC
 	journal.c
 	membership.c
 	network.c
+	numbering.c
 	profile.c
 	profile_fields.c
 	profile_text.c

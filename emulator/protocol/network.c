@@ -83,6 +83,23 @@ bool shca_ip_parse(struct shca_gid *address, const char *text)
 	       inet_pton(AF_INET6, text, address->raw) == 1;
 }
 
+uint32_t shca_ip4_of(const struct shca_gid *address)
+{
+	uint32_t ip4;
+
+	memcpy(&ip4, &address->raw[12], sizeof(ip4));
+	return ntohl(ip4);
+}
+
+struct shca_gid shca_ip4_mapped(uint32_t address)
+{
+	struct shca_gid mapped = { .raw = { [10] = 0xff, 0xff } };
+	uint32_t ip4 = htonl(address);
+
+	memcpy(&mapped.raw[12], &ip4, sizeof(ip4));
+	return mapped;
+}
+
 bool shca_ip_is_v4(const struct shca_gid *address)
 {
 	return !memcmp(address, &any_ip4, 12);

@@ -7,6 +7,8 @@
 #ifndef SHCA_PROTOCOL_NETWORK_H
 #define SHCA_PROTOCOL_NETWORK_H
 
+#include <string.h>
+
 #include "emulator/protocol/error.h"
 #include "emulator/protocol/wire.h"
 
@@ -53,6 +55,15 @@ bool shca_ip_parse(struct shca_gid *address, const char *text);
 bool shca_ip_is_v4(const struct shca_gid *address);
 /* 0.0.0.0 or ::. */
 bool shca_ip_is_any(const struct shca_gid *address);
+
+/* Between an IPv4 address in host byte order and its mapped form. */
+uint32_t shca_ip4_of(const struct shca_gid *address);
+struct shca_gid shca_ip4_mapped(uint32_t address);
+
+static inline bool shca_same_address(const struct shca_gid *a, const struct shca_gid *b)
+{
+	return !memcmp(a, b, sizeof(*a));
+}
 
 struct shca_endpoint_text {
 	char text[56];

@@ -119,6 +119,17 @@ a_long_partition_fails_the_qp_and_disconnects() {
 	rping_pair
 }
 
+# The program knows only the LID of the host that the rule names by its address.
+a_rule_cuts_off_one_host() {
+	add_hosts a b
+	SOFTHCA_FAULT=partition,peer=10.1.0.9 pair ibv_rc_pingpong -p "$port" -n 10
+	on a start_server ibv_rc_pingpong -p "$port"
+	SOFTHCA_FAULT=partition,peer=${address_of[a]} \
+		on b start client ibv_rc_pingpong -p "$port" "${address_of[a]}"
+	await client 1
+	expect_output client 'retry counter exceeded.*injected'
+}
+
 a_killed_peer_disconnects() {
 	begin_stream 17
 	hold b
@@ -141,6 +152,7 @@ need nft rping
 if [[ $1 == brief ]]; then
 	check a_partition_loses_nothing 1000 19
 	check resets_lose_and_repeat_nothing 2
+	check a_rule_cuts_off_one_host
 	check a_killed_peer_disconnects
 	check a_long_partition_fails_the_qp_and_disconnects
 else

@@ -8,8 +8,8 @@
 #include <cmocka.h>
 
 #include "emulator/agent/net/endpoint.h"
-#include "emulator/agent/net/numbering.h"
 #include "emulator/agent/net/reader.h"
+#include "emulator/protocol/numbering.h"
 
 static const struct shca_net_key key = { { 1 } }, other_key = { { 2 } };
 

@@ -5,21 +5,6 @@
 
 #include "emulator/agent/host.h"
 
-uint32_t shca_ip4_of(const struct shca_gid *address)
-{
-	uint32_t ip4;
-
-	memcpy(&ip4, &address->raw[12], sizeof(ip4));
-	return ntohl(ip4);
-}
-
-struct shca_gid shca_ip4_mapped(uint32_t address)
-{
-	struct sockaddr_in ip4 = { .sin_family = AF_INET, .sin_addr.s_addr = htonl(address) };
-
-	return shca_gid_of_ip((struct sockaddr *)&ip4);
-}
-
 union shca_socket_address shca_socket_address(const struct shca_endpoint *endpoint)
 {
 	union shca_socket_address address = { .ip6.sin6_port = htons(endpoint->port) };

@@ -15,17 +15,8 @@ union shca_socket_address {
 
 union shca_socket_address shca_socket_address(const struct shca_endpoint *endpoint);
 
-/* Between an IPv4 address in host byte order and its mapped form. */
-uint32_t shca_ip4_of(const struct shca_gid *address);
-struct shca_gid shca_ip4_mapped(uint32_t address);
-
 /* The address from which this host reaches @to. Sends nothing. Returns 0 or an errno. */
 int shca_source_for(const struct shca_gid *to, struct shca_gid *source);
-
-static inline bool shca_same_address(const struct shca_gid *a, const struct shca_gid *b)
-{
-	return !memcmp(a, b, sizeof(*a));
-}
 
 static inline bool shca_same_endpoint(const struct shca_endpoint *a, const struct shca_endpoint *b)
 {

@@ -8,8 +8,8 @@
  *
  * Threads: plain values, and no I/O.
  */
-#ifndef SHCA_AGENT_NET_NUMBERING_H
-#define SHCA_AGENT_NET_NUMBERING_H
+#ifndef SHCA_PROTOCOL_NUMBERING_H
+#define SHCA_PROTOCOL_NUMBERING_H
 
 #include "emulator/protocol/network.h"
 

@@ -1,8 +1,7 @@
-#include "emulator/agent/net/numbering.h"
+#include "emulator/protocol/numbering.h"
 
 #include <endian.h>
 
-#include "emulator/agent/net/endpoint.h"
 #include "emulator/protocol/fabric.h"
 
 /* A locally administered OUI. */

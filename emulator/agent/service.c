@@ -31,6 +31,15 @@ static bool same_listener(const struct shca_endpoint *own, const struct shca_end
 	return (busy && !asked->port) || shca_same_endpoint(own, asked);
 }
 
+static bool has_same_names(const struct shca_fabric_plan *a, const struct shca_fabric_plan *b)
+{
+	bool same = a->link_layer == b->link_layer && a->device_count == b->device_count;
+
+	for (uint32_t i = 0; same && i < a->device_count; i++)
+		same = !strncmp(a->profile[i].name, b->profile[i].name, sizeof(a->profile[i].name));
+	return same;
+}
+
 int shca_service_compare(const struct shca_service *service, const struct shca_hello *hello,
 			 bool busy, struct shca_error *error)
 {
@@ -45,6 +54,8 @@ int shca_service_compare(const struct shca_service *service, const struct shca_h
 				  shca_link_layer_name(plan->link_layer));
 		for (uint32_t i = 0; i < plan->device_count; i++)
 			shca_error_append(error, "%c%s", i ? ',' : ' ', plan->profile[i].name);
+		if (has_same_names(plan, &hello->plan))
+			shca_error_append(error, ", but with other values than in this run's file");
 	} else if (sodium_memcmp(&own->key, &asked->key, sizeof(own->key))) {
 		shca_error_append(error, " %s key",
 				  !own->key.length    ? "no"

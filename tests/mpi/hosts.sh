@@ -13,7 +13,8 @@ write_ssh() {
 		#!/usr/bin/env bash
 		while [[ \$1 == -* ]]; do shift; done
 		[[ \$1 == ${address_of[koa]} ]] && anchor=${anchor_of[koa]} || anchor=${anchor_of[jatoba]}
-		exec nsenter --target \$anchor --net --mount --uts --wd=. env -i PATH="$PATH" sh -c "\${*:2}"
+		exec nsenter --target \$anchor --net --mount --uts --wd=. env -i \
+			HOME="$HOME" PATH="$PATH" sh -c "\${*:2}"
 	EOF
 	chmod +x "$work/ssh"
 }

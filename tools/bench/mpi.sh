@@ -7,7 +7,8 @@ export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 results=$(mktemp)
 trap 'rm -f "$results"' EXIT
 
-# one_way PROVIDER: prints the microseconds that $size bytes take. Only the provider differs.
+# one_way PROVIDER: prints the microseconds of the quickest message of $least to $size bytes. Trials
+# are many and short, so that some escape other load. Only the provider differs.
 one_way() {
 	local name=$1
 
@@ -16,10 +17,11 @@ one_way() {
 		env FI_PROVIDER="$1" SOFTHCA_MPI="$([[ $1 != dat ]] || echo dat)" \
 		mpirun.openmpi -n 2 --oversubscribe --bind-to hwthread \
 		--mca mtl_ofi_provider_include "$name" \
-		NPopenmpi -l "$size" -u "$size" -p 0 -n "$repeats" -o "$results" >/dev/null 2>&1 ||
-		fail "NetPIPE failed over $1"
+		NPopenmpi -l "$least" -u "$size" -p "$nudge" -n "$repeats" -o "$results" \
+		>/dev/null 2>&1 || fail "NetPIPE failed over $1"
 	# The second column is in units of 2^20 bits a second, and has more digits than the third.
-	awk '{ printf "%.3f\n", $1 * 8 / $2 / 1.048576 }' "$results"
+	awk '{ printf "%.3f\n", $1 * 8 / $2 / 1.048576 }' "$results" | sort --general-numeric-sort |
+		sed -n 1p
 }
 
 rate() {
@@ -41,12 +43,12 @@ alongside() {
 	printf '  %-44s %8s %s\n' "libfabric's tcp, one round" "$value" "$1"
 }
 
-size=8 repeats=1000
-echo "MPI one-way latency of $size bytes, best of $rounds rounds (the goal is a ratio of 1.2 or less)"
+least=1 size=32 nudge=0 repeats=200
+echo "MPI one-way latency of $least to $size bytes, best of $rounds rounds (the goal is a ratio of 1.2 or less)"
 compare lower us "Open MPI over the DAT channel" dat_latency "libfabric's verbs" verbs_latency
 alongside us tcp_latency
 
-size=$((1 << 20)) repeats=20
+least=$((1 << 20)) size=$((1 << 20)) nudge=3 repeats=4
 echo "MPI bandwidth at 1 MiB, best of $rounds rounds (the goal is a ratio of 0.9 or more)"
 compare higher MB/s "Open MPI over the DAT channel" dat_rate "libfabric's verbs" verbs_rate
 alongside MB/s tcp_rate

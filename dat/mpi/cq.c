@@ -198,8 +198,13 @@ static ssize_t read_cq(struct fid_cq *fid, void *entries, size_t count)
 	size_t done = 0;
 	int err = 0;
 
+	/* A caller that has been waiting gets its entry without a further, most likely empty, poll.
+	 */
+	if (cq->was_empty)
+		count = MIN(count, 1);
 	while (done < count && !(err = read_one(cq, (char *)entries + done * cq->entry_size)))
 		done++;
+	cq->was_empty = !done;
 	if (done)
 		return done;
 	return err == -FI_EAGAIN ? on_empty(cq) : err;

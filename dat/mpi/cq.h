@@ -23,6 +23,7 @@ struct shca_fi_cq {
 	pthread_mutex_t lock; /* guards all below, and the order of taking events */
 	STAILQ_HEAD(, shca_fi_completion) backlog; /* taken from the EVD, but not yet read */
 	SLIST_HEAD(, shca_fi_ring) retired;
+	bool was_empty; /* at the last read */
 };
 
 int shca_fi_cq_open(struct fid_domain *fid, struct fi_cq_attr *attr, struct fid_cq **result,

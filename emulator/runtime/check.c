@@ -75,12 +75,16 @@ static void show_stack(struct shca_qp *qp, const struct note *note)
 {
 	struct shca_error line = { "" };
 	Dl_info own = { 0 }, frame;
+	bool entered = false; /* a sanitizer's wrapper of backtrace() comes before them */
 
 	dladdr((void *)show_stack, &own);
 	for (int i = 0; i < note->frame_count; i++) {
 		char *call = (char *)note->frames[i] - 1;
 
-		if (!dladdr(call, &frame) || frame.dli_fbase == own.dli_fbase)
+		if (!dladdr(call, &frame))
+			continue;
+		entered |= frame.dli_fbase == own.dli_fbase;
+		if (!entered || frame.dli_fbase == own.dli_fbase)
 			continue;
 		shca_error_append(&line, "%s%s+%#tx", line.text[0] ? " < " : "",
 				  basename(frame.dli_fname), call - (char *)frame.dli_fbase);

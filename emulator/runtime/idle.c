@@ -6,8 +6,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Empty polls in a round while the core is this thread's own, and while other pollers want it. */
-#define ROUND 256
+/*
+ * Empty polls in a round. While the core is this thread's own, that outlasts a round trip, which a
+ * yield would lengthen. It is shorter while another thread hogs the core, or other pollers want it.
+ */
+#define ROUND 1024
+#define HOGGED_ROUND 256
 #define CROWDED_ROUND 4
 /* A yield that takes longer has let another poller run, or a thread that does not yield. */
 #define CROWDED_YIELD_NS 1500
@@ -38,8 +42,7 @@ static void yield(struct shca_host *host, struct idle *idle, uint64_t start)
 	host->system->yield();
 	end = host->system->now();
 	idle->crowded = end - start > CROWDED_YIELD_NS && end - start <= HOGGED_YIELD_NS;
-	if (end - start > HOGGED_YIELD_NS)
-		idle->hogged_until = end + HOGGED_PERIOD_NS;
+	idle->hogged_until = end - start > HOGGED_YIELD_NS ? end + HOGGED_PERIOD_NS : 0;
 }
 
 static void nap(struct shca_host *host, struct idle *idle, uint64_t now)
@@ -61,6 +64,13 @@ static void nap(struct shca_host *host, struct idle *idle, uint64_t now)
 	errno = saved;
 }
 
+static uint32_t round_of(const struct idle *idle)
+{
+	if (idle->crowded)
+		return CROWDED_ROUND;
+	return idle->hogged_until ? HOGGED_ROUND : ROUND;
+}
+
 void shca_idle_end(void)
 {
 	this_thread.empty_polls = 0;
@@ -73,7 +83,7 @@ bool shca_idle_continue(struct shca_host *host, uint32_t cost)
 	uint64_t now;
 
 	idle->empty_polls += cost;
-	if (idle->empty_polls < (idle->crowded ? CROWDED_ROUND : ROUND))
+	if (idle->empty_polls < round_of(idle))
 		return false;
 	idle->empty_polls = 0;
 	now = host->system->now();

@@ -15,7 +15,8 @@ perftest() {
 	expect_silence
 }
 
-# qperf_tests 0|1 TEST...: 1 uses rdma_cm. A test runs for a fixed time, so only one message is sure.
+# qperf_tests 0|1 TEST...: 1 uses rdma_cm, which qperf heeds for RC only. A test runs for a fixed
+# time, so only one message is sure.
 qperf_tests() {
 	local name
 
@@ -64,7 +65,7 @@ more)
 	check perftest ib_send_bw 65536
 	SOFTHCA_LINK_LAYER=roce check perftest ib_write_bw 65536
 	check qperf_tests 0 rc_bw uc_lat ud_lat
-	check qperf_tests 1 rc_lat
+	check qperf_tests 1 rc_lat uc_lat ud_lat
 	check fio_pair write
 	check ucx_io_demo
 	;;

@@ -3,18 +3,6 @@
 # shellcheck source=../lib/harness.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../lib/harness.sh"
 
-# has_cm_id STATE
-has_cm_id() {
-	timeout "$time_limit" "$softhca" status --json |
-		jq --exit-status --arg state "$1" 'any(.cm_ids[]; .state == $state)' >/dev/null
-}
-
-# start_cm_server COMMAND...: starts it as `server`, and waits until it listens.
-start_cm_server() {
-	start server "$@"
-	await_ready server has_cm_id LISTENING
-}
-
 # isolate: runs this script again in a network namespace that has only loopback. Returns if there is
 # no way to make one, or if that has been done, which $SHCA_ISOLATED then shows.
 isolate() {

@@ -22,15 +22,10 @@ survives() {
 # rping compares every byte that comes back.
 rping_is_intact_under_loss() {
 	export SOFTHCA_FAULT=drop,rate=0.02
-	start server rping -s -a 127.0.0.1 -p "$port" -S 5000 -V
-	await_ready server is_cm_listening
+	start_cm_server rping -s -a 127.0.0.1 -p "$port" -S 5000 -V
 	run client rping -c -a 127.0.0.1 -p "$port" -C 20 -S 5000 -V
 	expect_traffic $((2 * 20 * 5000))
 	expect_logged 'was lost, injected'
-}
-
-is_cm_listening() {
-	"$softhca" status --json | jq -e 'any(.cm_ids[]; .state == "LISTENING")' >/dev/null
 }
 
 a_connection_fails() {

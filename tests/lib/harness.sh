@@ -107,6 +107,18 @@ start_server() {
 	await_ready server is_listening "$port"
 }
 
+# has_cm_id STATE
+has_cm_id() {
+	timeout "$time_limit" "$softhca" status --json |
+		jq --exit-status --arg state "$1" 'any(.cm_ids[]; .state == $state)' >/dev/null
+}
+
+# start_cm_server COMMAND...: starts it as `server`, and waits until it listens.
+start_cm_server() {
+	start server "$@"
+	await_ready server has_cm_id LISTENING
+}
+
 # run_pair COMMAND...: runs COMMAND as `server`, and with 127.0.0.1 added as `client`.
 run_pair() {
 	start_server "$@"

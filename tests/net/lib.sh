@@ -97,15 +97,6 @@ lid_of() {
 	"$work/softhca-$1" run -- cat /sys/class/infiniband/softhca0/ports/1/lid
 }
 
-has_cm_id() {
-	status_is "any(.cm_ids[]; .state == \"$1\")" true
-}
-
-start_cm_server() {
-	start server "$@"
-	await_ready server has_cm_id LISTENING
-}
-
 has_logged() {
 	grep -Eq -- "$1" < <(timeout "$time_limit" "$softhca" log)
 }

@@ -11,7 +11,7 @@
 #include "emulator/protocol/wire.h"
 
 /* A process, for as long as it is a member of its fabric. */
-struct shca_peer {
+struct shca_member_id {
 	uint64_t agent;	 /* random for each run of an agent; 0 means this one */
 	uint64_t serial; /* as in its struct shca_process */
 };
@@ -45,7 +45,7 @@ enum shca_notice_kind {
 struct shca_notice {
 	uint32_t kind; /* enum shca_notice_kind */
 	int32_t err;
-	struct shca_peer peer;
+	struct shca_member_id peer;
 	struct shca_path path;
 	uint32_t number;
 	struct shca_cause text;

@@ -35,8 +35,8 @@ struct shca_net_header {
 
 /* OPEN and OPENED. An OPENED whose from.serial is 0 says that the process is gone. */
 struct shca_net_open {
-	struct shca_peer from;
-	struct shca_peer to;
+	struct shca_member_id from;
+	struct shca_member_id to;
 	int32_t pid; /* the sender's */
 	char name[20];
 };

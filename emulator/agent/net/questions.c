@@ -109,7 +109,7 @@ void shca_question_settle(const struct shca_remote *remote, const struct shca_ne
 		return;
 	LIST_REMOVE(question, in_net);
 	if (answer->serial)
-		question->notice.peer = (struct shca_peer){ question->agent, answer->serial };
+		question->notice.peer = (struct shca_member_id){ question->agent, answer->serial };
 	else
 		shca_error_format(&why, "no process on the host at %s owns number %#x.",
 				  SHCA_AT(&question->host), question->notice.number);

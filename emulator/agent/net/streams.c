@@ -23,13 +23,13 @@ struct shca_call {
 
 /* Sends OPEN or OPENED for @member, which is 0 if there is none. */
 static void introduce(const struct shca_net *net, struct shca_circuit *circuit,
-		      enum shca_net_kind kind, uint16_t member, const struct shca_peer *to)
+		      enum shca_net_kind kind, uint16_t member, const struct shca_member_id *to)
 {
 	const struct shca_process *process = &net->fabric->process[member];
 	struct shca_net_message message = shca_net_message_new(kind);
 
 	_Static_assert(sizeof(process->name) < sizeof(message.open.name), "it ends with a zero");
-	message.open.from = (struct shca_peer){ net->hello.agent, process->serial };
+	message.open.from = (struct shca_member_id){ net->hello.agent, process->serial };
 	message.open.to = *to;
 	message.open.pid = process->pid;
 	memcpy(message.open.name, process->name, sizeof(process->name));
@@ -109,7 +109,7 @@ static void on_heard(struct shca_circuit *circuit, const struct shca_net_message
 		shca_circuit_fail(circuit, EBADMSG, "it sent a message out of turn.");
 		return;
 	}
-	if (memcmp(&message->open.from, &call->request.peer, sizeof(struct shca_peer)) == 0)
+	if (memcmp(&message->open.from, &call->request.peer, sizeof(struct shca_member_id)) == 0)
 		hand_over(call->net, circuit, caller_of(call), &message->open);
 	else
 		shca_switchboard_decline(call->net->setup.switchboard, caller_of(call),

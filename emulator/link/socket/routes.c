@@ -29,19 +29,19 @@ struct question {
 struct shca_route {
 	struct shca_path path;
 	uint32_t block;
-	struct shca_peer peer; /* its serial is 0 until it is known */
+	struct shca_member_id peer; /* its serial is 0 until it is known */
 	struct question question;
 	LIST_ENTRY(shca_route) link;
 };
 
 struct shca_contact {
-	struct shca_peer peer;
+	struct shca_member_id peer;
 	struct shca_stream *stream; /* or NULL */
 	struct question question;
 	LIST_ENTRY(shca_contact) link;
 };
 
-static bool same_peer(const struct shca_peer *a, const struct shca_peer *b)
+static bool same_peer(const struct shca_member_id *a, const struct shca_member_id *b)
 {
 	return a->agent == b->agent && a->serial == b->serial;
 }
@@ -65,7 +65,8 @@ static struct shca_route *find_route(struct shca_sockets *sockets, const struct 
 	return route;
 }
 
-static struct shca_contact *find_contact(struct shca_sockets *sockets, const struct shca_peer *peer)
+static struct shca_contact *find_contact(struct shca_sockets *sockets,
+					 const struct shca_member_id *peer)
 {
 	struct shca_contact *contact;
 
@@ -75,7 +76,8 @@ static struct shca_contact *find_contact(struct shca_sockets *sockets, const str
 	return contact;
 }
 
-static struct shca_contact *get_contact(struct shca_sockets *sockets, const struct shca_peer *peer)
+static struct shca_contact *get_contact(struct shca_sockets *sockets,
+					const struct shca_member_id *peer)
 {
 	struct shca_contact *contact = find_contact(sockets, peer);
 
@@ -117,8 +119,9 @@ static void note_failure(struct shca_sockets *sockets, struct question *question
 }
 
 /* Returns the owner of @number, or NULL and an answer. */
-static const struct shca_peer *resolve(struct shca_sockets *sockets, const struct shca_path *path,
-				       uint32_t number, struct shca_answer *answer)
+static const struct shca_member_id *resolve(struct shca_sockets *sockets,
+					    const struct shca_path *path, uint32_t number,
+					    struct shca_answer *answer)
 {
 	struct shca_route *route = find_route(sockets, path, number);
 
@@ -141,7 +144,8 @@ struct shca_stream *shca_route_find(struct shca_sockets *sockets,
 				    const struct shca_destination *destination,
 				    struct shca_answer *answer)
 {
-	const struct shca_peer *peer = &(struct shca_peer){ .serial = destination->serial };
+	const struct shca_member_id *peer =
+		&(struct shca_member_id){ .serial = destination->serial };
 	struct shca_contact *contact;
 
 	answer->kind = SHCA_ANSWER_BUSY; /* if there is no memory */
@@ -170,7 +174,7 @@ void shca_route_opened(struct shca_sockets *sockets, struct shca_stream *stream)
 		contact->stream = stream;
 }
 
-static bool is_routed_to(struct shca_sockets *sockets, const struct shca_peer *peer)
+static bool is_routed_to(struct shca_sockets *sockets, const struct shca_member_id *peer)
 {
 	struct shca_route *route;
 

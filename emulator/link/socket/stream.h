@@ -13,7 +13,7 @@
 struct shca_stream {
 	uint64_t id; /* never 0, and never used again */
 	struct shca_descriptor socket;
-	struct shca_peer peer;
+	struct shca_member_id peer;
 	char name[96];
 	LIST_ENTRY(shca_stream) link;
 	_Atomic uint64_t heard_at;

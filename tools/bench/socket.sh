@@ -1,72 +1,93 @@
 #!/usr/bin/env bash
-# The socket link with each back end, beside raw TCP, between two network namespaces joined by veth.
-if [[ -z ${SHCA_ISOLATED-} ]]; then
-	isolate=(unshare --net)
-	((EUID == 0)) || isolate+=(--map-root-user)
-	if ! "${isolate[@]}" ip link add probe type veth 2>/dev/null; then
-		echo "bench: the socket link is left out: it needs veth, and root or user namespaces" >&2
-		exit 0
-	fi
-	SHCA_ISOLATED=1 exec "${isolate[@]}" "$0" "$@"
-fi
+# The socket link beside UCX's TCP transport and one raw TCP stream.
+#
+# On one host the link is a Unix socket, which is cheaper than the peers' TCP on loopback. So it is
+# measured again between two network namespaces joined by veth, where all three use TCP.
 # shellcheck source=lib.sh
 source "$(dirname "$0")/lib.sh"
 
-export SOFTHCA_KEY=key-of-the-benchmark-$SRANDOM-$SRANDOM
 small=8
 large=1048576
+iterations=20000
+interface=lo
 
-# Servers run in this namespace, and clients in that of the anchor.
-exec {ready}< <(exec unshare --net sh -c 'echo ready && exec sleep 3600')
-anchor=$!
-trap 'kill "$anchor"' EXIT
-read -r -u "$ready"
-client_host=(nsenter --target "$anchor" --net)
-server_address=10.1.0.1
-ip link add eth0 type veth peer eth0 netns "$anchor"
-plug_in() {
-	printf '%s\n' "link set lo up" "address add $1/24 dev eth0" "link set eth0 up"
+softhca_latency() {
+	pinned_pair "$softhca" run --link socket -- ib_send_lat -F -s $small -n $iterations |
+		awk -v size=$small '$1 == size { print $5 }'
 }
-plug_in $server_address | ip -batch -
-plug_in 10.1.0.2 | "${client_host[@]}" ip -batch -
 
-# raw_tcp TEST SIZE: prints ns or bytes per second.
-raw_tcp() {
+ucx_latency() {
+	pinned_pair ucx_perftest -t am_lat -x tcp -d "$interface" -s $small -n $iterations -w 1000 -f |
+		awk -v n=$iterations '$1 == n { print $2 }'
+}
+
+softhca_bandwidth() {
+	pinned_pair "$softhca" run --link socket --io "$io" -- ib_write_bw -F -s $large -n 1500 |
+		awk -v size=$large '$1 == size { print $4 }'
+}
+
+tcp_bandwidth() {
 	local port server
 
 	port=$(free_port)
 	timeout "$time_limit" taskset --cpu-list "${cpus[0]}" qperf -lp "$port" >/dev/null &
 	server=$!
+	wait_until 30 is_listening "$port" || fail "qperf's server did not start"
 	timeout "$time_limit" "${client_host[@]}" taskset --cpu-list "${cpus[-1]}" \
-		qperf -lp "$port" $server_address -uu -t 1 -m "$2" "$1" | awk '$2 == "=" { print $3 }'
+		qperf -lp "$port" "$server_address" -uu -t 1 -m $large tcp_bw |
+		awk '$2 == "=" { printf "%.0f\n", $3 / 2^20 }'
 	kill "$server"
 }
 
-tcp_latency() {
-	raw_tcp tcp_lat $small | awk '{ printf "%.2f\n", $1 / 1e3 }'
+# rows WHERE SOCKET BACK_END...: a thread that polls reads the socket itself, so the back end matters
+# only to the target of the writes.
+rows() {
+	echo "$1, one-way latency of $small bytes: the median, best of $rounds rounds" \
+		"(the goal is a ratio of 1.25 or less)"
+	compare lower us "ib_send_lat, on $2" softhca_latency \
+		"ucx_perftest -t am_lat -x tcp -d $interface" ucx_latency
+	for io in "${@:3}"; do
+		if ! "$softhca" run --io "$io" -- ibv_devinfo >/dev/null; then
+			echo "--io $io is left out: this machine refuses it"
+			continue
+		fi
+		echo "$1, bandwidth at 1 MiB: best of $rounds rounds (the goal is a ratio of 0.8 or more)"
+		compare higher MiB/s "ib_write_bw, on $2, --io $io" softhca_bandwidth \
+			"qperf tcp_bw, on $interface" tcp_bandwidth
+	done
 }
 
-tcp_bandwidth() {
-	raw_tcp tcp_bw $large | awk '{ printf "%.0f\n", $1 / 2^20 }'
+plug_in() {
+	printf '%s\n' "link set lo up" "address add $1/24 dev eth0" "link set eth0 up"
 }
 
-# qperf gives only the mean, so this is perftest's t_avg.
-softhca_latency() {
-	softhca_pair ib_send_lat -F -s $small -n 30000 | awk -v size=$small '$1 == size { print $6 }'
+# Servers run in this namespace, and clients in that of the anchor.
+between_namespaces() {
+	export SOFTHCA_KEY=key-of-the-benchmark-$SRANDOM-$SRANDOM
+	exec {ready}< <(exec unshare --net sh -c 'echo ready && exec sleep 3600')
+	anchor=$!
+	trap 'kill "$anchor"' EXIT
+	read -r -u "$ready"
+	client_host=(nsenter --target "$anchor" --net)
+	server_address=10.1.0.1
+	ip link add eth0 type veth peer eth0 netns "$anchor"
+	plug_in $server_address | ip -batch -
+	plug_in 10.1.0.2 | "${client_host[@]}" ip -batch -
+	# UCX looks for interfaces in sysfs, which shows the namespace that it was mounted in.
+	mount -t sysfs sysfs /sys
+	wait_until 5 grep -qx up /sys/class/net/eth0/operstate || fail "veth did not come up"
+	interface=eth0
+	rows "Between namespaces" TCP uring epoll
 }
 
-softhca_bandwidth() {
-	softhca_pair ib_write_bw -F -s $large -n 2000 | awk -v size=$large '$1 == size { print $4 }'
-}
-
-for io in uring epoll; do
-	export SOFTHCA_IO=$io
-	if ! "$softhca" run -- ibv_devinfo >/dev/null; then
-		echo "The socket link on $io is left out: this machine refuses it"
-		continue
-	fi
-	echo "The socket link on $io: one-way latency of $small bytes, the mean, best of $rounds rounds"
-	compare lower us "softhca: ib_send_lat" softhca_latency "qperf tcp_lat" tcp_latency
-	echo "The socket link on $io: bandwidth at 1 MiB, best of $rounds rounds"
-	compare higher MiB/s "softhca: ib_write_bw" softhca_bandwidth "qperf tcp_bw" tcp_bandwidth
-done
+if [[ ${1-} == isolated ]]; then
+	between_namespaces
+	exit
+fi
+rows "On one host" "a Unix socket" auto
+isolate=(unshare --net --mount)
+((EUID == 0)) || isolate+=(--map-root-user)
+if "${isolate[@]}" sh -c 'ip link add probe type veth && mount -t sysfs sysfs /sys' 2>/dev/null; then
+	exec "${isolate[@]}" "$0" isolated
+fi
+echo "bench: TCP is left out: it needs veth, and root or user namespaces" >&2

@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# perftest on softhca, beside the kernel's Soft-RoCE in the same guest.
+#
+# SHCA_VM_RUNNER names a program that runs its argument with bash in a machine that sees this one's
+# files, has as many CPUs as the variable CPUS says, and a Soft-RoCE device whose GID 1 is usable.
+if [[ ${1-} != inside ]]; then
+	if [[ -z ${SHCA_VM_RUNNER-} ]]; then
+		echo "bench: Soft-RoCE is left out: SHCA_VM_RUNNER is not set" >&2
+		exit 0
+	fi
+	CPUS=2 exec "$SHCA_VM_RUNNER" "$(printf '%q ' env "SHCA_BUILD=${SHCA_BUILD-}" \
+		"SHCA_ROUNDS=${SHCA_ROUNDS:-3}" "$(realpath "$0")" inside)"
+fi
+# shellcheck source=lib.sh
+source "$(dirname "$0")/lib.sh"
+
+# column: of the row that perftest prints for $size.
+column() {
+	awk -v size="$size" -v column="$column" '$1 == size { print $column }'
+}
+
+ours() { softhca_pair "$program" -F -s "$size" -n "$iterations" | column; }
+kernel() { pinned_pair "$program" -F -s "$size" -n "$iterations" -x 1 | column; }
+
+program=ib_send_lat size=8 iterations=2000 column=5
+echo "$program, 8 B: the median, best of $rounds rounds (the goal is a ratio of 0.1 or less)"
+compare lower us softhca ours Soft-RoCE kernel
+
+program=ib_write_bw size=1048576 iterations=50 column=4
+echo "$program, 1 MiB: best of $rounds rounds (the goal is a ratio of 10 or more)"
+compare higher MiB/s softhca ours Soft-RoCE kernel

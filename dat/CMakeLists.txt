@@ -4,11 +4,26 @@ add_library(shca_dat_headers INTERFACE)
 target_include_directories(shca_dat_headers INTERFACE include)
 install(DIRECTORY include/dat2 DESTINATION include/softhca)
 
-add_library(shca_dat_common STATIC common/explain.c common/names.c)
-target_link_libraries(shca_dat_common PUBLIC shca_dat_headers Threads::Threads)
+add_library(shca_dat_common STATIC common/explain.c common/lock.c common/names.c)
+target_link_libraries(shca_dat_common PUBLIC shca_dat_headers Threads::Threads ${CMAKE_DL_LIBS})
 
 add_library(shca_dat_conf STATIC registry/conf.c registry/near_miss.c)
 target_link_libraries(shca_dat_conf PUBLIC shca_dat_headers)
+
+# A data path crosses several files, and is fast only if it is compiled as one piece.
+include(CheckIPOSupported)
+if(NOT DEFINED SOFTHCA_DAT_IPO AND NOT SOFTHCA_SANITIZE)
+	check_ipo_supported(RESULT supported LANGUAGES C)
+	set(SOFTHCA_DAT_IPO ${supported} CACHE INTERNAL "The compiler can optimise at link time")
+endif()
+function(softhca_dat_optimise target)
+	if(SOFTHCA_DAT_IPO)
+		target_compile_options(${target} PRIVATE -flto)
+		target_link_options(${target} PRIVATE -flto $<$<C_COMPILER_ID:GNU>:-flto-partition=one>)
+	endif()
+	# A wide load of what the caller has just stored in parts waits for all earlier stores.
+	target_compile_options(${target} PRIVATE -fno-tree-slp-vectorize -fno-plt)
+endfunction()
 
 # The registry, libdat2.so.2.
 add_library(dat2 SHARED registry/forward.c registry/handles.c registry/providers.c
@@ -29,6 +44,7 @@ add_library(daplsofthca SHARED
 	provider/service.c provider/srq.c provider/table.c provider/transfer.c)
 target_link_libraries(daplsofthca PRIVATE dat2 shca_dat_common PkgConfig::IBVERBS PkgConfig::RDMACM)
 target_link_options(daplsofthca PRIVATE LINKER:-z,nodelete)
+softhca_dat_optimise(daplsofthca)
 
 set_target_properties(dat2 daplsofthca PROPERTIES
 	SOVERSION 2 INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)

@@ -6,6 +6,7 @@ add_library(dat-fi SHARED adapter.c address.c connection.c cq.c domain.c ep.c eq
 target_link_libraries(dat-fi PRIVATE dat2 shca_dat_common PkgConfig::FABRIC)
 target_compile_definitions(dat-fi PRIVATE DAT_THREADSAFE=DAT_TRUE
 	SHCA_VERSION_MAJOR=${PROJECT_VERSION_MAJOR} SHCA_VERSION_MINOR=${PROJECT_VERSION_MINOR})
+softhca_dat_optimise(dat-fi)
 
 add_library(rxm-loader-fi SHARED rxm_loader.c)
 target_link_libraries(rxm-loader-fi PRIVATE PkgConfig::FABRIC ${CMAKE_DL_LIBS})

@@ -92,7 +92,7 @@ static bool take(struct shca_fi_cq *cq, struct shca_fi_completion *completion)
 	return false;
 }
 
-static void keep(struct shca_fi_cq *cq, const struct shca_fi_completion *completion)
+SHCA_DAT_RARE static void keep(struct shca_fi_cq *cq, const struct shca_fi_completion *completion)
 {
 	struct shca_fi_completion *copy = malloc(sizeof(*copy));
 
@@ -121,9 +121,9 @@ static void collect(struct shca_fi_cq *cq)
 		keep(cq, &completion);
 }
 
-void shca_fi_cq_collect(struct shca_fi_cq *cq)
+SHCA_DAT_RARE void shca_fi_cq_collect(struct shca_fi_cq *cq)
 {
-	shca_dat_guard(&cq->lock);
+	shca_dat_fast_guard(&cq->lock);
 	bool was_empty = STAILQ_EMPTY(&cq->backlog);
 
 	collect(cq);
@@ -142,13 +142,13 @@ void shca_fi_cq_lose_peer(struct shca_fi_cq *cq)
 
 void shca_fi_cq_retire(struct shca_fi_cq *cq, struct shca_fi_ring *ring)
 {
-	shca_dat_guard(&cq->lock);
+	shca_dat_fast_guard(&cq->lock);
 
 	SLIST_INSERT_HEAD(&cq->retired, ring, link);
 	cq->queue.users--;
 }
 
-static void release_retired(struct shca_fi_cq *cq)
+SHCA_DAT_RARE static void release_retired(struct shca_fi_cq *cq)
 {
 	struct shca_fi_ring *ring;
 
@@ -162,7 +162,8 @@ static int on_empty(struct shca_fi_cq *cq)
 {
 	int64_t fails_at = atomic_load_explicit(&cq->fails_at, memory_order_relaxed);
 
-	release_retired(cq);
+	if (!SLIST_EMPTY(&cq->retired))
+		release_retired(cq);
 	if (!fails_at || shca_fi_milliseconds() < fails_at)
 		return -FI_EAGAIN;
 	cq->fails_at = 0;
@@ -191,10 +192,10 @@ static int read_one(struct shca_fi_cq *cq, void *entry)
 	return 0;
 }
 
-static ssize_t read_cq(struct fid_cq *fid, void *entries, size_t count)
+SHCA_DAT_HOT static ssize_t read_cq(struct fid_cq *fid, void *entries, size_t count)
 {
 	struct shca_fi_cq *cq = cq_of(fid);
-	shca_dat_guard(&cq->lock);
+	shca_dat_fast_guard(&cq->lock);
 	size_t done = 0;
 	int err = 0;
 
@@ -214,7 +215,7 @@ static ssize_t read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry,
 			  uint64_t flags SHCA_UNUSED)
 {
 	struct shca_fi_cq *cq = cq_of(fid);
-	shca_dat_guard(&cq->lock);
+	shca_dat_fast_guard(&cq->lock);
 	const struct shca_fi_completion *first = STAILQ_FIRST(&cq->backlog);
 
 	if (!first || !first->err)
@@ -230,7 +231,7 @@ static ssize_t read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry,
 
 int shca_fi_cq_try_wait(struct shca_fi_cq *cq)
 {
-	shca_dat_guard(&cq->lock);
+	shca_dat_fast_guard(&cq->lock);
 	int err = shca_fi_queue_arm(&cq->queue);
 
 	if (err)
@@ -356,7 +357,7 @@ int shca_fi_cq_open(struct fid_domain *fid, struct fi_cq_attr *attr, struct fid_
 	cq->fid.ops = &cq_ops;
 	cq->domain = domain;
 	cq->entry_size = entry_sizes[attr->format];
-	pthread_mutex_init(&cq->lock, NULL);
+	shca_dat_fast_init(&cq->lock);
 	STAILQ_INIT(&cq->backlog);
 	domain->users++;
 	*result = &cq->fid;

@@ -113,7 +113,7 @@ void shca_fi_peer_take_leave(struct shca_fi_ep *ep)
 		usleep(FAREWELL_POLL_MICROSECONDS);
 }
 
-void shca_fi_peer_check(struct shca_fi_ep *ep, DAT_DTO_COMPLETION_STATUS status)
+SHCA_DAT_RARE void shca_fi_peer_check(struct shca_fi_ep *ep, DAT_DTO_COMPLETION_STATUS status)
 {
 	const struct shca_fi_greeting *peer = &ep->peer.greeting;
 

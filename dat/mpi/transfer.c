@@ -113,7 +113,7 @@ static DAT_RETURN submit(DAT_EP_HANDLE ep, const struct transfer *transfer,
 static int enqueue(struct shca_fi_ring *ring, const struct transfer *transfer,
 		   struct segments *segments)
 {
-	shca_dat_guard(&ring->lock);
+	shca_dat_fast_guard(&ring->lock);
 	struct shca_fi_ep *ep = ring->ep;
 
 	if (!has_room(ring))
@@ -243,8 +243,9 @@ static struct transfer with_data(struct transfer transfer, uint64_t data)
 	return transfer;
 }
 
-static ssize_t receive_buffer(struct fid_ep *ep, void *buffer, size_t size, void *descriptor,
-			      fi_addr_t peer SHCA_UNUSED, void *context)
+SHCA_DAT_HOT static ssize_t receive_buffer(struct fid_ep *ep, void *buffer, size_t size,
+					   void *descriptor, fi_addr_t peer SHCA_UNUSED,
+					   void *context)
 {
 	return post_buffer(ep, message_of(RECEIVE, context), buffer, size, descriptor);
 }
@@ -260,8 +261,8 @@ static ssize_t receive_message(struct fid_ep *ep, const struct fi_msg *message, 
 	return post_message(ep, RECEIVE, message, flags);
 }
 
-static ssize_t send_buffer(struct fid_ep *ep, const void *buffer, size_t size, void *descriptor,
-			   fi_addr_t peer SHCA_UNUSED, void *context)
+SHCA_DAT_HOT static ssize_t send_buffer(struct fid_ep *ep, const void *buffer, size_t size,
+					void *descriptor, fi_addr_t peer SHCA_UNUSED, void *context)
 {
 	return post_buffer(ep, message_of(SEND, context), buffer, size, descriptor);
 }
@@ -277,8 +278,8 @@ static ssize_t send_message(struct fid_ep *ep, const struct fi_msg *message, uin
 	return post_message(ep, SEND, message, flags);
 }
 
-static ssize_t inject(struct fid_ep *ep, const void *buffer, size_t size,
-		      fi_addr_t peer SHCA_UNUSED)
+SHCA_DAT_HOT static ssize_t inject(struct fid_ep *ep, const void *buffer, size_t size,
+				   fi_addr_t peer SHCA_UNUSED)
 {
 	return post_injected(ep, message_of(SEND, NULL), buffer, size);
 }

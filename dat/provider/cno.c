@@ -36,7 +36,7 @@ void shca_dat_cno_signal(struct shca_dat_cno *cno)
 
 static bool has_news(struct shca_dat_evd *evd, bool consume)
 {
-	shca_dat_guard(&evd->lock);
+	shca_dat_fast_guard(&evd->lock);
 
 	if (evd->disabled || evd->has_waiter)
 		return false;
@@ -332,7 +332,7 @@ static void detach(struct shca_dat_evd *evd)
 {
 	struct shca_dat_cno *cno = evd->cno;
 	shca_dat_guard(&cno->lock);
-	shca_dat_guard(&evd->lock);
+	shca_dat_fast_guard(&evd->lock);
 
 	stop_reporting(evd);
 	TAILQ_REMOVE(&cno->evds, evd, cno_link);
@@ -356,7 +356,7 @@ DAT_RETURN shca_dat_evd_set_cno(const char *call, struct shca_dat_evd *evd,
 		return DAT_SUCCESS;
 
 	shca_dat_guard(&cno->lock);
-	shca_dat_guard(&evd->lock);
+	shca_dat_fast_guard(&evd->lock);
 
 	evd->cno = cno;
 	if (start_reporting(evd)) {
@@ -387,7 +387,7 @@ static DAT_RETURN set_disabled(const char *call, DAT_EVD_HANDLE handle, bool dis
 	if (!evd)
 		return SHCA_DAT_BAD_EVD;
 
-	shca_dat_guard(&evd->lock);
+	shca_dat_fast_guard(&evd->lock);
 
 	stop_reporting(evd);
 	evd->disabled = disabled;

@@ -159,31 +159,64 @@ static void note_arrival(struct shca_dat_evd *evd, struct shca_dat_ep *ep, const
 		shca_dat_ep_check_watermarks(ep, 1);
 }
 
-/* The ring has room for one more event. */
-static void complete(struct shca_dat_evd *evd, const struct ibv_wc *wc)
+/* What a completion yields beside its event. */
+struct yield {
+	bool has_event;
+	bool is_news;
+	const void *owner;
+};
+
+static struct yield complete(struct shca_dat_evd *evd, const struct ibv_wc *wc, DAT_EVENT *event)
 {
 	struct shca_dat_work *work = (struct shca_dat_work *)(uintptr_t)wc->wr_id;
 	struct shca_dat_queue *queue = __atomic_load_n(&work->queue, __ATOMIC_ACQUIRE);
 	struct shca_dat_ep *ep = queue ? queue->ep : shca_dat_find_srq_ep(evd, wc->qp_num);
-	struct shca_dat_entry *entry = shca_dat_evd_at(evd, evd->count);
-	bool failed = wc->status != IBV_WC_SUCCESS;
+	struct yield yield = { .has_event = !work->internal, .is_news = !work->internal };
 
-	if (failed)
+	if (wc->status != IBV_WC_SUCCESS) {
 		note_failure(ep, work, wc);
-	if (failed && work->op == SHCA_DAT_BIND)
-		shca_dat_rmr_revoke(evd->object.ia, work->key);
-	if (!work->internal && (failed || !(work->flags & DAT_COMPLETION_SUPPRESS_FLAG))) {
-		describe(ep, work, failed ? outcome_of(wc->status).status : DAT_DTO_SUCCESS,
-			 &entry->event);
-		if (!failed && work->op == SHCA_DAT_RECV)
-			note_arrival(evd, ep, wc, &entry->event);
-		entry->event.evd_handle = evd;
-		evd->count++;
-		evd->fresh |= failed || !(work->flags & DAT_COMPLETION_UNSIGNALLED_FLAG);
+		if (work->op == SHCA_DAT_BIND)
+			shca_dat_rmr_revoke(evd->object.ia, work->key);
+		if (yield.has_event)
+			describe(ep, work, outcome_of(wc->status).status, event);
+	} else if (work->internal || (work->flags & DAT_COMPLETION_SUPPRESS_FLAG)) {
+		yield = (struct yield){ 0 };
+	} else {
+		yield.is_news = !(work->flags & DAT_COMPLETION_UNSIGNALLED_FLAG);
+		describe(ep, work, DAT_DTO_SUCCESS, event);
+		if (work->op == SHCA_DAT_RECV)
+			note_arrival(evd, ep, wc, event);
 	}
-	entry->owner = queue ? NULL : shca_dat_srq_recycle(work);
+	if (yield.has_event)
+		event->evd_handle = evd;
 	if (queue)
 		atomic_store_explicit(&queue->tail, work->sequence + 1, memory_order_release);
+	else
+		yield.owner = shca_dat_srq_recycle(work);
+	return yield;
+}
+
+static int poll_cq(struct shca_dat_evd *evd, int count, struct ibv_wc *wcs)
+{
+	int polled = ibv_poll_cq(evd->cq, count, wcs);
+
+	shca_dat_count(&evd->counters[DCNT_EVD_DEQUEUE_POLL], 1);
+	if (polled > 0)
+		shca_dat_count(&evd->counters[DCNT_EVD_DEQUEUE_POLL_FOUND], polled);
+	return polled;
+}
+
+bool shca_dat_evd_poll_one(struct shca_dat_evd *evd, DAT_EVENT *event)
+{
+	struct ibv_wc wc;
+
+	while (evd->cq && poll_cq(evd, 1, &wc) > 0) {
+		if (complete(evd, &wc, event).has_event) {
+			evd->fresh = false;
+			return true;
+		}
+	}
+	return false;
 }
 
 SHCA_DAT_HOT void shca_dat_evd_drain(struct shca_dat_evd *evd, size_t enough)
@@ -193,12 +226,15 @@ SHCA_DAT_HOT void shca_dat_evd_drain(struct shca_dat_evd *evd, size_t enough)
 
 	while (evd->cq && polled == BATCH && evd->count < enough &&
 	       shca_dat_evd_reserve(evd, BATCH)) {
-		polled = ibv_poll_cq(evd->cq, BATCH, wcs);
-		shca_dat_count(&evd->counters[DCNT_EVD_DEQUEUE_POLL], 1);
-		if (polled > 0)
-			shca_dat_count(&evd->counters[DCNT_EVD_DEQUEUE_POLL_FOUND], polled);
-		for (int i = 0; i < polled; i++)
-			complete(evd, &wcs[i]);
+		polled = poll_cq(evd, BATCH, wcs);
+		for (int i = 0; i < polled; i++) {
+			struct shca_dat_entry *entry = shca_dat_evd_at(evd, evd->count);
+			struct yield yield = complete(evd, &wcs[i], &entry->event);
+
+			entry->owner = yield.owner;
+			evd->count += yield.has_event;
+			evd->fresh |= yield.is_news;
+		}
 	}
 }
 

@@ -54,7 +54,8 @@ static DAT_EP_STATE visible_state(const struct shca_dat_ep *ep)
 	return is_adjustable(state) && !shca_dat_ep_is_configured(ep) ? state + 1 : state;
 }
 
-DAT_RETURN shca_dat_ep_refuse(const char *call, const struct shca_dat_ep *ep, const char *needed)
+SHCA_DAT_RARE DAT_RETURN shca_dat_ep_refuse(const char *call, const struct shca_dat_ep *ep,
+					    const char *needed)
 {
 	DAT_EP_STATE state = visible_state(ep);
 
@@ -108,8 +109,8 @@ DAT_RETURN shca_dat_ep_new(const char *call, struct shca_dat_ia *ia,
 	if (!ep)
 		return shca_dat_no_memory(call);
 	ep->object.ia = ia;
-	pthread_mutex_init(&ep->requests.lock, NULL);
-	pthread_mutex_init(&ep->receives.lock, NULL);
+	shca_dat_fast_init(&ep->requests.lock);
+	shca_dat_fast_init(&ep->receives.lock);
 	ret = shca_dat_ep_build(call, ep, &config);
 	if (ret) {
 		free(ep);

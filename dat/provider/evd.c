@@ -10,7 +10,7 @@
 
 #define KNOWN_FLAGS (DAT_EVD_DEFAULT_FLAG | DAT_EVD_SOFTWARE_FLAG | DAT_EVD_EXTENSION_BASE)
 
-bool shca_dat_evd_grow(struct shca_dat_evd *evd, size_t more)
+SHCA_DAT_RARE bool shca_dat_evd_grow(struct shca_dat_evd *evd, size_t more)
 {
 	size_t capacity = evd->capacity ? evd->capacity : 4;
 
@@ -60,7 +60,7 @@ void shca_dat_evd_post(struct shca_dat_evd *evd, const DAT_EVENT *event, const v
 	if (!evd)
 		return;
 
-	shca_dat_guard(&evd->lock);
+	shca_dat_fast_guard(&evd->lock);
 
 	shca_dat_evd_drain(evd, SIZE_MAX);
 	if (evd->flags & (DAT_EVD_CONNECTION_FLAG | DAT_EVD_CR_FLAG))
@@ -75,7 +75,7 @@ void shca_dat_evd_flush(struct shca_dat_evd *evd)
 	if (!evd)
 		return;
 
-	shca_dat_guard(&evd->lock);
+	shca_dat_fast_guard(&evd->lock);
 	size_t before = evd->count;
 
 	shca_dat_evd_drain(evd, SIZE_MAX);
@@ -85,14 +85,14 @@ void shca_dat_evd_flush(struct shca_dat_evd *evd)
 
 size_t shca_dat_evd_length(struct shca_dat_evd *evd)
 {
-	shca_dat_guard(&evd->lock);
+	shca_dat_fast_guard(&evd->lock);
 
 	return evd->count;
 }
 
 size_t shca_dat_evd_count_owned(struct shca_dat_evd *evd, const void *owner)
 {
-	shca_dat_guard(&evd->lock);
+	shca_dat_fast_guard(&evd->lock);
 	size_t count = 0;
 
 	for (size_t i = 0; i < evd->count; i++)
@@ -102,7 +102,7 @@ size_t shca_dat_evd_count_owned(struct shca_dat_evd *evd, const void *owner)
 
 void shca_dat_evd_purge_owned(struct shca_dat_evd *evd, const void *owner)
 {
-	shca_dat_guard(&evd->lock);
+	shca_dat_fast_guard(&evd->lock);
 	size_t kept = 0;
 
 	for (size_t i = 0; i < evd->count; i++)
@@ -113,7 +113,7 @@ void shca_dat_evd_purge_owned(struct shca_dat_evd *evd, const void *owner)
 
 bool shca_dat_evd_has_room_for_request(struct shca_dat_evd *evd)
 {
-	shca_dat_guard(&evd->lock);
+	shca_dat_fast_guard(&evd->lock);
 
 	return evd->requests < evd->qlen;
 }
@@ -205,8 +205,8 @@ DAT_RETURN shca_dat_evd_new(const char *call, struct shca_dat_ia *ia, DAT_COUNT 
 	evd->flags = flags;
 	evd->qlen = qlen;
 	evd->wake_fd = -1;
-	pthread_mutex_init(&evd->lock, NULL);
-	pthread_cond_init(&evd->waiter_left, NULL);
+	shca_dat_fast_init(&evd->lock);
+	sem_init(&evd->waiter_left, 0, 0);
 	if (flags & (DAT_EVD_DTO_FLAG | DAT_EVD_RMR_BIND_FLAG))
 		ret = create_cq(call, ia, evd);
 	if (ret) {
@@ -245,22 +245,23 @@ DAT_RETURN shca_dat_evd_create(DAT_IA_HANDLE ia, DAT_COUNT qlen, DAT_CNO_HANDLE 
 	return ret;
 }
 
-static void abort_waiter(struct shca_dat_evd *evd)
+/* Wakes the waiter, and says whether there still is one. */
+static bool condemn(struct shca_dat_evd *evd)
 {
-	shca_dat_guard(&evd->lock);
+	shca_dat_fast_guard(&evd->lock);
 
 	evd->dead = true;
 	if (evd->has_waiter)
 		eventfd_write(evd->wake_fd, 1);
-	while (evd->has_waiter)
-		pthread_cond_wait(&evd->waiter_left, &evd->lock);
+	return evd->has_waiter;
 }
 
 void shca_dat_evd_release(struct shca_dat_object *object)
 {
 	struct shca_dat_evd *evd = (struct shca_dat_evd *)object;
 
-	abort_waiter(evd);
+	while (condemn(evd))
+		sem_wait(&evd->waiter_left);
 	shca_dat_evd_set_cno("dat_evd_free", evd, NULL);
 	if (evd->cq) {
 		ibv_destroy_cq(evd->cq);
@@ -280,7 +281,7 @@ DAT_RETURN shca_dat_evd_query(DAT_EVD_HANDLE handle, DAT_EVD_PARAM_MASK mask, DA
 	if (ret)
 		return ret;
 
-	shca_dat_guard(&evd->lock);
+	shca_dat_fast_guard(&evd->lock);
 
 	*param = (DAT_EVD_PARAM){
 		.ia_handle = shca_dat_ia_handle(evd->object.ia),
@@ -303,7 +304,7 @@ DAT_RETURN shca_dat_evd_resize(DAT_EVD_HANDLE handle, DAT_COUNT qlen)
 	if (ret)
 		return ret;
 
-	shca_dat_guard(&evd->lock);
+	shca_dat_fast_guard(&evd->lock);
 
 	shca_dat_evd_drain(evd, SIZE_MAX);
 	shca_dat_evd_notify(evd);
@@ -339,7 +340,7 @@ DAT_RETURN shca_dat_evd_post_se(DAT_EVD_HANDLE handle, const DAT_EVENT *event)
 				     "event_number is %#x, not DAT_SOFTWARE_EVENT",
 				     event->event_number);
 
-	shca_dat_guard(&evd->lock);
+	shca_dat_fast_guard(&evd->lock);
 
 	if (evd->count >= (size_t)evd->qlen)
 		return shca_dat_fail(__func__, SHCA_DAT_ERROR(DAT_QUEUE_FULL, 0),

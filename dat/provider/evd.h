@@ -11,6 +11,8 @@
 #ifndef SHCA_DAT_EVD_H
 #define SHCA_DAT_EVD_H
 
+#include <semaphore.h>
+
 #include "dat/provider/ia.h"
 
 struct shca_dat_entry {
@@ -25,8 +27,8 @@ struct shca_dat_evd {
 	struct ibv_comp_channel *channel;
 	TAILQ_ENTRY(shca_dat_evd) cno_link; /* under the CNO's lock */
 
-	pthread_mutex_t lock; /* guards all below */
-	pthread_cond_t waiter_left;
+	struct shca_dat_fast_lock lock; /* guards all below */
+	sem_t waiter_left;		/* posted if the EVD is dead */
 	struct shca_dat_entry *ring;
 	size_t capacity; /* 0, or a power of two */
 	size_t first;
@@ -77,6 +79,8 @@ void shca_dat_evd_fit(struct shca_dat_evd *evd);
 bool shca_dat_evd_grow(struct shca_dat_evd *evd, size_t more);
 /* Moves completions into the ring until there are no more, or it holds @enough events. */
 void shca_dat_evd_drain(struct shca_dat_evd *evd, size_t enough);
+/* For an empty ring: makes the next event straight in @event. False if there is none. */
+bool shca_dat_evd_poll_one(struct shca_dat_evd *evd, DAT_EVENT *event);
 /* Wakes the waiter, or else the CNO, if there is news. */
 void shca_dat_evd_notify(struct shca_dat_evd *evd);
 /* Takes the channel's event if there is one. */

@@ -50,20 +50,19 @@ SHCA_DAT_HOT DAT_RETURN shca_dat_evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *e
 	if (!event)
 		return shca_dat_null(__func__, 2, "event");
 
-	shca_dat_guard(&evd->lock);
+	shca_dat_fast_guard(&evd->lock);
 
 	if (evd->has_waiter)
 		return refuse_second_reader(__func__);
 	shca_dat_count(&evd->counters[DCNT_EVD_DEQUEUE], 1);
-	if (!evd->count)
-		shca_dat_evd_drain(evd, 1);
-	if (!evd->count) {
+	if (evd->count) {
+		take(evd, event);
+	} else if (!shca_dat_evd_poll_one(evd, event)) {
 		shca_dat_count(&evd->counters[DCNT_EVD_DEQUEUE_NOT_FOUND], 1);
 		/* Without the error class: programs compare with the bare value. */
 		return DAT_QUEUE_EMPTY;
 	}
 	shca_dat_count(&evd->counters[DCNT_EVD_DEQUEUE_FOUND], 1);
-	take(evd, event);
 	return DAT_SUCCESS;
 }
 
@@ -73,7 +72,7 @@ static void end_wait(struct shca_dat_evd *evd)
 	evd->has_waiter = false;
 	evd->evicted = false;
 	if (evd->dead) {
-		pthread_cond_signal(&evd->waiter_left);
+		sem_post(&evd->waiter_left);
 	} else if (evd->cno) {
 		evd->fresh = evd->count;
 		shca_dat_evd_arm(evd);
@@ -84,27 +83,29 @@ static void end_wait(struct shca_dat_evd *evd)
 static void on_cancel(void *argument)
 {
 	struct shca_dat_evd *evd = argument;
-	shca_dat_guard(&evd->lock);
+	shca_dat_fast_guard(&evd->lock);
 
 	end_wait(evd);
 }
 
 /* Returns poll()'s count, or -errno. A thread that is cancelled here leaves the EVD usable. */
-static int sleep_unlocked(struct shca_dat_evd *evd, struct pollfd fds[2], uint64_t deadline)
+static int sleep_unlocked(struct shca_dat_evd *evd, struct shca_dat_held *held,
+			  struct pollfd fds[2], uint64_t deadline)
 {
 	volatile int ready;
 
-	pthread_mutex_unlock(&evd->lock);
+	shca_dat_fast_leave(*held);
 	pthread_cleanup_push(on_cancel, evd);
 	ready = shca_dat_poll(fds, 2, deadline);
 	if (ready < 0)
 		ready = -errno;
 	pthread_cleanup_pop(0);
-	pthread_mutex_lock(&evd->lock);
+	*held = shca_dat_fast_enter(&evd->lock);
 	return ready;
 }
 
-static DAT_RETURN block(const char *call, struct shca_dat_evd *evd, uint64_t deadline)
+static DAT_RETURN block(const char *call, struct shca_dat_evd *evd, struct shca_dat_held *held,
+			uint64_t deadline)
 {
 	struct pollfd fds[2] = {
 		{ .fd = evd->wake_fd, .events = POLLIN },
@@ -114,7 +115,7 @@ static DAT_RETURN block(const char *call, struct shca_dat_evd *evd, uint64_t dea
 
 	shca_dat_count(&evd->counters[DCNT_EVD_WAIT_BLOCKED], 1);
 
-	int ready = sleep_unlocked(evd, fds, deadline);
+	int ready = sleep_unlocked(evd, held, fds, deadline);
 
 	if (fds[0].revents)
 		eventfd_read(evd->wake_fd, &ignored);
@@ -141,8 +142,9 @@ static bool is_satisfied(const struct shca_dat_evd *evd, size_t threshold)
 	return evd->fresh && evd->count >= threshold;
 }
 
-static DAT_RETURN await(const char *call, struct shca_dat_evd *evd, DAT_TIMEOUT timeout,
-			size_t threshold)
+SHCA_DAT_RARE static DAT_RETURN await(const char *call, struct shca_dat_evd *evd,
+				      struct shca_dat_held *held, DAT_TIMEOUT timeout,
+				      size_t threshold)
 {
 	uint64_t deadline = shca_dat_deadline(timeout);
 
@@ -158,7 +160,7 @@ static DAT_RETURN await(const char *call, struct shca_dat_evd *evd, DAT_TIMEOUT 
 		if (is_satisfied(evd, threshold))
 			return DAT_SUCCESS;
 
-		DAT_RETURN ret = block(call, evd, deadline);
+		DAT_RETURN ret = block(call, evd, held, deadline);
 
 		if (ret)
 			return ret;
@@ -168,8 +170,9 @@ static DAT_RETURN await(const char *call, struct shca_dat_evd *evd, DAT_TIMEOUT 
 	}
 }
 
-static DAT_RETURN wait_locked(const char *call, struct shca_dat_evd *evd, DAT_TIMEOUT timeout,
-			      DAT_COUNT threshold, DAT_EVENT *event, DAT_COUNT *remaining)
+static DAT_RETURN wait_locked(const char *call, struct shca_dat_evd *evd,
+			      struct shca_dat_held *held, DAT_TIMEOUT timeout, DAT_COUNT threshold,
+			      DAT_EVENT *event, DAT_COUNT *remaining)
 {
 	DAT_RETURN ret = DAT_SUCCESS;
 
@@ -187,7 +190,7 @@ static DAT_RETURN wait_locked(const char *call, struct shca_dat_evd *evd, DAT_TI
 	if (evd->count < (size_t)threshold)
 		shca_dat_evd_drain(evd, evd->qlen);
 	if (evd->count < (size_t)threshold)
-		ret = timeout ? await(call, evd, timeout, threshold) : DAT_TIMEOUT_EXPIRED;
+		ret = timeout ? await(call, evd, held, timeout, threshold) : DAT_TIMEOUT_EXPIRED;
 	if (!ret)
 		take(evd, event);
 	*remaining = evd->count;
@@ -209,10 +212,10 @@ DAT_RETURN shca_dat_evd_wait(DAT_EVD_HANDLE handle, DAT_TIMEOUT timeout, DAT_COU
 		return shca_dat_null(__func__, 5, "remaining");
 
 	/* No guard: a cancelled waiter does not hold the lock. */
-	pthread_mutex_lock(&evd->lock);
-	DAT_RETURN ret = wait_locked(__func__, evd, timeout, threshold, event, remaining);
+	struct shca_dat_held held = shca_dat_fast_enter(&evd->lock);
+	DAT_RETURN ret = wait_locked(__func__, evd, &held, timeout, threshold, event, remaining);
 
-	pthread_mutex_unlock(&evd->lock);
+	shca_dat_fast_leave(held);
 	return ret;
 }
 
@@ -223,7 +226,7 @@ static DAT_RETURN set_unwaitable(const char *call, DAT_EVD_HANDLE handle, bool u
 	if (!evd)
 		return SHCA_DAT_BAD_EVD;
 
-	shca_dat_guard(&evd->lock);
+	shca_dat_fast_guard(&evd->lock);
 
 	evd->unwaitable = unwaitable;
 	if (unwaitable && evd->has_waiter) {

@@ -13,14 +13,15 @@ static DAT_RETURN lacks(const char *call, const struct shca_dat_ep *ep, const ch
 static DAT_RETURN post_atomic(const char *call, struct shca_dat_ep *ep, enum shca_dat_op op,
 			      va_list args)
 {
-	struct shca_dat_request request = { .work.op = op };
+	struct ibv_send_wr wr = { 0 };
+	struct shca_dat_request request = { .work.op = op, .wr = &wr };
 	int local_position = op == SHCA_DAT_CMP_SWAP ? 4 : 3;
 	struct shca_dat_transfer transfer = { .iov = { .count = 1, .position = local_position - 1 },
 					      .flags_position = local_position + 3 };
 
-	request.wr.wr.atomic.compare_add = va_arg(args, DAT_UINT64);
+	wr.wr.atomic.compare_add = va_arg(args, DAT_UINT64);
 	if (op == SHCA_DAT_CMP_SWAP)
-		request.wr.wr.atomic.swap = va_arg(args, DAT_UINT64);
+		wr.wr.atomic.swap = va_arg(args, DAT_UINT64);
 	transfer.iov.segments = va_arg(args, DAT_LMR_TRIPLET *);
 	request.work.cookie = va_arg(args, DAT_DTO_COOKIE);
 	transfer.remote = va_arg(args, const DAT_RMR_TRIPLET *);
@@ -49,7 +50,8 @@ static DAT_RETURN post_cmp_and_swap(const char *call, DAT_HANDLE ep, va_list arg
 
 static DAT_RETURN post_rdma_write_immed(const char *call, DAT_HANDLE handle, va_list args)
 {
-	struct shca_dat_request request = { .work.op = SHCA_DAT_WRITE_IMMED };
+	struct ibv_send_wr wr = { 0 };
+	struct shca_dat_request request = { .work.op = SHCA_DAT_WRITE_IMMED, .wr = &wr };
 	struct shca_dat_transfer transfer = { .iov.position = 2, .flags_position = 7 };
 	struct shca_dat_ep *ep = handle;
 
@@ -57,7 +59,7 @@ static DAT_RETURN post_rdma_write_immed(const char *call, DAT_HANDLE handle, va_
 	transfer.iov.segments = va_arg(args, DAT_LMR_TRIPLET *);
 	request.work.cookie = va_arg(args, DAT_DTO_COOKIE);
 	transfer.remote = va_arg(args, const DAT_RMR_TRIPLET *);
-	request.wr.imm_data = va_arg(args, DAT_UINT32); /* not swapped, as in the stock provider */
+	wr.imm_data = va_arg(args, DAT_UINT32); /* not swapped, as in the stock provider */
 	transfer.flags = va_arg(args, DAT_COMPLETION_FLAGS);
 
 	if (!shca_dat_ia_is_ib(ep->object.ia))
@@ -69,7 +71,8 @@ static DAT_RETURN post_rdma_write_immed(const char *call, DAT_HANDLE handle, va_
 
 static DAT_RETURN post_send_ud(const char *call, DAT_HANDLE ep, va_list args)
 {
-	struct shca_dat_request request = { .work.op = SHCA_DAT_SEND_UD };
+	struct ibv_send_wr wr = { 0 };
+	struct shca_dat_request request = { .work.op = SHCA_DAT_SEND_UD, .wr = &wr };
 	struct shca_dat_transfer transfer = { .iov.position = 2, .flags_position = 6 };
 
 	transfer.iov.count = va_arg(args, DAT_COUNT);
@@ -80,9 +83,9 @@ static DAT_RETURN post_send_ud(const char *call, DAT_HANDLE ep, va_list args)
 
 	if (!to || !to->ah)
 		return shca_dat_null(call, 4, "the address, or its ah");
-	request.wr.wr.ud.ah = to->ah;
-	request.wr.wr.ud.remote_qpn = to->qpn;
-	request.wr.wr.ud.remote_qkey = RDMA_UDP_QKEY;
+	wr.wr.ud.ah = to->ah;
+	wr.wr.ud.remote_qpn = to->qpn;
+	wr.wr.ud.remote_qkey = RDMA_UDP_QKEY;
 	return shca_dat_post_transfer(call, ep, &request, transfer);
 }
 

@@ -83,7 +83,8 @@ static void explain_handle(const char *call, DAT_HANDLE handle, const char *want
 				why_invalid(object));
 }
 
-void shca_dat_explain_handle(const char *call, DAT_HANDLE handle, DAT_HANDLE_TYPE type)
+SHCA_DAT_RARE void shca_dat_explain_handle(const char *call, DAT_HANDLE handle,
+					   DAT_HANDLE_TYPE type)
 {
 	explain_handle(call, handle, kinds[type].name, SHCA_DAT_ERROR(DAT_INVALID_HANDLE, 0));
 }

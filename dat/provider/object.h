@@ -19,6 +19,7 @@
 
 #include "dat/common/explain.h"
 #include "dat/common/guard.h"
+#include "dat/common/lock.h"
 #include "dat/common/names.h"
 
 #define SHCA_DAT_TYPES DAT_HANDLE_TYPE_EXTENSION_BASE
@@ -27,10 +28,6 @@
 #define SHCA_DAT_BAD_EVD SHCA_DAT_ERROR(DAT_INVALID_HANDLE, DAT_INVALID_HANDLE1)
 #define SHCA_DAT_BAD_STATE(why) SHCA_DAT_ERROR(DAT_INVALID_STATE, DAT_INVALID_STATE_##why)
 #define SHCA_DAT_EXHAUSTED(what) SHCA_DAT_ERROR(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_##what)
-
-/* A function of the data path is compiled as one piece, but for its rare branches. */
-#define SHCA_DAT_HOT __attribute__((flatten))
-#define SHCA_DAT_RARE __attribute__((cold, noinline))
 
 #define shca_dat_container(pointer, type, member)                                                  \
 	((type *)((char *)(pointer)-offsetof(type, member)))

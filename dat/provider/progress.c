@@ -154,7 +154,7 @@ static void on_cm_event(struct shca_dat_watch *watch)
 	cm->on_event(cm, &event);
 }
 
-void shca_dat_progress_alert(void)
+SHCA_DAT_RARE void shca_dat_progress_alert(void)
 {
 	engine->alerted = true;
 	eventfd_write(engine->wake, 1);

@@ -57,7 +57,7 @@ struct shca_dat_ep *shca_dat_find_srq_ep(struct shca_dat_evd *evd, uint32_t qp_n
 
 static bool index_qp(struct shca_dat_evd *evd, struct ibv_qp *qp)
 {
-	shca_dat_guard(&evd->lock);
+	shca_dat_fast_guard(&evd->lock);
 
 	return tsearch(qp, &evd->srq_eps, compare_qps);
 }
@@ -69,7 +69,7 @@ static void account(struct shca_dat_evd *evd, int sign, uint32_t depth, bool sol
 	if (!evd)
 		return;
 
-	shca_dat_guard(&evd->lock);
+	shca_dat_fast_guard(&evd->lock);
 	bool was_solicited = shca_dat_evd_is_solicited(evd);
 
 	evd->committed += sign * (long long)depth;
@@ -242,7 +242,7 @@ void shca_dat_qp_set_error(struct shca_dat_ep *ep)
 /* The index points into the queue pair, so no poller may run between these steps. */
 static void destroy_srq_qp(struct shca_dat_ep *ep, struct shca_dat_evd *evd)
 {
-	shca_dat_guard(&evd->lock);
+	shca_dat_fast_guard(&evd->lock);
 
 	shca_dat_qp_set_error(ep);
 	shca_dat_evd_drain(evd, SIZE_MAX);

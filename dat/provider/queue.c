@@ -50,7 +50,7 @@ SHCA_DAT_RARE static DAT_RETURN make_room(const char *call, struct shca_dat_ep *
 					  struct shca_dat_queue *queue, uint32_t slots)
 {
 	struct shca_dat_evd *evd = evd_of(ep, queue);
-	shca_dat_guard(&evd->lock);
+	shca_dat_fast_guard(&evd->lock);
 	size_t before = evd->count;
 
 	shca_dat_evd_drain(evd, evd->qlen);
@@ -70,8 +70,17 @@ static uint64_t push(struct shca_dat_queue *queue, const struct shca_dat_work *w
 	uint32_t head = atomic_load_explicit(&queue->head, memory_order_relaxed);
 	struct shca_dat_work *slot = &queue->slots[head & queue->mask];
 
-	*slot = *work;
+	/* By field: a wide copy would have to wait for the narrow stores that made @work. */
+	slot->cookie = work->cookie;
 	slot->sequence = head;
+	slot->length = work->length;
+	slot->op = work->op;
+	slot->flags = work->flags;
+	slot->internal = work->internal;
+	if (work->op != SHCA_DAT_RECV && work->op != SHCA_DAT_SEND) {
+		slot->key = work->key;
+		slot->remote_address = work->remote_address;
+	}
 	__atomic_store_n(&slot->queue, queue, __ATOMIC_RELEASE);
 	atomic_store_explicit(&queue->head, head + 1, memory_order_release);
 	return (uintptr_t)slot;
@@ -87,13 +96,14 @@ SHCA_DAT_RARE static DAT_RETURN take_back(const char *call, struct shca_dat_queu
 			     shca_dat_ia_device(queue->ep->object.ia), strerror(abs(err)));
 }
 
-SHCA_DAT_RARE static int bind_type_1(struct shca_dat_ep *ep, struct shca_dat_request *request)
+SHCA_DAT_RARE static int bind_type_1(struct shca_dat_ep *ep, struct ibv_mw *window,
+				     const struct ibv_send_wr *wr)
 {
-	struct ibv_mw_bind bind = { .wr_id = request->wr.wr_id,
-				    .send_flags = request->wr.send_flags,
-				    .bind_info = request->wr.bind_mw.bind_info };
+	struct ibv_mw_bind bind = { .wr_id = wr->wr_id,
+				    .send_flags = wr->send_flags,
+				    .bind_info = wr->bind_mw.bind_info };
 
-	return ibv_bind_mw(ep->qp, request->type_1_window, &bind);
+	return ibv_bind_mw(ep->qp, window, &bind);
 }
 
 /*
@@ -117,15 +127,15 @@ static DAT_RETURN submit(const char *call, struct shca_dat_ep *ep, struct shca_d
 	struct ibv_send_wr *bad;
 
 	if (signalled)
-		request->wr.send_flags |= IBV_SEND_SIGNALED;
+		request->wr->send_flags |= IBV_SEND_SIGNALED;
 	if (request->work.flags & DAT_COMPLETION_BARRIER_FENCE_FLAG)
-		request->wr.send_flags |= IBV_SEND_FENCE;
+		request->wr->send_flags |= IBV_SEND_FENCE;
 	if (request->work.flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG)
-		request->wr.send_flags |= IBV_SEND_SOLICITED;
-	request->wr.wr_id = push(queue, &request->work);
+		request->wr->send_flags |= IBV_SEND_SOLICITED;
+	request->wr->wr_id = push(queue, &request->work);
 
-	int err = request->type_1_window ? bind_type_1(ep, request)
-					 : ibv_post_send(ep->qp, &request->wr, &bad);
+	int err = request->type_1_window ? bind_type_1(ep, request->type_1_window, request->wr)
+					 : ibv_post_send(ep->qp, request->wr, &bad);
 
 	if (err)
 		return take_back(call, queue, err);
@@ -141,7 +151,7 @@ SHCA_DAT_RARE static DAT_RETURN invalidate(const char *call, struct shca_dat_ep 
 			  .flags = DAT_COMPLETION_SUPPRESS_FLAG,
 			  .internal = true,
 			  .key = key },
-		.wr = { .opcode = IBV_WR_LOCAL_INV, .invalidate_rkey = key },
+		.wr = &(struct ibv_send_wr){ .opcode = IBV_WR_LOCAL_INV, .invalidate_rkey = key },
 	};
 
 	return submit(call, ep, &request);
@@ -185,7 +195,7 @@ static void count_request(struct shca_dat_ep *ep, const struct shca_dat_work *wo
 static DAT_RETURN try_request(const char *call, struct shca_dat_ep *ep,
 			      struct shca_dat_request *request)
 {
-	shca_dat_guard(&ep->requests.lock);
+	shca_dat_fast_guard(&ep->requests.lock);
 	uint32_t slots = request->invalidate_first ? 2 : 1;
 	DAT_RETURN ret = check_can_request(call, ep, &request->work);
 
@@ -201,11 +211,13 @@ static DAT_RETURN try_request(const char *call, struct shca_dat_ep *ep,
 }
 
 /* A disconnect holds shca_dat_lock until earlier work is flushed, so this keeps its order. */
-SHCA_DAT_RARE static DAT_RETURN flush(struct shca_dat_ep *ep, const struct shca_dat_work *work)
+SHCA_DAT_RARE static DAT_RETURN flush(struct shca_dat_ep *ep, enum shca_dat_op op,
+				      DAT_DTO_COOKIE cookie, DAT_RMR_HANDLE rmr)
 {
 	shca_dat_guard(&shca_dat_lock);
+	const struct shca_dat_work work = { .op = op, .cookie = cookie, .rmr = rmr };
 
-	shca_dat_complete_flushed(ep, work);
+	shca_dat_complete_flushed(ep, &work);
 	return DAT_SUCCESS;
 }
 
@@ -215,14 +227,16 @@ SHCA_DAT_HOT DAT_RETURN shca_dat_post_request(const char *call, struct shca_dat_
 	DAT_RETURN ret = try_request(call, ep, request);
 
 	request->flushed = ret == FLUSH_IT;
-	return request->flushed ? flush(ep, &request->work) : ret;
+	return request->flushed
+		       ? flush(ep, request->work.op, request->work.cookie, request->work.rmr)
+		       : ret;
 }
 
 static DAT_RETURN try_receive(const char *call, struct shca_dat_ep *ep,
 			      const struct shca_dat_work *work, struct ibv_recv_wr *wr)
 {
 	struct shca_dat_queue *queue = &ep->receives;
-	shca_dat_guard(&queue->lock);
+	shca_dat_fast_guard(&queue->lock);
 	struct ibv_recv_wr *bad;
 
 	if (ep->state == DAT_EP_STATE_DISCONNECTED)
@@ -250,19 +264,20 @@ SHCA_DAT_HOT DAT_RETURN shca_dat_post_receive(const char *call, struct shca_dat_
 {
 	DAT_RETURN ret = try_receive(call, ep, work, wr);
 
-	return ret == FLUSH_IT ? flush(ep, work) : ret;
+	return ret == FLUSH_IT ? flush(ep, work->op, work->cookie, NULL) : ret;
 }
 
 bool shca_dat_queue_is_idle(struct shca_dat_ep *ep, struct shca_dat_queue *queue)
 {
-	shca_dat_guard(&queue->lock);
+	shca_dat_fast_guard(&queue->lock);
 
 	/* Only a later completion shows that suppressed requests are done; an empty write gives
 	 * one. */
 	if (queue->unsignalled) {
-		struct shca_dat_request marker = { .work = { .op = SHCA_DAT_WRITE,
-							     .internal = true },
-						   .wr.opcode = IBV_WR_RDMA_WRITE };
+		struct shca_dat_request marker = {
+			.work = { .op = SHCA_DAT_WRITE, .internal = true },
+			.wr = &(struct ibv_send_wr){ .opcode = IBV_WR_RDMA_WRITE }
+		};
 
 		submit("DAT", ep, &marker);
 	}

@@ -71,7 +71,7 @@ static void set_binding(struct shca_dat_rmr *rmr, const struct binding *binding)
 				 "out of memory: the RMR will not notice an invalidation");
 }
 
-void shca_dat_rmr_revoke(struct shca_dat_ia *ia, DAT_RMR_CONTEXT key)
+SHCA_DAT_RARE void shca_dat_rmr_revoke(struct shca_dat_ia *ia, DAT_RMR_CONTEXT key)
 {
 	shca_dat_guard(&ia->window_lock);
 
@@ -218,7 +218,7 @@ static DAT_RETURN check_ep(const char *call, const struct shca_dat_rmr *rmr,
 static void prepare(struct shca_dat_rmr *rmr, struct ibv_mw *mw, const struct binding *old,
 		    struct binding *new, struct shca_dat_request *request)
 {
-	struct ibv_send_wr *wr = &request->wr;
+	struct ibv_send_wr *wr = request->wr;
 
 	if (!new->lmr && !old->lmr) {
 		wr->opcode = IBV_WR_RDMA_WRITE; /* empty: only its completion is wanted */
@@ -315,7 +315,8 @@ DAT_RETURN shca_dat_rmr_bind(DAT_RMR_HANDLE handle, DAT_LMR_HANDLE lmr,
 		new.range.lmr_context = new.lmr->mr->lkey;
 
 	struct shca_dat_request request = {
-		.work = { .op = SHCA_DAT_BIND, .cookie = cookie, .flags = flags, .rmr = rmr }
+		.work = { .op = SHCA_DAT_BIND, .cookie = cookie, .flags = flags, .rmr = rmr },
+		.wr = &(struct ibv_send_wr){ 0 },
 	};
 
 	ret = rebind(__func__, rmr, ep, &new, &request);

@@ -107,7 +107,7 @@ DAT_RETURN shca_dat_srq_create(DAT_IA_HANDLE ia_handle, DAT_PZ_HANDLE pz, DAT_SR
 	srq->max_iov = attr->max_recv_iov;
 	srq->depth = attr->max_recv_dtos;
 	srq->capacity = init.attr.max_wr;
-	pthread_mutex_init(&srq->lock, NULL);
+	shca_dat_fast_init(&srq->lock);
 	shca_dat_hold(pz);
 	shca_dat_publish(&srq->object, ia, DAT_HANDLE_TYPE_SRQ);
 
@@ -156,7 +156,7 @@ static void collect(struct shca_dat_evd *evd, const struct shca_dat_srq *srq)
 
 static void enlarge(struct shca_dat_evd *evd, const struct shca_dat_srq *srq)
 {
-	shca_dat_guard(&evd->lock);
+	shca_dat_fast_guard(&evd->lock);
 
 	evd->srq_depth = MAX(evd->srq_depth, srq->capacity);
 	shca_dat_evd_fit(evd);
@@ -166,7 +166,7 @@ static DAT_COUNT count_available(struct shca_dat_srq *srq)
 {
 	for_each_evd(srq, collect);
 
-	shca_dat_guard(&srq->lock);
+	shca_dat_fast_guard(&srq->lock);
 
 	return srq->posted;
 }
@@ -217,7 +217,7 @@ static struct shca_dat_srq_work *take_work(struct shca_dat_srq *srq)
 static int try_post(struct shca_dat_srq *srq, const struct shca_dat_work *model,
 		    struct ibv_recv_wr *wr)
 {
-	shca_dat_guard(&srq->lock);
+	shca_dat_fast_guard(&srq->lock);
 	struct ibv_recv_wr *bad;
 
 	if (srq->posted >= srq->depth)
@@ -276,7 +276,7 @@ struct shca_dat_srq *shca_dat_srq_recycle(struct shca_dat_work *done)
 {
 	struct shca_dat_srq_work *work = shca_dat_container(done, struct shca_dat_srq_work, work);
 	struct shca_dat_srq *srq = work->srq;
-	shca_dat_guard(&srq->lock);
+	shca_dat_fast_guard(&srq->lock);
 
 	SLIST_INSERT_HEAD(&srq->unused, work, unused_link);
 	srq->posted--;
@@ -325,7 +325,7 @@ DAT_RETURN shca_dat_srq_resize(DAT_SRQ_HANDLE handle, DAT_COUNT depth)
 	if (ret)
 		return ret;
 
-	shca_dat_guard(&srq->lock);
+	shca_dat_fast_guard(&srq->lock);
 
 	srq->depth = depth;
 	return DAT_SUCCESS;

@@ -11,9 +11,26 @@
 #define LENGTH_ERROR SHCA_DAT_ERROR(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE)
 #define ATOMIC_SIZE 8
 
+static struct ibv_sge sge_of(const DAT_LMR_TRIPLET *segment)
+{
+	return (struct ibv_sge){ .addr = segment->virtual_address,
+				 .length = segment->segment_length,
+				 .lkey = segment->lmr_context };
+}
+
 DAT_RETURN shca_dat_gather(const char *call, struct shca_dat_iov iov, DAT_COUNT limit,
 			   struct ibv_sge *sges, int *sge_count, uint64_t *length)
 {
+	/* The usual case, which no queue refuses. */
+	if (__builtin_expect(iov.count == 1 && iov.segments && iov.segments->segment_length,
+			     true)) {
+		sges[0] = sge_of(iov.segments);
+		*sge_count = 1;
+		*length = iov.segments->segment_length;
+		return DAT_SUCCESS;
+	}
+	*sge_count = 0;
+	*length = 0;
 	if (iov.count < 0 || iov.count > MAX(limit, 1))
 		return shca_dat_fail(
 			call, SHCA_DAT_BAD_ARG(iov.position),
@@ -26,9 +43,7 @@ DAT_RETURN shca_dat_gather(const char *call, struct shca_dat_iov iov, DAT_COUNT 
 
 		/* Some cards read a length of 0 as 2 GiB. */
 		if (segment->segment_length)
-			sges[(*sge_count)++] = (struct ibv_sge){ .addr = segment->virtual_address,
-								 .length = segment->segment_length,
-								 .lkey = segment->lmr_context };
+			sges[(*sge_count)++] = sge_of(segment);
 		*length += segment->segment_length;
 	}
 	return DAT_SUCCESS;
@@ -74,7 +89,7 @@ static void trim(struct ibv_send_wr *wr, uint64_t *length, uint64_t wanted)
 static DAT_RETURN aim(const char *call, struct shca_dat_request *request,
 		      const DAT_RMR_TRIPLET *remote, uint64_t *length)
 {
-	struct ibv_send_wr *wr = &request->wr;
+	struct ibv_send_wr *wr = request->wr;
 
 	request->work.key = remote->rmr_context;
 	request->work.remote_address = remote->virtual_address;
@@ -125,14 +140,13 @@ DAT_RETURN shca_dat_post_transfer(const char *call, struct shca_dat_ep *ep,
 {
 	const struct shca_dat_op_info *info = &shca_dat_ops[request->work.op];
 	struct ibv_sge sges[SHCA_DAT_MAX_IOV];
-	struct ibv_send_wr *wr = &request->wr;
+	struct ibv_send_wr *wr = request->wr;
 	uint64_t length = 0;
 	DAT_RETURN ret = shca_dat_check_flags(call, transfer.flags_position, transfer.flags,
 					      ep->config.attr.request_completion_flags);
 
 	wr->opcode = info->opcode;
 	wr->sg_list = sges;
-	wr->num_sge = 0;
 	if (!ret)
 		ret = shca_dat_gather(call, transfer.iov, iov_limit(ep, request->work.op), sges,
 				      &wr->num_sge, &length);
@@ -152,14 +166,13 @@ DAT_RETURN shca_dat_post_transfer(const char *call, struct shca_dat_ep *ep,
 }
 
 /* Clearing the whole of a work request would cost as much as the rest of a post. */
-static void begin(struct shca_dat_request *request, enum shca_dat_op op, DAT_DTO_COOKIE cookie)
+static struct shca_dat_request begin(struct ibv_send_wr *wr, enum shca_dat_op op,
+				     DAT_DTO_COOKIE cookie)
 {
-	request->work = (struct shca_dat_work){ .op = op, .cookie = cookie };
-	request->wr.next = NULL;
-	request->wr.send_flags = 0;
-	request->wr.imm_data = 0;
-	request->type_1_window = NULL;
-	request->invalidate_first = 0;
+	wr->next = NULL;
+	wr->send_flags = 0;
+	wr->imm_data = 0;
+	return (struct shca_dat_request){ .work = { .op = op, .cookie = cookie }, .wr = wr };
 }
 
 static DAT_RETURN post_send(const char *call, DAT_EP_HANDLE handle, struct shca_dat_iov iov,
@@ -167,11 +180,11 @@ static DAT_RETURN post_send(const char *call, DAT_EP_HANDLE handle, struct shca_
 			    const DAT_RMR_CONTEXT *invalidate)
 {
 	struct shca_dat_ep *ep = shca_dat_object(call, handle, DAT_HANDLE_TYPE_EP);
-	struct shca_dat_request request;
+	struct ibv_send_wr wr;
+	struct shca_dat_request request = begin(&wr, SHCA_DAT_SEND, cookie);
 
 	if (!ep)
 		return SHCA_DAT_BAD_HANDLE(EP);
-	begin(&request, SHCA_DAT_SEND, cookie);
 	if (invalidate) {
 		if (!shca_dat_ia_has_windows(ep->object.ia, IBV_MW_TYPE_2))
 			return shca_dat_fail(
@@ -180,7 +193,7 @@ static DAT_RETURN post_send(const char *call, DAT_EP_HANDLE handle, struct shca_
 				shca_dat_ia_device(ep->object.ia));
 		request.work.op = SHCA_DAT_SEND_INVALIDATE;
 		request.work.key = *invalidate;
-		request.wr.invalidate_rkey = *invalidate;
+		wr.invalidate_rkey = *invalidate;
 	}
 	return shca_dat_post_transfer(call, ep, &request,
 				      (struct shca_dat_transfer){ iov, NULL, flags, 5 });
@@ -206,11 +219,11 @@ static DAT_RETURN post_rdma(const char *call, DAT_EP_HANDLE handle, enum shca_da
 			    DAT_DTO_COOKIE cookie, struct shca_dat_transfer transfer)
 {
 	struct shca_dat_ep *ep = shca_dat_object(call, handle, DAT_HANDLE_TYPE_EP);
-	struct shca_dat_request request;
+	struct ibv_send_wr wr;
+	struct shca_dat_request request = begin(&wr, op, cookie);
 
 	if (!ep)
 		return SHCA_DAT_BAD_HANDLE(EP);
-	begin(&request, op, cookie);
 	if (!transfer.remote)
 		return shca_dat_null(call, transfer.flags_position - 1, "remote");
 	return shca_dat_post_transfer(call, ep, &request, transfer);

@@ -54,7 +54,7 @@ struct shca_dat_work {
 };
 
 struct shca_dat_queue {
-	pthread_mutex_t lock;
+	struct shca_dat_fast_lock lock;
 	struct shca_dat_ep *ep;
 	struct shca_dat_work *slots;
 	uint32_t mask; /* the slots are a power of two, no fewer than depth */
@@ -67,8 +67,8 @@ struct shca_dat_queue {
 /* An operation for the request queue. @wr holds what is particular to it. */
 struct shca_dat_request {
 	struct shca_dat_work work;
-	struct ibv_send_wr wr;
-	struct ibv_mw *type_1_window;	  /* bound through ibv_bind_mw(), from wr.bind_mw */
+	struct ibv_send_wr *wr;		  /* apart, so that the rest can stay in registers */
+	struct ibv_mw *type_1_window;	  /* bound through ibv_bind_mw(), from wr->bind_mw */
 	DAT_RMR_CONTEXT invalidate_first; /* with a bind: the window's previous key, or 0 */
 	bool flushed;			  /* set by the post: it was reported as flushed instead */
 };

@@ -169,6 +169,37 @@ static bool connect_once(struct shca_dat *f, DAT_EVD_HANDLE evd, DAT_CONN_QUAL q
 	       !dat_ep_free(passive);
 }
 
+static void *post_now_and_then(void *evd)
+{
+	for (uintptr_t i = 0; i < SHCA_QLEN; i++) {
+		DAT_EVENT event = { .event_number = DAT_SOFTWARE_EVENT,
+				    .event_data.software_event_data.pointer = (void *)i };
+
+		usleep(200);
+		if (dat_evd_post_se(evd, &event))
+			abort();
+	}
+	return NULL;
+}
+
+/* Between two events, the spinning thread has the EVD's lock to itself for long enough to skip it.
+ */
+static void spinning_thread_gets_anothers_events_in_order(void **state)
+{
+	DAT_EVD_HANDLE evd = shca_evd(*state, SHCA_QLEN, DAT_EVD_SOFTWARE_FLAG);
+	DAT_EVENT event;
+	pthread_t poster;
+
+	assert_int_equal(pthread_create(&poster, NULL, post_now_and_then, evd), 0);
+	for (uintptr_t i = 0; i < SHCA_QLEN; i++) {
+		while (dat_evd_dequeue(evd, &event) == DAT_QUEUE_EMPTY)
+			continue;
+		assert_ptr_equal(event.event_data.software_event_data.pointer, (void *)i);
+	}
+	pthread_join(poster, NULL);
+	shca_expect_none(evd);
+}
+
 static void *churn(void *argument)
 {
 	struct worker *w = argument;
@@ -198,4 +229,5 @@ static void threads_open_connect_and_free_at_once(void **state)
 SHCA_DAT_MAIN(cmocka_unit_test(killed_peer_ends_the_connection_and_flushes_its_work),
 	      SHCA_CONNECTED_TEST(forked_child_cannot_harm_its_parents_objects),
 	      SHCA_CONNECTED_TEST(threads_share_an_endpoint_and_each_event_is_seen_once),
+	      SHCA_DAT_TEST(spinning_thread_gets_anothers_events_in_order),
 	      SHCA_CONNECTED_TEST(threads_open_connect_and_free_at_once))

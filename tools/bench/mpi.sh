@@ -2,6 +2,8 @@
 # NetPIPE's MPI ping-pong over the DAT channel, beside the same MPI over libfabric's own providers.
 # shellcheck source=lib.sh
 source "$(dirname "$0")/lib.sh"
+# shellcheck source=lib/pairs.sh
+source "$(dirname "$0")/lib/pairs.sh"
 
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 results=$(mktemp)
@@ -44,11 +46,11 @@ alongside() {
 }
 
 least=1 size=32 nudge=0 repeats=200
-echo "MPI one-way latency of $least to $size bytes, best of $rounds rounds (the goal is a ratio of 1.2 or less)"
-compare lower us "Open MPI over the DAT channel" dat_latency "libfabric's verbs" verbs_latency
+echo "MPI one-way latency of $least to $size bytes, median of $pairs pairs (the goal is a ratio of 1.2 or less)"
+compare_in_pairs us "Open MPI over the DAT channel" dat_latency "libfabric's verbs" verbs_latency
 alongside us tcp_latency
 
 least=$((1 << 20)) size=$((1 << 20)) nudge=3 repeats=4
-echo "MPI bandwidth at 1 MiB, best of $rounds rounds (the goal is a ratio of 0.9 or more)"
-compare higher MB/s "Open MPI over the DAT channel" dat_rate "libfabric's verbs" verbs_rate
+echo "MPI bandwidth at 1 MiB, median of $pairs pairs (the goal is a ratio of 0.9 or more)"
+compare_in_pairs MB/s "Open MPI over the DAT channel" dat_rate "libfabric's verbs" verbs_rate
 alongside MB/s tcp_rate

@@ -24,7 +24,7 @@ static void print_options(FILE *stream, const struct shca_syntax *syntax)
 	const struct shca_option *option;
 
 	for (size_t i = 0; (option = shca_option_at(i)); i++) {
-		if (!option->parse || !accepts(syntax, option))
+		if (!accepts(syntax, option))
 			continue;
 		print_option(stream, option->name, option->argument, option->help);
 		fprintf(stream, option->fallback ? " [%s]\n" : "\n", option->fallback);
@@ -63,8 +63,7 @@ static bool names(const char *word, const char *name)
 	       (!word[2 + length] || word[2 + length] == '=');
 }
 
-/* The first use of an option replaces its variable, and further uses of one that repeats add to it.
- */
+/* The first use of an option replaces its variable. Further uses of one that repeats add to it. */
 static void set_variable(struct shca_arguments *arguments, const struct shca_option *option,
 			 const char *value)
 {
@@ -89,7 +88,7 @@ static int take_setting(struct shca_arguments *arguments, const struct shca_opti
 	char spelling[32];
 
 	snprintf(spelling, sizeof(spelling), "--%s", option->name);
-	if (option->parse && (!value || (!joined && !strncmp(value, "--", 2)))) {
+	if (!value || (!joined && !strncmp(value, "--", 2))) {
 		shca_error_format(&error, "%s needs a value: %s", spelling, option->argument);
 		refuse(&error);
 	}

@@ -152,22 +152,48 @@ static void choose_provider(struct shca_environment *environment, struct shca_se
 	if (real)
 		shca_complain("--provider auto chose hardware: %s is active", hardware.active);
 	else
-		shca_complain("--provider auto chose emulated: no real port is active");
+		shca_complain("--provider auto chose emulated: %s",
+			      hardware.barred[0] ? hardware.barred : "no real port is active");
+}
+
+/*
+ * A variable may be set for a whole job, and `auto` has to take both kinds of machine, so these are
+ * not refused. Still, nobody should believe that a card has had faults injected.
+ */
+static void mention_unused_settings(const struct shca_settings *settings)
+{
+	const struct shca_option *option;
+	struct shca_error names = { "" };
+
+	for (size_t i = 0; (option = shca_option_at(i)); i++) {
+		if (option->changes_test && *value_of(option->variable))
+			shca_error_append(&names, "%s--%s (%s)", names.text[0] ? ", " : "",
+					  option->name, option->variable);
+	}
+	if (names.text[0] && settings->explain != SHCA_EXPLAIN_OFF)
+		shca_complain("on hardware, these have no effect: %s", names.text);
 }
 
 static int check_hardware(const struct shca_arguments *arguments)
 {
+	struct shca_hardware hardware = shca_hardware_find();
+
 	if (arguments->emulator_only) {
 		shca_complain("--%s is for the emulator, and cannot go with --provider hardware",
 			      arguments->emulator_only->name);
 		return SHCA_EXIT_USAGE;
 	}
-	if (!shca_hardware_find().devices) {
+	if (hardware.devices)
+		return 0;
+	if (hardware.barred[0])
+		shca_complain("--provider hardware: %s; give this user or container access to "
+			      "/dev/infiniband, or use --provider emulated or auto",
+			      hardware.barred);
+	else
 		shca_complain("--provider hardware: this machine has no RDMA device in "
-			      "/sys/class/infiniband; use --provider emulated or auto");
-		return SHCA_EXIT_FAILURE;
-	}
-	return 0;
+			      "/sys/class/infiniband_verbs; load its driver and ib_uverbs, or use "
+			      "--provider emulated or auto");
+	return SHCA_EXIT_FAILURE;
 }
 
 /* Every process reads the file for itself, perhaps from another folder. */
@@ -201,6 +227,8 @@ int shca_environment_set(struct shca_environment *environment, struct shca_argum
 	anchor_key_file(environment);
 	if (settings->provider == SHCA_PROVIDER_AUTO)
 		choose_provider(environment, settings);
+	if (settings->provider == SHCA_PROVIDER_HARDWARE)
+		mention_unused_settings(settings);
 	remove_preload(environment);
 	status = add_dat(environment);
 	if (!status && settings->mpi_over_dat)

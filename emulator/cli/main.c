@@ -14,7 +14,7 @@ static int command_agent(int argc, char **argv)
 
 static const struct command {
 	const char *name;
-	int (*run)(int argc, char **argv); /* NULL if this release lacks it */
+	int (*run)(int argc, char **argv);
 	const char *arguments;
 	const char *help; /* NULL if it is not for people */
 } commands[] = {
@@ -58,12 +58,8 @@ static int dispatch(int argc, char **argv)
 		return 0;
 	}
 	for (size_t i = 0; i < SHCA_ARRAY_SIZE(commands); i++) {
-		if (strcmp(argv[0], commands[i].name) != 0)
-			continue;
-		if (commands[i].run)
+		if (!strcmp(argv[0], commands[i].name))
 			return commands[i].run(argc, argv);
-		shca_complain("'%s' is not available in this release", argv[0]);
-		return SHCA_EXIT_USAGE;
 	}
 	shca_complain("unknown sub-command '%s'", argv[0]);
 	print_help(stderr);

@@ -7,8 +7,6 @@
 
 #include "emulator/protocol/journal.h"
 
-#define NOT_AVAILABLE "not available in this release"
-
 /* Each list of words is in the order of its enum, and ends with NULL. */
 static const char *const providers[] = { "emulated", "hardware", "auto", NULL };
 static const char *const link_layers[] = { "ib", "roce", NULL };
@@ -203,6 +201,7 @@ static const struct shca_option options[] = {
 	  .argument = "NAME|FILE[,...]",
 	  .fallback = "generic",
 	  .help = "one device for each entry: softhca0, softhca1, ...",
+	  .changes_test = true,
 	  .parse = parse_profiles },
 	{ .name = "link-layer",
 	  .variable = "SOFTHCA_LINK_LAYER",
@@ -261,6 +260,7 @@ static const struct shca_option options[] = {
 	  .argument = "RULE",
 	  .help = "inject a fault, such as drop,rate=0.02; may be repeated",
 	  .repeats = true,
+	  .changes_test = true,
 	  .parse = parse_faults },
 	{ .name = "seed",
 	  .variable = "SOFTHCA_SEED",
@@ -271,11 +271,13 @@ static const struct shca_option options[] = {
 	{ .name = "check",
 	  .variable = "SOFTHCA_CHECK",
 	  .help = "report bugs that pass by luck",
+	  .changes_test = true,
 	  .parse = parse_check },
 	{ .name = "trace",
 	  .variable = "SOFTHCA_TRACE",
 	  .argument = "FILE",
 	  .help = "add the packets to a pcapng file, for Wireshark",
+	  .changes_test = true,
 	  .parse = parse_trace },
 };
 
@@ -290,8 +292,6 @@ int shca_option_apply(const struct shca_option *option, const char *spelling, co
 	struct shca_error cause;
 	char shown[100];
 
-	if (!option->parse)
-		return shca_error_set(error, EINVAL, "%s is " NOT_AVAILABLE, spelling);
 	if (!option->parse(settings, value, &cause))
 		return 0;
 	shca_journal_escape(shown, sizeof(shown), value);

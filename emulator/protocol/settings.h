@@ -70,7 +70,9 @@ struct shca_option {
 	const char *help;
 	bool repeats;	    /* each use adds to the variable, after a semicolon */
 	bool with_hardware; /* it also means something under `--provider hardware` */
-	/* Returns 0, or EINVAL and what is allowed. NULL if this release lacks the feature. */
+	bool changes_test;  /* a run proves less without it, so a card's run says that it is unused
+			     */
+	/* Returns 0, or EINVAL and what is allowed. */
 	int (*parse)(struct shca_settings *settings, const char *value, struct shca_error *error);
 };
 

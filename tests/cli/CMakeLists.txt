@@ -1,6 +1,6 @@
 # The command, the agent and the preload layer.
 
-foreach(name options environment fabric observing)
+foreach(name options providers environment fabric observing)
 	softhca_add_test(cli.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${name}.sh)
 endforeach()
 

@@ -16,23 +16,6 @@ refuses_words() {
 	expect_output last "$1"
 }
 
-# Every option and sub-command of the contract either works or says that it does not.
-an_option_that_help_omits_is_not_available() {
-	local help name variable
-
-	help=$("$softhca" --help)
-	for name in io key-file listen peers fault seed check trace; do
-		[[ $help != *"  --$name "* ]] || continue
-		refuses "--$name is not available in this release" "--$name=1"
-		variable=SOFTHCA_${name^^}
-		(export "${variable//-/_}=1" && refuses "${variable//-/_} is not available")
-	done
-	for name in fault profiles decode; do
-		[[ $help == *"  softhca $name "* ]] ||
-			refuses_words "'$name' is not available in this release" "$name"
-	done
-}
-
 an_option_overrides_its_variable() {
 	SOFTHCA_LINK_LAYER=wrong exits 0 "$softhca" run --link-layer=roce \
 		cat /sys/class/infiniband/softhca0/ports/1/link_layer
@@ -61,16 +44,6 @@ lost_output_is_a_failure() {
 	expect_output last 'cannot write the output: No space left'
 }
 
-without_a_card_hardware_fails_and_auto_emulates() {
-	! compgen -G '/sys/class/infiniband/*' >/dev/null || return 0
-	exits 1 "$softhca" run --provider hardware -- true
-	expect_output last 'this machine has no RDMA device'
-	exits 1 "$softhca" run -- "$softhca" run --provider hardware -- true
-	exits 0 "$softhca" run --provider auto -- ls /sys/class/infiniband
-	expect_output last 'auto chose emulated'
-	expect_output last '^softhca0$'
-}
-
 check refuses "--link-layer 'token-ring': must be ib or roce" --link-layer token-ring
 check refuses "--explain 'All': must be errors, all or off" --explain=All
 check refuses "--provider '': must be emulated, hardware or auto" --provider=
@@ -84,7 +57,6 @@ check refuses "--profile .*: a fabric has at most 8 devices" \
 check refuses "--fabric needs a value: NAME" --fabric
 check refuses "unknown option '--fab'" --fab x
 check refuses "--link-layer is for the emulator" --provider hardware --link-layer ib
-check an_option_that_help_omits_is_not_available
 SOFTHCA_LINK=quick check refuses "SOFTHCA_LINK 'quick': must be auto"
 
 check refuses_words 'no command to run' run --fabric x --
@@ -98,5 +70,4 @@ check an_option_overrides_its_variable
 check the_preload_layer_names_a_bad_variable_once
 check help_lists_what_exists
 check lost_output_is_a_failure
-check without_a_card_hardware_fails_and_auto_emulates
 finish

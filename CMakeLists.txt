@@ -18,3 +18,5 @@ add_subdirectory(tools/bench)
 if(SOFTHCA_TESTS)
 	add_subdirectory(tests)
 endif()
+
+include(cmake/Install.cmake)

@@ -1,0 +1,46 @@
+# What is installed besides the programs and libraries, and the packages. No file names the prefix.
+
+include(CMakePackageConfigHelpers)
+
+set(package_dir lib/cmake/softhca)
+set(generated ${PROJECT_BINARY_DIR}/generated)
+
+configure_package_config_file(cmake/package/softhcaConfig.cmake.in ${generated}/softhcaConfig.cmake
+	INSTALL_DESTINATION ${package_dir} NO_SET_AND_CHECK_MACRO NO_CHECK_REQUIRED_COMPONENTS_MACRO)
+write_basic_package_version_file(${generated}/softhcaConfigVersion.cmake
+	COMPATIBILITY SameMajorVersion)
+install(FILES ${generated}/softhcaConfig.cmake ${generated}/softhcaConfigVersion.cmake
+	cmake/package/softhcaTest.cmake DESTINATION ${package_dir})
+
+configure_file(cmake/package/softhca-dat.pc.in ${generated}/softhca-dat.pc @ONLY)
+install(FILES ${generated}/softhca-dat.pc DESTINATION lib/pkgconfig)
+
+foreach(page softhca.1 softhca-dat.7)
+	string(REGEX REPLACE ".*\\." "man" section ${page})
+	configure_file(man/${page} ${generated}/${page} @ONLY)
+	install(FILES ${generated}/${page} DESTINATION share/man/${section})
+endforeach()
+install(FILES emulator/cli/completion.bash
+	DESTINATION share/bash-completion/completions RENAME softhca)
+
+install(FILES README.md LICENSE DESTINATION share/doc/softhca)
+install(DIRECTORY docs DESTINATION share/doc/softhca)
+# Not among the documentation, which slim container images leave out.
+install(DIRECTORY examples DESTINATION share/softhca
+	FILES_MATCHING PATTERN *.c PATTERN classic-failures EXCLUDE)
+
+set(CPACK_GENERATOR DEB TGZ)
+set(CPACK_SOURCE_GENERATOR "")
+set(CPACK_PACKAGE_CONTACT "The softhca project")
+set(CPACK_PACKAGE_DESCRIPTION
+"Unmodified verbs, rdma_cm, DAPL and MPI programs run on it with no hardware,
+kernel module, root or VM. It fails as a card does, and says why.")
+set(CPACK_PACKAGE_FILE_NAME softhca-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+set(CPACK_STRIP_FILES ON)
+set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
+	OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION devel)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "ibverbs-utils, perftest, dapl2-utils, openmpi-bin")
+include(CPack)

@@ -1,0 +1,42 @@
+# Two images, built from the top of the repository on any Debian or Ubuntu base:
+#
+#   docker build -f containers/Dockerfile --target runtime -t softhca .
+#   docker build -f containers/Dockerfile --target test -t softhca-test .
+#
+# They need no privilege, capability, device, host network or raised limit.
+ARG BASE=debian:12-slim
+
+FROM ${BASE} AS build
+COPY tools/packages/build*.txt tools/packages/package.txt /packages/
+RUN apt-get update && grep -hv '^#' /packages/*.txt | DEBIAN_FRONTEND=noninteractive \
+	xargs apt-get install -y --no-install-recommends
+COPY . /source
+RUN cmake -S /source -B /build -G Ninja -DSOFTHCA_TESTS=OFF && cmake --build /build && \
+	cpack --config /build/CPackConfig.cmake -G DEB -B /build/packages
+
+# softhca and the libraries that it needs. Add your own program to it.
+FROM ${BASE} AS runtime
+RUN --mount=type=bind,from=build,source=/build/packages,target=/packages \
+	apt-get update && DEBIAN_FRONTEND=noninteractive \
+	apt-get install -y --no-install-recommends /packages/*.deb tini && \
+	rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb && \
+	useradd --create-home --uid 4791 --user-group rdma-user
+USER rdma-user
+WORKDIR /home/rdma-user
+# Without an init, the fabric's agent would become a child of your program.
+ENTRYPOINT ["tini", "--", "softhca", "run", "--"]
+CMD ["softhca", "doctor"]
+
+# Also the stock verbs and DAPL programs, Open MPI, a compiler, and ssh for jobs between containers.
+FROM runtime AS test
+USER root
+RUN apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
+	ibverbs-utils rdmacm-utils perftest dapl2-utils openmpi-bin libopenmpi-dev \
+	gcc libc6-dev libibverbs-dev librdmacm-dev make pkg-config openssh-server openssh-client && \
+	rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb /etc/ssh/ssh_host_* && \
+	install -d -o rdma-user -m 700 /shared
+COPY tests/lib/host.sh /opt/softhca/tests/lib/
+COPY tools/demo.sh /opt/softhca/tools/
+COPY containers/node.sh /opt/softhca/containers/
+USER rdma-user
+CMD ["env", "SHCA_BUILD=/usr", "/opt/softhca/tools/demo.sh"]

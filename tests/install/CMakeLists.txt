@@ -1,0 +1,12 @@
+# Installation, packages, containers and real devices.
+
+set(here ${CMAKE_CURRENT_SOURCE_DIR})
+
+softhca_add_test(install.installed COMMAND ${here}/installed.sh)
+softhca_add_test(install.loopback COMMAND ${here}/loopback.sh)
+softhca_add_test(install.loopback.all COMMAND ${here}/loopback.sh openmpi-openib openmpi-ucx mpich
+	LABELS slow TIMEOUT 600)
+
+foreach(name clang containers fresh soft-roce)
+	softhca_add_test(install.${name} COMMAND ${here}/${name}.sh LABELS slow TIMEOUT 3600)
+endforeach()

@@ -1,0 +1,35 @@
+#!/usr/bin/env bash
+# A new user on a new Debian 12 and 13 follows the README; see newcomer.sh. It tests what is committed.
+# shellcheck source=../cli/lib.sh
+source "$(dirname "$0")/../cli/lib.sh"
+# shellcheck source=podman.sh
+source "$(dirname "$0")/podman.sh"
+
+time_limit=1700
+
+# a_newcomer_succeeds SUITE
+a_newcomer_succeeds() {
+	git clone --quiet --bare --no-hardlinks "$top" "$work/origin" || skip "this is no git checkout"
+	chown -R 4791 "$work/origin"
+	debian_image "$1"
+	mkdir "$work/empty"
+	build_image "newcomer-$1" --file - "$work/empty" <<-EOF
+		FROM localhost/debian-$1
+		RUN apt-get update && apt-get install -y --no-install-recommends git sudo man-db && \
+			rm -rf /var/lib/apt/lists/* && useradd --create-home --uid 4791 newcomer && \
+			echo 'newcomer ALL=NOPASSWD:SETENV: ALL' >/etc/sudoers.d/newcomer
+		USER newcomer
+	EOF
+	exits 0 podman run --rm --network host "${job_files[@]}" --volume "$work/origin:/origin:ro" \
+		--volume "$top/tests/install/newcomer.sh:/newcomer.sh:ro" "newcomer-$1" /newcomer.sh
+	cp "$work/last.out" "$store/newcomer-$1.log"
+	expect_output last '^1000 iters in '
+	expect_output last '^pi is about 3.1415926536 '
+	expect_output last '^4 passed'
+	expect_silence
+}
+
+use_podman
+check a_newcomer_succeeds bookworm
+check a_newcomer_succeeds trixie
+finish

@@ -6,8 +6,10 @@ add_library(shca_device STATIC
 	cq.c
 	cq_ring.c
 	delivery.c
+	express.c
 	faults.c
 	features.c
+	guarded.c
 	heap.c
 	host.c
 	keys.c
@@ -26,6 +28,7 @@ add_library(shca_device STATIC
 	send_queue.c
 	srq.c
 	timer.c
+	views.c
 	visit.c)
-target_link_libraries(shca_device PUBLIC Threads::Threads)
+target_link_libraries(shca_device PUBLIC shca_protocol Threads::Threads)
 target_include_directories(shca_device PUBLIC ${IBVERBS_INCLUDE_DIRS})

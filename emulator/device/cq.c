@@ -89,13 +89,13 @@ static bool is_empty(struct shca_cq *cq)
 	       head_of(cq) == head;
 }
 
-int shca_cq_poll(struct shca_cq *cq, int count, struct ibv_wc *wc, uint64_t *times)
+SHCA_FLAT int shca_cq_poll(struct shca_cq *cq, int count, struct ibv_wc *wc, uint64_t *times)
 {
 	uint64_t head, token;
 	int got = 0;
 
 	if (!is_empty(cq)) {
-		pthread_mutex_lock(&cq->lock);
+		shca_lock_take(&cq->lock);
 		for (head = head_of(cq); got < count && (token = token_at(cq, head));) {
 			enum shca_reaped reaped =
 				reap(cq, token, &wc[got], times ? &times[got] : NULL);
@@ -104,7 +104,7 @@ int shca_cq_poll(struct shca_cq *cq, int count, struct ibv_wc *wc, uint64_t *tim
 			if (reaped != SHCA_REAPED_EARLIER)
 				move_head(cq, ++head);
 		}
-		pthread_mutex_unlock(&cq->lock);
+		shca_lock_give(&cq->lock);
 	}
 	/* Last, so that the cause of a failed completion is out before the program sees it. */
 	shca_host_attend(cq->local.host);
@@ -184,7 +184,7 @@ void shca_cq_arm(struct shca_cq *cq, bool solicited_only)
 	_Atomic uint32_t *state = &cq->local.shared->cq.armed;
 	uint32_t was, armed;
 
-	pthread_mutex_lock(&cq->lock);
+	shca_lock_take(&cq->lock);
 	do {
 		send_event_if_fired(cq);
 		was = atomic_load(state);
@@ -193,7 +193,7 @@ void shca_cq_arm(struct shca_cq *cq, bool solicited_only)
 	} while (was == SHCA_CQ_FIRED || !atomic_compare_exchange_strong(state, &was, armed));
 	fire_for_missed_entry(cq, armed);
 	send_event_if_fired(cq);
-	pthread_mutex_unlock(&cq->lock);
+	shca_lock_give(&cq->lock);
 }
 
 static void report_overrun(struct shca_cq *cq)
@@ -270,7 +270,6 @@ int shca_cq_create(struct shca_cq *cq, struct shca_host *host, uint8_t device, i
 		shca_retire(host, &cq->local, (struct shca_block){ 0 });
 		return shca_refuse(host, call, ENOMEM, SHCA_NO_QUEUE_MEMORY);
 	}
-	pthread_mutex_init(&cq->lock, NULL);
 	cq->local.serve = serve;
 	cq->local.shared->cq.ring = cq->rings[0].ref;
 	cq->local.shared->cq.capacity = (1U << log_size) - 1;
@@ -284,7 +283,6 @@ void shca_cq_destroy(struct shca_cq *cq)
 	shca_local_withdraw(&cq->local, NULL);
 	for (uint32_t i = 0; i < cq->ring_count; i++)
 		shca_retire(cq->local.host, i ? NULL : &cq->local, cq->rings[i]);
-	pthread_mutex_destroy(&cq->lock);
 }
 
 int shca_cq_resize(struct shca_cq *cq, int entries)
@@ -297,7 +295,7 @@ int shca_cq_resize(struct shca_cq *cq, int entries)
 
 	if (err)
 		return err;
-	pthread_mutex_lock(&cq->lock);
+	shca_lock_take(&cq->lock);
 	end = end_of(cq);
 	if (end - head_of(cq) >= 1ULL << log_size) {
 		err = shca_refuse(host, call, EINVAL,
@@ -313,6 +311,6 @@ int shca_cq_resize(struct shca_cq *cq, int entries)
 	if (!err)
 		atomic_store(&cq->local.shared->cq.capacity, (1U << log_size) - 1);
 	move_head(cq, head_of(cq));
-	pthread_mutex_unlock(&cq->lock);
+	shca_lock_give(&cq->lock);
 	return err;
 }

@@ -17,7 +17,7 @@ struct shca_cq {
 	/* Sends a completion event. Set by the creator; must not block. */
 	void (*signal)(struct shca_cq *cq);
 
-	pthread_mutex_t lock;		   /* guards the rest, and the reaping of its entries */
+	struct shca_lock lock;		   /* guards the rest, and the reaping of its entries */
 	struct shca_cq_ring *_Atomic ring; /* the one that holds the head */
 	struct shca_block rings[SHCA_CQ_MAX_RINGS];
 	uint32_t ring_count;

@@ -73,7 +73,8 @@ static void fire(struct shca_host *host, struct shca_object *cq, bool urgent)
 	shca_notify(host, cq, SHCA_PENDING_COMPLETION);
 }
 
-void shca_cq_push(struct shca_host *host, struct shca_object *cq, uint64_t token, bool urgent)
+SHCA_FLAT void shca_cq_push(struct shca_host *host, struct shca_object *cq, uint64_t token,
+			    bool urgent)
 {
 	struct vacancy vacancy = { .ticket = shca_load_acquire(&cq->cq.tail) };
 

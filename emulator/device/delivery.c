@@ -298,7 +298,6 @@ bool shca_commit_receive(struct shca_response *r, enum shca_outcome outcome, boo
 	const struct shca_packet *packet = r->packet;
 	struct shca_recv_slot *slot = &r->ring->slot[r->claim.slot];
 	struct shca_shared_qp *qp = &r->qp->qp;
-	uint64_t previous = shca_load_relaxed(&qp->last_staged);
 
 	slot->result = (struct shca_recv_result){
 		.byte_len = packet->length + (is_datagram(r) ? SHCA_GRH_SIZE : 0),
@@ -310,14 +309,10 @@ bool shca_commit_receive(struct shca_response *r, enum shca_outcome outcome, boo
 		.outcome = outcome,
 		.sl = shca_port_reported_sl(r->fabric, packet),
 	};
-	slot->staged_before = previous ? (uint32_t)previous : r->claim.slot;
 	if (cq_of(r)->cq.timestamps)
 		*shca_recv_time(r->ring, r->claim.slot) = r->host->system->now();
-	if (!shca_recv_advance(slot, r->claim.state, staged ? SHCA_PHASE_STAGED : SHCA_PHASE_DONE))
+	if (!shca_recv_commit(r->ring, r->claim, qp, staged))
 		return false;
-	if (staged)
-		shca_store_release(&qp->last_staged,
-				   shca_cursor(shca_state_ticket(r->claim.state), r->claim.slot));
 	if (!is_datagram(r))
 		qp->receiving = 0;
 	r->claim.state = 0;
@@ -333,6 +328,5 @@ void shca_report_receive(struct shca_response *r, bool failed)
 		r->host, cq_of(r),
 		shca_token(urgent ? SHCA_TOKEN_SOLICITED : SHCA_TOKEN_RECV, source, r->claim.slot),
 		urgent);
-	/* Fetch the next receive while nobody is waiting for it. */
-	shca_prefetch_to_write(&r->ring->slot[(uint32_t)shca_load_relaxed(&r->ring->cursor)]);
+	shca_recv_prefetch(r->ring);
 }

@@ -35,7 +35,7 @@ void shca_heap_destroy(struct shca_heap *heap)
 	}
 	for (size_t segment = 0; segment < SHCA_MAX_SEGMENTS; segment++)
 		if (heap->segment[segment])
-			heap->host->system->unmap_segment(heap->segment[segment]);
+			heap->host->system->unmap(heap->segment[segment], SHCA_SEGMENT_SIZE);
 }
 
 char *shca_heap_map(struct shca_heap *heap, uint32_t segment)
@@ -48,7 +48,7 @@ char *shca_heap_map(struct shca_heap *heap, uint32_t segment)
 	base = system->map_segment(heap->host, segment);
 	if (!base || atomic_compare_exchange_strong(&heap->segment[segment], &earlier, base))
 		return base;
-	system->unmap_segment(base);
+	system->unmap(base, SHCA_SEGMENT_SIZE);
 	return earlier;
 }
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "emulator/device/views.h"
 #include "emulator/device/visit.h"
 
 #define GENERATIONS (1U << (24 - SHCA_OBJECT_INDEX_BITS))
@@ -24,6 +25,7 @@ int shca_host_init(struct shca_host *host, struct shca_fabric *fabric, uint16_t 
 	pthread_mutex_init(&host->timer_lock, NULL);
 	pthread_mutex_init(&host->window_lock, NULL);
 	pthread_mutex_init(&host->quarantine_lock, NULL);
+	pthread_mutex_init(&host->view_lock, NULL);
 	/* The last block is left out because it would hold the multicast QPN. */
 	shca_pool_init(&host->objects, index, fabric->object_block_owner,
 		       SHCA_ARRAY_SIZE(fabric->object_block_owner) - 1, SHCA_OBJECTS_PER_BLOCK,
@@ -38,6 +40,7 @@ int shca_host_init(struct shca_host *host, struct shca_fabric *fabric, uint16_t 
 void shca_host_destroy(struct shca_host *host)
 {
 	shca_quarantine_forget(host);
+	shca_views_destroy(host);
 	shca_heap_destroy(&host->heap);
 	shca_pool_destroy(&host->keys);
 	shca_pool_destroy(&host->objects);

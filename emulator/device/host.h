@@ -6,7 +6,8 @@
  * Ownership: the runtime owns the host, and destroys it after the last object.
  * Threads:   any. Locks are taken in this order, and none is taken during a visit:
  *            host->lock, a QP's lock, a CQ's lock, a receive queue's lock, then the leaves
- *            (heap, pools, timers, windows, quarantine, and whatever an object's `raise` takes).
+ *            (heap, pools, timers, windows, quarantine, views, and whatever an object's `raise`
+ * takes).
  */
 #ifndef SHCA_DEVICE_HOST_H
 #define SHCA_DEVICE_HOST_H
@@ -17,6 +18,7 @@
 #include "emulator/device/heap.h"
 #include "emulator/device/pool.h"
 #include "emulator/protocol/journal.h"
+#include "emulator/protocol/lock.h"
 
 struct shca_host;
 struct shca_qp;
@@ -33,7 +35,9 @@ struct shca_system_ops {
 	void (*rouse)(struct shca_process *process);
 	/* Maps a segment of the fabric's file, or returns NULL. */
 	void *(*map_segment)(struct shca_host *host, uint32_t segment);
-	void (*unmap_segment)(void *base);
+	/* Maps @range of @owner's memory, or returns NULL. */
+	void *(*map_view)(const struct shca_process *owner, const struct shca_backed_range *range);
+	void (*unmap)(void *base, size_t size);
 	/* Gives whole pages of a segment back. They read as zeros afterwards. */
 	void (*discard)(void *pages, size_t size);
 	/* True unless the visitor's thread is running, runnable or inside a copy. */
@@ -46,12 +50,19 @@ struct shca_system_ops {
 			const char *text);
 };
 
+/* In place of a backing: the bytes are the library's own, and so can always be read. */
+#define SHCA_BACKING_INLINE UINT8_MAX
+
 /* The requester's side of a message: its own memory, after the keys have been checked. */
 struct shca_payload {
 	struct iovec iov[SHCA_MAX_SGE];
 	uint32_t count;
-	bool on_demand; /* it may be unmapped, so only the kernel may touch it */
+	bool on_demand;	 /* it may be unmapped, so only the kernel may touch it */
+	uint8_t backing; /* of the last range, as in its key */
 };
+
+/* The most that the direct link moves in one visit, since the target may be waiting for its end. */
+#define SHCA_DIRECT_PIECE (1U << 20)
 
 /* How long a requester waits, beyond its own timeout, for a peer that has had no core. */
 #define SHCA_PATIENCE_NS 3000000000ULL
@@ -148,6 +159,11 @@ struct shca_host {
 
 	pthread_mutex_t quarantine_lock;
 	SLIST_HEAD(, shca_remains) quarantine; /* see shca_retire() */
+
+	/* By owner and backing. NULL if this process uses no views; see views.h. */
+	struct shca_view *_Atomic (*views)[SHCA_BACKINGS];
+	pthread_mutex_t view_lock; /* guards changes to that, and the next */
+	SLIST_HEAD(shca_views, shca_view) all_views;
 
 	struct shca_pool objects;
 	struct shca_pool keys;

@@ -19,6 +19,7 @@ uint32_t shca_key_create(struct shca_host *host, enum shca_key_kind kind, uint8_
 	entry->kind = kind;
 	entry->device = device;
 	entry->flip = host->auditor && kind == SHCA_KEY_REGION ? FLIP : 0;
+	entry->backing = 0;
 	shca_store_relaxed(&entry->staged, 0);
 	shca_store_relaxed(&entry->findings, 0);
 	return index << 8 | entry->next_tag++;
@@ -127,8 +128,9 @@ enum shca_outcome shca_key_check(struct shca_fabric *fabric, const struct shca_a
 {
 	const struct shca_key *entry = shca_key_entry(fabric, access->key);
 	struct shca_grant grant;
-	uint64_t offset;
 
+	if (shca_key_plainly_allows(fabric, access, span))
+		return SHCA_OK;
 	if (!shca_key_read(fabric, access->key, &grant) ||
 	    (grant.access == SHCA_ACCESS_WITHDRAWN && access->needs))
 		return unknown_key(fabric, access, cause);
@@ -149,13 +151,12 @@ enum shca_outcome shca_key_check(struct shca_fabric *fabric, const struct shca_a
 			       shca_access_name(access->needs & ~grant.access));
 		return SHCA_LOCAL_RIGHTS;
 	}
-	offset = access->iova - grant.iova;
-	if (access->iova < grant.iova || offset > grant.length ||
-	    access->length > grant.length - offset)
+	if (!shca_grant_covers(&grant, access))
 		return out_of_bounds(fabric, access, &grant, cause);
 	if (shca_unlikely(entry->flip))
 		note_use(fabric, access);
-	span->addr = grant.addr + offset;
+	span->addr = grant.addr + (access->iova - grant.iova);
+	span->backing = entry->backing;
 	span->on_demand = grant.access & IBV_ACCESS_ON_DEMAND;
 	return SHCA_OK;
 }
@@ -174,6 +175,7 @@ enum shca_outcome shca_key_add_sge(struct shca_fabric *fabric, const struct shca
 		return outcome;
 	payload->iov[payload->count++] = (struct iovec){ (void *)span.addr, sge->length };
 	payload->on_demand |= span.on_demand;
+	payload->backing = span.backing;
 	return SHCA_OK;
 }
 

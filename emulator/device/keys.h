@@ -31,6 +31,7 @@ struct shca_access {
 struct shca_span {
 	uint64_t addr;
 	bool on_demand;
+	uint8_t backing;
 };
 
 static inline struct shca_key *shca_key_entry(struct shca_fabric *fabric, uint32_t key)
@@ -70,6 +71,37 @@ void shca_key_destroy(struct shca_host *host, uint32_t key);
 
 /* Copies what @key grants. Returns false if it is not valid. */
 bool shca_key_read(struct shca_fabric *fabric, uint32_t key, struct shca_grant *grant);
+
+static inline bool shca_grant_covers(const struct shca_grant *grant,
+				     const struct shca_access *access)
+{
+	uint64_t offset = access->iova - grant->iova;
+
+	return access->iova >= grant->iova && offset <= grant->length &&
+	       access->length <= grant->length - offset;
+}
+
+/*
+ * The usual case of shca_key_check(): returns true and @span if an ordinary region, not on demand
+ * and not under --check, allows the access. False says nothing.
+ */
+static inline bool shca_key_plainly_allows(struct shca_fabric *fabric,
+					   const struct shca_access *access, struct shca_span *span)
+{
+	struct shca_key *entry = shca_key_entry(fabric, access->key);
+	uint32_t rights = access->needs | SHCA_ACCESS_WITHDRAWN | IBV_ACCESS_ON_DEMAND;
+	uint64_t version = atomic_load(&entry->version);
+
+	if (!access->key || (uint32_t)version != access->key || entry->kind != SHCA_KEY_REGION ||
+	    entry->flip || entry->grant.pd != access->pd ||
+	    (entry->grant.access & rights) != access->needs ||
+	    !shca_grant_covers(&entry->grant, access))
+		return false;
+	*span = (struct shca_span){ .addr = entry->grant.addr + (access->iova - entry->grant.iova),
+				    .backing = entry->backing };
+	atomic_thread_fence(memory_order_acquire);
+	return shca_load_relaxed(&entry->version) == version;
+}
 
 /* Returns SHCA_OK and @span, or SHCA_LOCAL_KEY, _RIGHTS or _BOUNDS and @cause. */
 enum shca_outcome shca_key_check(struct shca_fabric *fabric, const struct shca_access *access,

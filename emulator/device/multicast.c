@@ -80,9 +80,9 @@ int shca_multicast_attach(struct shca_qp *qp, const struct shca_gid *mgid, uint1
 				   "%s is no multicast group. Its GID starts with ff, and on "
 				   "InfiniBand its LID is 0xc000 to 0xfffe.",
 				   SHCA_WHERE(host->fabric, &group));
-	pthread_mutex_lock(&qp->lock);
+	shca_lock_take(&qp->lock);
 	err = find(qp, mgid, mlid) ? 0 : add(qp, mgid, mlid);
-	pthread_mutex_unlock(&qp->lock);
+	shca_lock_give(&qp->lock);
 	if (err)
 		return shca_refuse(host, call, err, "the fabric already has its %d attachments.",
 				   SHCA_MAX_ATTACHMENTS);
@@ -94,11 +94,11 @@ int shca_multicast_detach(struct shca_qp *qp, const struct shca_gid *mgid, uint1
 	struct shca_path group = { .dgid = *mgid, .dlid = mlid, .global = 1 };
 	struct shca_attachment *attachment;
 
-	pthread_mutex_lock(&qp->lock);
+	shca_lock_take(&qp->lock);
 	attachment = find(qp, mgid, mlid);
 	if (attachment)
 		drop(qp->local.host, attachment);
-	pthread_mutex_unlock(&qp->lock);
+	shca_lock_give(&qp->lock);
 	if (attachment)
 		return 0;
 	return shca_refuse(qp->local.host, "ibv_detach_mcast", EINVAL,

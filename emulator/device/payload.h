@@ -7,12 +7,9 @@
 #include "emulator/device/host.h"
 
 /*
- * In a program built with ThreadSanitizer, that sees these copies but not the atomics that order
- * them, and would report a race that is not there.
+ * ThreadSanitizer sees these copies but not the atomics that order them, and would report a race
+ * that is not there.
  */
-void shca_tsan_acquire(const void *address) __asm__("__tsan_acquire") __attribute__((weak));
-void shca_tsan_release(const void *address) __asm__("__tsan_release") __attribute__((weak));
-
 static inline void shca_copy_ordered(void *to, const void *from, size_t length, const void *stage)
 {
 	if (shca_unlikely(shca_tsan_acquire))

@@ -255,6 +255,16 @@ void shca_count_responder(struct shca_visitor *visitor, uint8_t device,
 		count(&visitor->traffic[device], reply, request);
 }
 
+SHCA_FLAT void shca_count_acknowledged(struct shca_visitor *visitor, const struct shca_object *qp,
+				       uint8_t device, uint32_t length)
+{
+	struct flow data = flow_of(&qp->qp.path, qp->qp.log_mtu, length);
+	struct flow ack = flow_of(&qp->qp.path, qp->qp.log_mtu, ACK_HEADER);
+
+	count(&visitor->traffic[qp->device], data, ack);
+	count(&visitor->traffic[device], ack, data);
+}
+
 void shca_count_reply(struct shca_visitor *visitor, const struct shca_object *qp, uint32_t bytes)
 {
 	count(&visitor->traffic[qp->device], (struct flow){ 0 },

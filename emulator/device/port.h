@@ -62,6 +62,10 @@ void shca_count_requester(struct shca_visitor *visitor, uint8_t device,
 void shca_count_responder(struct shca_visitor *visitor, uint8_t device,
 			  const struct shca_packet *packet, const struct shca_answer *answer);
 
+/* Both of those, for a whole send or write of @length bytes from @qp to @device, and its ACK. */
+void shca_count_acknowledged(struct shca_visitor *visitor, const struct shca_object *qp,
+			     uint8_t device, uint32_t length);
+
 /* Adds a reply to @qp that was left out there: @bytes that were read, or an acknowledgement. */
 void shca_count_reply(struct shca_visitor *visitor, const struct shca_object *qp, uint32_t bytes);
 

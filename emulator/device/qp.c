@@ -27,14 +27,14 @@ struct shca_qp *shca_qp_acquire(struct shca_host *host, uint32_t number)
 	if (!local || local->number != number || local->shared->kind != SHCA_OBJECT_QP)
 		return NULL;
 	qp = shca_container_of(local, struct shca_qp, local);
-	pthread_mutex_lock(&qp->lock);
+	shca_lock_take(&qp->lock);
 	return qp;
 }
 
 void shca_qp_release(struct shca_host *host, struct shca_qp *qp)
 {
 	if (qp)
-		pthread_mutex_unlock(&qp->lock);
+		shca_lock_give(&qp->lock);
 	pthread_mutex_unlock(&host->lock);
 }
 
@@ -157,7 +157,7 @@ static void serve(struct shca_local *local, uint32_t pending)
 {
 	struct shca_qp *qp = shca_container_of(local, struct shca_qp, local);
 
-	pthread_mutex_lock(&qp->lock);
+	shca_lock_take(&qp->lock);
 	if (pending & SHCA_PENDING_ESTABLISHED)
 		local->raise(local, IBV_EVENT_COMM_EST);
 	if (pending & SHCA_PENDING_FAILED)
@@ -173,7 +173,7 @@ static void serve(struct shca_local *local, uint32_t pending)
 		shca_qp_enter_error(qp);
 	else if (pending & (SHCA_PENDING_RESUME | SHCA_PENDING_RECOVER))
 		shca_requester_resume(qp);
-	pthread_mutex_unlock(&qp->lock);
+	shca_lock_give(&qp->lock);
 }
 
 int shca_qp_create(struct shca_qp *qp, struct shca_host *host, const struct shca_qp_spec *spec)
@@ -188,8 +188,6 @@ int shca_qp_create(struct shca_qp *qp, struct shca_host *host, const struct shca
 		shca_retire(host, &qp->local, qp->sq.block);
 		return shca_refuse(host, create_call, ENOMEM, SHCA_NO_QUEUE_MEMORY);
 	}
-	pthread_mutex_init(&qp->post_lock, NULL);
-	pthread_mutex_init(&qp->lock, NULL);
 	qp->type = spec->type;
 	qp->send_cq = spec->send_cq;
 	qp->recv_cq = spec->recv_cq;
@@ -243,13 +241,13 @@ static void purge(struct shca_qp *qp, struct shca_cq *cq, bool receives)
 {
 	if (!cq)
 		return;
-	pthread_mutex_lock(&cq->lock);
+	shca_lock_take(&cq->lock);
 	if (receives) {
 		shca_cq_deliver_staged(cq, qp->local.number);
 		shca_recv_discard(&qp->local);
 	}
 	shca_cq_purge(cq, qp->local.number);
-	pthread_mutex_unlock(&cq->lock);
+	shca_lock_give(&cq->lock);
 }
 
 /* Like mlx5, drops the QP's completions that have not been polled. */
@@ -264,6 +262,7 @@ void shca_qp_reset(struct shca_qp *qp)
 	}
 	atomic_store(&shared->state, IBV_QPS_RESET);
 	atomic_fetch_add(&shared->resets, 1);
+	atomic_fetch_add(&shared->changes, 1);
 	shca_fence(qp->local.host);
 	release_foreign_receive(qp);
 	purge(qp, qp->recv_cq, true);
@@ -287,18 +286,16 @@ void shca_qp_destroy(struct shca_qp *qp)
 {
 	struct shca_host *host = qp->local.host;
 
-	pthread_mutex_lock(&qp->lock);
+	shca_lock_take(&qp->lock);
 	shca_requester_linger(qp);
 	shca_qp_reset(qp);
-	pthread_mutex_unlock(&qp->lock);
+	shca_lock_give(&qp->lock);
 	shca_local_withdraw(&qp->local, &qp->requester.timer);
 	/* Again, for the entry of a sender that was held up, and the poll that may have seen it. */
 	purge(qp, qp->recv_cq, false);
 
 	shca_heap_free(&host->heap, qp->sq.block);
 	shca_retire(host, &qp->local, qp->own_queue.block);
-	pthread_mutex_destroy(&qp->lock);
-	pthread_mutex_destroy(&qp->post_lock);
 	free(qp->audit);
 	shca_host_attend(host);
 }

@@ -76,6 +76,19 @@ struct shca_requester {
 	struct shca_cause silence; /* why the last attempt got no answer */
 };
 
+/* What the express lane knows of the QP at the other end; see express.h. */
+struct shca_express_route {
+	struct shca_object *target; /* NULL while the lane is shut */
+	uint32_t qpn;
+	uint32_t stamp;
+	uint32_t longest; /* message that may take it */
+	uint16_t owner;
+	const struct shca_object *queue; /* that holds its receives */
+	struct shca_recv_ring *ring;	 /* of that, or NULL */
+	struct shca_object *cq;
+	struct shca_recv_result result; /* what is the same for every receive */
+};
+
 struct shca_qp {
 	struct shca_local local;
 	struct shca_cq *send_cq; /* NULL in an XRC target */
@@ -86,13 +99,14 @@ struct shca_qp {
 	bool signal_all;
 
 	/* Guards sq.written. It is the outermost lock: a program may poll with a batch open. */
-	pthread_mutex_t post_lock;
-	pthread_mutex_t lock;	 /* guards the rest, and the owner's changes to the shared QP */
+	struct shca_lock post_lock;
+	struct shca_lock lock;	 /* guards the rest, and the owner's changes to the shared QP */
 	struct ibv_qp_attr attr; /* as last set; the state is in the shared QP */
 	bool flushed;		 /* it has been wound down since it went to error */
 	bool failure_reported;	 /* the refusal of an incoming request, if there was one */
 	struct shca_send_queue sq;
 	struct shca_requester requester;
+	struct shca_express_route route;
 	void *audit; /* the auditor's; freed with the QP */
 	struct {
 		uint64_t stream;   /* that it last sent on; 0 for the direct link */

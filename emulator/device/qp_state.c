@@ -278,6 +278,8 @@ static int modify(struct shca_qp *qp, const struct ibv_qp_attr *attr, int mask)
 		return err;
 
 	apply(qp, attr, mask, &path);
+	qp->route.target = NULL;
+	atomic_fetch_add(&qp->local.shared->qp.changes, 1);
 	if (from != to) {
 		qp->attr.sq_draining = to == IBV_QPS_SQD;
 		qp->attr.en_sqd_async_notify = mask & NOTIFY && attr->en_sqd_async_notify;
@@ -290,9 +292,9 @@ int shca_qp_modify(struct shca_qp *qp, const struct ibv_qp_attr *attr, int mask)
 {
 	int err;
 
-	pthread_mutex_lock(&qp->lock);
+	shca_lock_take(&qp->lock);
 	err = modify(qp, attr, mask);
-	pthread_mutex_unlock(&qp->lock);
+	shca_lock_give(&qp->lock);
 	shca_host_attend(qp->local.host);
 	return err;
 }
@@ -301,7 +303,7 @@ void shca_qp_query(struct shca_qp *qp, struct ibv_qp_attr *attr)
 {
 	const struct shca_shared_qp *shared = &qp->local.shared->qp;
 
-	pthread_mutex_lock(&qp->lock);
+	shca_lock_take(&qp->lock);
 	*attr = qp->attr;
 	attr->qp_state = attr->cur_qp_state = shca_qp_state(qp);
 	attr->cap = qp->cap;
@@ -309,5 +311,5 @@ void shca_qp_query(struct shca_qp *qp, struct ibv_qp_attr *attr)
 	attr->rq_psn = atomic_load(&shared->expected_psn);
 	if (qp->type == IBV_QPT_UD && attr->qp_state != IBV_QPS_RESET)
 		attr->path_mtu = shared->log_mtu - 7;
-	pthread_mutex_unlock(&qp->lock);
+	shca_lock_give(&qp->lock);
 }

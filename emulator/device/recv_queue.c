@@ -5,6 +5,7 @@
 
 #include "emulator/device/cause.h"
 #include "emulator/device/cq_ring.h"
+#include "emulator/device/keys.h"
 #include "emulator/device/payload.h"
 #include "emulator/device/recv_ring.h"
 #include "emulator/device/visit.h"
@@ -40,7 +41,6 @@ int shca_recv_queue_create(struct shca_recv_queue *queue, struct shca_local *hol
 	ring->stages_offset = stages;
 	ring->cursor = shca_cursor(0, 0);
 
-	pthread_mutex_init(&queue->lock, NULL);
 	queue->holder = holder;
 	queue->ring = ring;
 	queue->entry = (struct shca_recv_entry *)(void *)((char *)ring + entries);
@@ -61,7 +61,7 @@ static void push(struct shca_recv_queue *queue, uint16_t *stack, uint16_t slot)
 	*stack = slot;
 }
 
-static void empty_limbo(struct shca_recv_queue *queue)
+static SHCA_COLD void empty_limbo(struct shca_recv_queue *queue)
 {
 	uint16_t slot = queue->limbo;
 
@@ -81,7 +81,7 @@ static uint16_t take_slot(struct shca_recv_queue *queue)
 {
 	uint16_t slot;
 
-	if (queue->free == NO_SLOT)
+	if (queue->free == NO_SLOT && queue->limbo != NO_SLOT)
 		empty_limbo(queue);
 	slot = queue->free;
 	if (slot != NO_SLOT)
@@ -153,15 +153,15 @@ static int post_one(struct shca_recv_queue *queue, const char *call, const struc
 	return 0;
 }
 
-int shca_recv_post(struct shca_recv_queue *queue, const char *call, struct ibv_recv_wr *wr,
-		   struct ibv_recv_wr **bad_wr)
+SHCA_FLAT int shca_recv_post(struct shca_recv_queue *queue, const char *call,
+			     struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
 	int err = 0;
 
-	pthread_mutex_lock(&queue->lock);
+	shca_lock_take(&queue->lock);
 	while (wr && !(err = post_one(queue, call, wr)))
 		wr = wr->next;
-	pthread_mutex_unlock(&queue->lock);
+	shca_lock_give(&queue->lock);
 	if (err)
 		*bad_wr = wr;
 	return err;
@@ -223,32 +223,58 @@ static uint64_t state_for(const struct shca_local *source, uint16_t slot)
 
 /* ---- Completions ---- */
 
-void shca_recv_deliver(struct shca_recv_queue *queue, uint16_t index)
+/* The usual case: they are all for the first buffer, in an ordinary region. */
+static bool scatter_plainly(struct shca_recv_queue *queue, uint16_t index)
+{
+	const struct shca_recv_slot *slot = &queue->ring->slot[index];
+	struct shca_access access = { .key = slot->first_sge.lkey,
+				      .iova = slot->first_sge.addr,
+				      .length = slot->result.byte_len,
+				      .pd = queue->ring->pd };
+	const uint8_t *bytes = shca_recv_stage(queue->ring, index, access.length);
+	struct shca_span span;
+
+	if (slot->result.flags & SHCA_RECV_DATAGRAM ||
+	    access.length > shca_min(slot->first_sge.length, SHCA_STAGE_PAYLOAD) ||
+	    !shca_key_plainly_allows(queue->holder->host->fabric, &access, &span))
+		return false;
+	shca_copy_ordered((void *)span.addr, bytes, access.length, bytes);
+	return true;
+}
+
+static __attribute__((noinline)) void scatter(struct shca_recv_queue *queue, uint16_t index)
 {
 	struct shca_host *host = queue->holder->host;
-	struct shca_recv_slot *slot = &queue->ring->slot[index];
+	struct shca_recv_result *result = &queue->ring->slot[index].result;
 	struct shca_payload target;
-	const uint8_t *bytes;
+	const uint8_t *bytes = shca_recv_staged_target(host->fabric, queue->ring, index, &target);
+
+	if (bytes) {
+		shca_payload_scatter(&target, bytes);
+		return;
+	}
+	result->outcome = SHCA_LOCAL_KEY;
+	shca_explain(host, SHCA_LEVEL_ERROR, NULL, 0,
+		     "QP %#x: a receive failed (local protection error): its region was "
+		     "deregistered while the message arrived.",
+		     result->qpn);
+}
+
+void shca_recv_deliver(struct shca_recv_queue *queue, uint16_t index)
+{
+	struct shca_recv_slot *slot = &queue->ring->slot[index];
 	uint64_t state;
 
 	do {
 		state = shca_load_acquire(&slot->state);
 		if (shca_state_phase(state) == SHCA_PHASE_PUSHING)
-			shca_fence(host);
+			shca_fence(queue->holder->host);
 		else if (shca_state_phase(state) != SHCA_PHASE_STAGED)
 			return;
 	} while (!shca_recv_advance(slot, state, SHCA_PHASE_COPYING));
 
-	bytes = shca_recv_staged_target(host->fabric, queue->ring, index, &target);
-	if (bytes) {
-		shca_payload_scatter(&target, bytes);
-	} else {
-		slot->result.outcome = SHCA_LOCAL_KEY;
-		shca_explain(host, SHCA_LEVEL_ERROR, NULL, 0,
-			     "QP %#x: a receive failed (local protection error): its region was "
-			     "deregistered while the message arrived.",
-			     slot->result.qpn);
-	}
+	if (!scatter_plainly(queue, index))
+		scatter(queue, index);
 	shca_store_release(&slot->state, shca_state_in_phase(state, SHCA_PHASE_DONE));
 }
 
@@ -274,7 +300,7 @@ static void describe(const struct shca_recv_result *result, struct ibv_wc *wc)
  * Several senders fill a UD queue at once, so a later receive can finish first. Returns the oldest,
  * after waiting for its sender or going round it.
  */
-static uint16_t finish_oldest(struct shca_recv_queue *queue)
+static SHCA_COLD uint16_t finish_oldest(struct shca_recv_queue *queue)
 {
 	for (;;) {
 		uint64_t state = shca_load_acquire(&queue->ring->slot[queue->oldest].state);
@@ -288,8 +314,8 @@ static uint16_t finish_oldest(struct shca_recv_queue *queue)
 	}
 }
 
-enum shca_reaped shca_recv_reap(struct shca_local *source, uint16_t named, struct ibv_wc *wc,
-				uint64_t *time)
+SHCA_FLAT enum shca_reaped shca_recv_reap(struct shca_local *source, uint16_t named,
+					  struct ibv_wc *wc, uint64_t *time)
 {
 	struct shca_recv_queue *queue = source->recv;
 	struct shca_recv_result result = { .qpn = source->number, .outcome = SHCA_FLUSHED };
@@ -297,9 +323,9 @@ enum shca_reaped shca_recv_reap(struct shca_local *source, uint16_t named, struc
 	uint64_t state;
 
 	shca_prefetch_to_write(&queue->ring->slot[named]);
-	pthread_mutex_lock(&queue->lock);
+	shca_lock_take(&queue->lock);
 	if (shca_state_phase(state_for(source, named)) < SHCA_PHASE_REVOKED) {
-		pthread_mutex_unlock(&queue->lock);
+		shca_lock_give(&queue->lock);
 		return SHCA_REAPED_NOTHING;
 	}
 	if (queue->ordered && queue->oldest != named)
@@ -313,7 +339,7 @@ enum shca_reaped shca_recv_reap(struct shca_local *source, uint16_t named, struc
 	if (time)
 		*time = *shca_recv_time(queue->ring, slot);
 	release_slot(queue, slot, state);
-	pthread_mutex_unlock(&queue->lock);
+	shca_lock_give(&queue->lock);
 	return slot == named ? SHCA_REAPED : SHCA_REAPED_EARLIER;
 }
 
@@ -329,11 +355,11 @@ void shca_recv_flush_begun(struct shca_local *source, struct shca_cq *cq)
 {
 	struct shca_recv_queue *queue = source->recv;
 
-	pthread_mutex_lock(&queue->lock);
+	shca_lock_take(&queue->lock);
 	for (uint16_t slot = 0; slot < queue->untouched; slot++)
 		if (take_back(queue, slot, state_for(source, slot), SHCA_PHASE_REVOKED))
 			report(source, cq, slot);
-	pthread_mutex_unlock(&queue->lock);
+	shca_lock_give(&queue->lock);
 }
 
 uint32_t shca_recv_flush_posted(struct shca_local *source, struct shca_cq *cq)
@@ -342,13 +368,13 @@ uint32_t shca_recv_flush_posted(struct shca_local *source, struct shca_cq *cq)
 	struct shca_claim claim;
 	uint32_t count = 0;
 
-	pthread_mutex_lock(&queue->lock);
+	shca_lock_take(&queue->lock);
 	for (; shca_recv_claim(queue->ring, shca_claimant(source->number, 0), &claim); count++) {
 		take_back(queue, claim.slot, claim.state, SHCA_PHASE_REVOKED);
 		if (cq)
 			report(source, cq, claim.slot);
 	}
-	pthread_mutex_unlock(&queue->lock);
+	shca_lock_give(&queue->lock);
 	return count;
 }
 
@@ -358,7 +384,7 @@ void shca_recv_discard(struct shca_local *source)
 
 	if (queue->ordered)
 		shca_recv_flush_posted(source, NULL);
-	pthread_mutex_lock(&queue->lock);
+	shca_lock_take(&queue->lock);
 	for (uint16_t slot = 0; slot < queue->untouched; slot++) {
 		uint64_t state = state_for(source, slot);
 
@@ -369,7 +395,7 @@ void shca_recv_discard(struct shca_local *source)
 		release_slot(queue, slot, state_for(source, slot));
 	}
 	queue->oldest = queue->open;
-	pthread_mutex_unlock(&queue->lock);
+	shca_lock_give(&queue->lock);
 }
 
 /* A connected QP keeps its claim from one piece of a message to the next, and until it fails. */
@@ -414,8 +440,8 @@ void shca_recv_recover(struct shca_local *source, struct shca_cq *cq)
 {
 	struct shca_recv_queue *queue = source->recv;
 
-	pthread_mutex_lock(&cq->lock);
-	pthread_mutex_lock(&queue->lock);
+	shca_lock_take(&cq->lock);
+	shca_lock_take(&queue->lock);
 	for (uint16_t slot = 0; slot < queue->untouched; slot++) {
 		uint64_t state = state_for(source, slot);
 
@@ -426,6 +452,6 @@ void shca_recv_recover(struct shca_local *source, struct shca_cq *cq)
 			report(source, cq, slot);
 	}
 	report_orphans(source, cq);
-	pthread_mutex_unlock(&queue->lock);
-	pthread_mutex_unlock(&cq->lock);
+	shca_lock_give(&queue->lock);
+	shca_lock_give(&cq->lock);
 }

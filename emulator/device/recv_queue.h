@@ -18,7 +18,7 @@ struct shca_recv_queue {
 	uint32_t depth;
 	bool ordered; /* a QP's own queue completes in the order of posting; an SRQ need not */
 
-	pthread_mutex_t lock;	       /* guards the rest */
+	struct shca_lock lock;	       /* guards the rest */
 	struct shca_recv_entry *entry; /* by slot */
 	uint32_t count;		       /* posted, and not yet polled */
 	uint32_t ticket;	       /* of the next post */

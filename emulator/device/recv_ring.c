@@ -2,58 +2,23 @@
 
 #include "emulator/device/keys.h"
 
-/* Returns the slot at the cursor, with its state, or NULL if nothing is posted there. */
-static struct shca_recv_slot *slot_at_cursor(struct shca_recv_ring *ring, uint64_t *cursor,
-					     uint64_t *state)
-{
-	do {
-		struct shca_recv_slot *slot;
-
-		*cursor = atomic_load(&ring->cursor);
-		if ((uint32_t)*cursor >= ring->slots)
-			return NULL;
-		slot = &ring->slot[(uint32_t)*cursor];
-		*state = shca_load_acquire(&slot->state);
-		if (shca_state_phase(*state) != SHCA_PHASE_UNUSED &&
-		    shca_state_ticket(*state) == shca_cursor_ticket(*cursor))
-			return slot;
-	} while (atomic_load(&ring->cursor) != *cursor);
-	return NULL;
-}
-
-/* A slot is not posted again while the cursor is on it, so `next` is right if this succeeds. */
-static void pass(struct shca_recv_ring *ring, uint64_t cursor, const struct shca_recv_slot *slot)
-{
-	atomic_compare_exchange_strong(&ring->cursor, &cursor,
-				       shca_cursor(shca_cursor_ticket(cursor) + 1, slot->next));
-}
-
 bool shca_recv_claim(struct shca_recv_ring *ring, uint64_t claimant, struct shca_claim *claim)
 {
-	struct shca_recv_slot *slot;
 	uint64_t cursor, state;
 
-	while ((slot = slot_at_cursor(ring, &cursor, &state))) {
-		uint64_t claimed = shca_state_in_phase(state, SHCA_PHASE_CLAIMED) | claimant;
-		bool won = shca_state_phase(state) == SHCA_PHASE_POSTED &&
-			   atomic_compare_exchange_strong(&slot->state, &state, claimed);
-
-		pass(ring, cursor, slot);
-		if (won) {
-			*claim = (struct shca_claim){ claimed, (uint32_t)cursor };
+	while (shca_recv_at_cursor(ring, &cursor, &state))
+		if (shca_recv_try_claim(ring, cursor, state, claimant, claim))
 			return true;
-		}
-	}
 	return false;
 }
 
 void shca_recv_catch_up(struct shca_recv_ring *ring)
 {
 	uint64_t cursor, state;
-	struct shca_recv_slot *slot = slot_at_cursor(ring, &cursor, &state);
 
-	if (slot && shca_state_phase(state) != SHCA_PHASE_POSTED)
-		pass(ring, cursor, slot);
+	if (shca_recv_at_cursor(ring, &cursor, &state) &&
+	    shca_state_phase(state) != SHCA_PHASE_POSTED)
+		shca_recv_pass(ring, cursor);
 }
 
 static uint32_t sge_count(const struct shca_recv_ring *ring, uint32_t slot)

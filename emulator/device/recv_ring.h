@@ -94,6 +94,48 @@ struct shca_claim {
 	uint32_t slot;
 };
 
+/* Returns the slot at the cursor, with its state, or NULL if nothing is posted there. */
+static inline struct shca_recv_slot *shca_recv_at_cursor(struct shca_recv_ring *ring,
+							 uint64_t *cursor, uint64_t *state)
+{
+	do {
+		struct shca_recv_slot *slot;
+
+		*cursor = atomic_load(&ring->cursor);
+		if ((uint32_t)*cursor >= ring->slots)
+			return NULL;
+		slot = &ring->slot[(uint32_t)*cursor];
+		*state = shca_load_acquire(&slot->state);
+		if (shca_state_phase(*state) != SHCA_PHASE_UNUSED &&
+		    shca_state_ticket(*state) == shca_cursor_ticket(*cursor))
+			return slot;
+	} while (atomic_load(&ring->cursor) != *cursor);
+	return NULL;
+}
+
+/* A slot is not posted again while the cursor is on it, so `next` is right if this succeeds. */
+static inline void shca_recv_pass(struct shca_recv_ring *ring, uint64_t cursor)
+{
+	atomic_compare_exchange_strong(
+		&ring->cursor, &cursor,
+		shca_cursor(shca_cursor_ticket(cursor) + 1, ring->slot[(uint32_t)cursor].next));
+}
+
+/* Claims what shca_recv_at_cursor() has found, unless somebody else has. Passes it either way. */
+static inline bool shca_recv_try_claim(struct shca_recv_ring *ring, uint64_t cursor, uint64_t state,
+				       uint64_t claimant, struct shca_claim *claim)
+{
+	uint64_t claimed = shca_state_in_phase(state, SHCA_PHASE_CLAIMED) | claimant;
+	bool won = shca_state_phase(state) == SHCA_PHASE_POSTED &&
+		   atomic_compare_exchange_strong(&ring->slot[(uint32_t)cursor].state, &state,
+						  claimed);
+
+	shca_recv_pass(ring, cursor);
+	if (won)
+		*claim = (struct shca_claim){ claimed, (uint32_t)cursor };
+	return won;
+}
+
 /* Claims the oldest posted receive for @claimant. Returns false if there is none. */
 bool shca_recv_claim(struct shca_recv_ring *ring, uint64_t claimant, struct shca_claim *claim);
 /* Moves the cursor past a slot whose claimant has not got round to that. */
@@ -105,6 +147,28 @@ static inline bool shca_recv_advance(struct shca_recv_slot *slot, uint64_t state
 {
 	return atomic_compare_exchange_strong(&slot->state, &state,
 					      shca_state_in_phase(state, phase));
+}
+
+/* Finishes a receive of @qp whose result is set. Returns false if the claim has been taken back. */
+static inline bool shca_recv_commit(struct shca_recv_ring *ring, struct shca_claim claim,
+				    struct shca_shared_qp *qp, bool staged)
+{
+	struct shca_recv_slot *slot = &ring->slot[claim.slot];
+	uint64_t previous = shca_load_relaxed(&qp->last_staged);
+
+	slot->staged_before = previous ? (uint32_t)previous : claim.slot;
+	if (!shca_recv_advance(slot, claim.state, staged ? SHCA_PHASE_STAGED : SHCA_PHASE_DONE))
+		return false;
+	if (staged)
+		shca_store_release(&qp->last_staged,
+				   shca_cursor(shca_state_ticket(claim.state), claim.slot));
+	return true;
+}
+
+/* Fetches the next receive while nobody is waiting for it. */
+static inline void shca_recv_prefetch(struct shca_recv_ring *ring)
+{
+	shca_prefetch_to_write(&ring->slot[(uint32_t)shca_load_relaxed(&ring->cursor)]);
 }
 
 static inline struct shca_sge *shca_recv_sge(struct shca_recv_ring *ring, uint32_t slot,

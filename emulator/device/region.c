@@ -13,9 +13,9 @@ static void deliver_all_staged(struct shca_host *host)
 	LIST_FOREACH(local, &host->cqs, link) {
 		struct shca_cq *cq = shca_container_of(local, struct shca_cq, local);
 
-		pthread_mutex_lock(&cq->lock);
+		shca_lock_take(&cq->lock);
 		shca_cq_deliver_staged(cq, 0);
-		pthread_mutex_unlock(&cq->lock);
+		shca_lock_give(&cq->lock);
 	}
 	pthread_mutex_unlock(&host->lock);
 }
@@ -105,7 +105,9 @@ static bool bind_locked(struct shca_host *host, const struct shca_bind *bind, ui
 	}
 	if (shca_key_check(host->fabric, &access, &span, cause) != SHCA_OK)
 		return false;
+	shca_key_revoke(host->fabric, bind->key);
 	window->region = bind->region;
+	window->backing = span.backing;
 	shca_key_grant(host, bind->key,
 		       &(struct shca_grant){
 			       .iova = bind->access & IBV_ACCESS_ZERO_BASED ? 0 : bind->iova,

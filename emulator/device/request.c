@@ -15,6 +15,7 @@ enum shca_outcome shca_request_payload(struct shca_qp *qp, struct shca_wqe *wqe,
 
 	payload->count = 0;
 	payload->on_demand = false;
+	payload->backing = SHCA_BACKING_INLINE;
 	if (wqe->flags & IBV_SEND_INLINE)
 		payload->iov[payload->count++] = (struct iovec){ shca_wqe_tail(wqe), wqe->length };
 	for (uint32_t i = 0; i < wqe->num_sge && outcome == SHCA_OK; i++)

@@ -306,9 +306,9 @@ void shca_requester_linger(struct shca_qp *qp)
 
 	while (!shca_is_reliable(qp->type) && qp->requester.blocked &&
 	       qp->sq.next != qp->sq.posted && shca_qp_now(qp) < deadline) {
-		pthread_mutex_unlock(&qp->lock);
+		shca_lock_give(&qp->lock);
 		qp->local.host->system->yield();
-		pthread_mutex_lock(&qp->lock);
+		shca_lock_take(&qp->lock);
 	}
 }
 

@@ -24,10 +24,9 @@ static bool was_reset(const struct shca_response *r)
 	return atomic_load(&r->qp->qp.resets) != r->resets;
 }
 
-/* Has the owner left the QP as it was when the piece was admitted? */
 static bool is_unchanged(const struct shca_response *r)
 {
-	return shca_state_receives(atomic_load(&r->qp->qp.state)) && !was_reset(r);
+	return shca_still_receives(&r->qp->qp, r->resets);
 }
 
 static enum shca_step overtaken(struct shca_response *r)
@@ -127,11 +126,8 @@ static void advance(struct shca_response *r)
 	struct shca_shared_qp *qp = &r->qp->qp;
 	uint32_t packets = shca_packet_count(r->packet->length, r->packet->log_mtu);
 
-	if (qp->type == IBV_QPT_UD || was_reset(r))
-		return;
-	qp->received = 0;
-	qp->executed = shca_min(qp->executed + packets, SHCA_PSN_MASK);
-	shca_store_release(&qp->expected_psn, (r->packet->psn + packets) & SHCA_PSN_MASK);
+	if (qp->type != IBV_QPT_UD)
+		shca_expect_next(qp, r->resets, r->packet->psn + packets, packets);
 }
 
 /* Ends a piece of a send or a write. */
@@ -226,6 +222,7 @@ static enum shca_step find_target(struct shca_response *r, struct shca_payload *
 	target->iov[0] = (struct iovec){ (void *)(span.addr + packet->offset), packet->piece };
 	target->count = packet->piece > 0;
 	target->on_demand = span.on_demand;
+	target->backing = span.backing;
 	return shca_deliver_staged_before(r, target);
 }
 

@@ -39,6 +39,26 @@ static inline bool shca_state_receives(enum ibv_qp_state state)
 	return state >= IBV_QPS_RTR && state <= IBV_QPS_SQE;
 }
 
+/* Has the owner left @qp as it was when it had that many @resets? */
+static inline bool shca_still_receives(const struct shca_shared_qp *qp, uint8_t resets)
+{
+	return shca_state_receives(atomic_load(&qp->state)) && atomic_load(&qp->resets) == resets;
+}
+
+/*
+ * A message of that many @packets has been executed, so @psn is expected now, unless @qp has begun
+ * another connection since it had that many @resets.
+ */
+static inline void shca_expect_next(struct shca_shared_qp *qp, uint8_t resets, uint32_t psn,
+				    uint32_t packets)
+{
+	if (atomic_load(&qp->resets) != resets)
+		return;
+	qp->received = 0;
+	qp->executed = shca_min(qp->executed + packets, SHCA_PSN_MASK);
+	shca_store_release(&qp->expected_psn, psn & SHCA_PSN_MASK);
+}
+
 static inline bool shca_is_last_piece(const struct shca_packet *packet)
 {
 	return packet->offset + packet->piece == packet->length;

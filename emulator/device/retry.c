@@ -132,7 +132,7 @@ static void expire(struct shca_timer *timer)
 	struct shca_requester *requester = &qp->requester;
 	uint64_t time;
 
-	pthread_mutex_lock(&qp->lock);
+	shca_lock_take(&qp->lock);
 	time = shca_qp_now(qp);
 	if (requester->ack_deadline && time >= requester->ack_deadline &&
 	    shca_qp_state(qp) != IBV_QPS_ERR) {
@@ -142,7 +142,7 @@ static void expire(struct shca_timer *timer)
 		requester->paused = false;
 	}
 	shca_requester_run(qp);
-	pthread_mutex_unlock(&qp->lock);
+	shca_lock_give(&qp->lock);
 }
 
 void shca_requester_init(struct shca_qp *qp)

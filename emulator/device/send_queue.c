@@ -204,7 +204,7 @@ static void describe_bind(struct shca_wqe *wqe, const struct ibv_send_wr *wr)
 
 void shca_send_begin(struct shca_qp *qp)
 {
-	pthread_mutex_lock(&qp->post_lock);
+	shca_lock_take(&qp->post_lock);
 	qp->sq.resets = atomic_load(&qp->local.shared->qp.resets);
 }
 
@@ -235,33 +235,38 @@ int shca_send_add(struct shca_qp *qp, const struct ibv_send_wr *wr, const struct
 	return 0;
 }
 
-void shca_send_commit(struct shca_qp *qp)
+static void submit(struct shca_qp *qp)
 {
 	struct shca_host *host = qp->local.host;
 	bool faults = shca_has_faults(host->fabric, host->self);
-	bool any;
 
-	pthread_mutex_lock(&qp->lock);
-	if (shca_unlikely(qp->sq.resets != shca_load_relaxed(&qp->local.shared->qp.resets)))
-		qp->sq.written = qp->sq.posted;
-	any = qp->sq.posted != qp->sq.written;
 	for (; qp->sq.posted != qp->sq.written; qp->sq.posted++) {
 		if (faults)
 			shca_fault_posted(qp, shca_wqe_at(&qp->sq, qp->sq.posted));
 		if (shca_unlikely(host->auditor))
 			host->auditor->posted(qp, shca_wqe_at(&qp->sq, qp->sq.posted));
 	}
-	if (any)
-		shca_requester_doorbell(qp);
-	pthread_mutex_unlock(&qp->lock);
-	pthread_mutex_unlock(&qp->post_lock);
+	shca_requester_doorbell(qp);
+}
+
+void shca_send_commit(struct shca_qp *qp)
+{
+	if (qp->sq.posted != qp->sq.written) {
+		shca_lock_take(&qp->lock);
+		if (qp->sq.resets == shca_load_relaxed(&qp->local.shared->qp.resets))
+			submit(qp);
+		else
+			qp->sq.written = qp->sq.posted;
+		shca_lock_give(&qp->lock);
+	}
+	shca_lock_give(&qp->post_lock);
 	shca_host_attend(qp->local.host);
 }
 
 void shca_send_abort(struct shca_qp *qp)
 {
 	qp->sq.written = qp->sq.posted;
-	pthread_mutex_unlock(&qp->post_lock);
+	shca_lock_give(&qp->post_lock);
 }
 
 void shca_send_reap(struct shca_qp *qp, uint16_t slot, struct ibv_wc *wc, uint64_t *time)

@@ -55,9 +55,9 @@ void shca_srq_destroy(struct shca_srq *srq)
 	shca_local_withdraw(&srq->local, NULL);
 	if (srq->cq) {
 		shca_fence(srq->local.host);
-		pthread_mutex_lock(&srq->cq->lock);
+		shca_lock_take(&srq->cq->lock);
 		shca_cq_purge(srq->cq, srq->local.number);
-		pthread_mutex_unlock(&srq->cq->lock);
+		shca_lock_give(&srq->cq->lock);
 	}
 	shca_retire(srq->local.host, &srq->local, srq->queue.block);
 }

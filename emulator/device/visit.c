@@ -11,24 +11,6 @@ struct shca_remains {
 	SLIST_ENTRY(shca_remains) link;
 };
 
-struct shca_visitor *shca_visit_begin(struct shca_host *host, uint8_t *hint)
-{
-	for (unsigned int i = *hint, tries = 1;; i = (i + 1) % SHCA_VISITORS, tries++) {
-		struct shca_visitor *visitor = &host->self->visitor[i];
-		uint64_t sequence = shca_load_relaxed(&visitor->sequence);
-
-		shca_raise_mark(&host->self->visitors_used, i + 1);
-		if (sequence % 2 == 0 &&
-		    atomic_compare_exchange_strong(&visitor->sequence, &sequence, sequence + 1)) {
-			shca_store_relaxed(&visitor->tid, host->system->thread_id());
-			*hint = i;
-			return visitor;
-		}
-		if (tries % SHCA_VISITORS == 0)
-			host->system->yield();
-	}
-}
-
 struct shca_object *shca_visit_enter(struct shca_host *host, struct shca_visitor *visitor,
 				     enum shca_visit_role role, uint32_t number)
 {
@@ -73,6 +55,17 @@ static bool see_out(struct shca_host *host, const struct shca_process *process,
 		host->system->yield();
 	}
 	return true;
+}
+
+void shca_see_out_own(struct shca_host *host)
+{
+	for (uint32_t i = 0; i < SHCA_VISITORS; i++) {
+		_Atomic uint64_t *sequence = &host->self->visitor[i].sequence;
+		uint64_t seen = atomic_load(sequence);
+
+		while (seen % 2 && atomic_load(sequence) == seen)
+			host->system->yield();
+	}
 }
 
 bool shca_fence(struct shca_host *host)

@@ -25,7 +25,23 @@ enum shca_visit_role {
 };
 
 /* @hint is the caller's own, and remembers a record that was free. */
-struct shca_visitor *shca_visit_begin(struct shca_host *host, uint8_t *hint);
+static inline struct shca_visitor *shca_visit_begin(struct shca_host *host, uint8_t *hint)
+{
+	for (unsigned int i = *hint, tries = 1;; i = (i + 1) % SHCA_VISITORS, tries++) {
+		struct shca_visitor *visitor = &host->self->visitor[i];
+		uint64_t sequence = shca_load_relaxed(&visitor->sequence);
+
+		shca_raise_mark(&host->self->visitors_used, i + 1);
+		if (sequence % 2 == 0 &&
+		    atomic_compare_exchange_strong(&visitor->sequence, &sequence, sequence + 1)) {
+			shca_store_relaxed(&visitor->tid, host->system->thread_id());
+			*hint = i;
+			return visitor;
+		}
+		if (tries % SHCA_VISITORS == 0)
+			host->system->yield();
+	}
+}
 
 static inline void shca_visit_end(struct shca_visitor *visitor)
 {
@@ -81,6 +97,9 @@ static inline bool shca_process_is_alive(const struct shca_process *process)
  * to shared queues when it goes on. The caller may hold locks, but is not in a visit.
  */
 bool shca_fence(struct shca_host *host);
+
+/* Only waits until the visits that this process's other threads have begun are over. */
+void shca_see_out_own(struct shca_host *host);
 
 /*
  * Frees what a withdrawn object leaves behind, once no visitor can be using it: its slot in the

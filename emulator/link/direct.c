@@ -4,9 +4,6 @@
 #include "emulator/device/visit.h"
 #include "emulator/link/remote_copy.h"
 
-/* Keeps a visit short, since the target may be waiting to deregister. */
-#define MAX_PIECE (1U << 20)
-
 /* A receipt is one of these, and a PSN. */
 #define AWAITED (1U << 30)
 #define SIGNED (1U << 31)
@@ -125,7 +122,7 @@ void shca_direct_transmit(struct shca_host *host, struct shca_visitor *visitor, 
 {
 	struct shca_remote_mover remote;
 
-	packet->piece = shca_min(packet->length - packet->offset, MAX_PIECE);
+	packet->piece = shca_min(packet->length - packet->offset, SHCA_DIRECT_PIECE);
 	shca_remote_mover_init(&remote, host, visitor, packet, payload);
 	shca_respond(host, visitor, qpn, packet, &remote.mover, answer);
 	if (answer->kind == SHCA_ANSWER_FORWARD)

@@ -1,5 +1,6 @@
 #include "emulator/link/links.h"
 
+#include "emulator/device/express.h"
 #include "emulator/device/multicast.h"
 #include "emulator/device/port.h"
 #include "emulator/device/visit.h"
@@ -95,9 +96,13 @@ static void carry(const struct errand *errand, struct shca_destination to, enum 
 		answer->kind = SHCA_ANSWER_BLOCKED;
 		answer->cause.text[0] = '\0';
 	} else if (mode != SHCA_SEND_REHEARSE) {
+		uint32_t stamp = shca_express_stamp(host->fabric, to.qpn);
+
 		errand->qp->link.stream = 0;
 		shca_direct_transmit(host, errand->visitor, to.qpn, errand->packet, errand->payload,
 				     answer);
+		if (answer->kind == SHCA_ANSWER_ACK && !answer->cause.text[0])
+			shca_express_open(errand->qp, stamp);
 	}
 	if (shca_unlikely(answer->kind == SHCA_ANSWER_OUT_OF_REACH)) {
 		/* The peer has become non-dumpable, or this process has installed a filter. */

@@ -7,6 +7,7 @@ add_library(shca_protocol STATIC
 	event_socket.c
 	installation.c
 	journal.c
+	lock.c
 	membership.c
 	network.c
 	numbering.c

@@ -10,7 +10,9 @@
 #define SHCA_EXPORT __attribute__((visibility("default")))
 #define SHCA_UNUSED __attribute__((unused))
 #define SHCA_PRINTF(fmt, args) __attribute__((format(printf, fmt, args)))
-#define SHCA_COLD __attribute__((cold))
+#define SHCA_COLD __attribute__((cold, noinline))
+/* For what every message goes through: compiles the calls within its file into it. */
+#define SHCA_FLAT __attribute__((flatten))
 /* Starts a cache line, so that fields with different writers do not share one. */
 #define SHCA_OWN_LINE _Alignas(64)
 

@@ -18,12 +18,13 @@
 #include <sys/uio.h>
 #include <sys/un.h>
 
+#include "emulator/protocol/descriptor.h"
 #include "emulator/protocol/objects.h"
 #include "emulator/protocol/profile.h"
 #include "emulator/protocol/rule.h"
 
 /* Covers these layouts and the agent's messages. Builds that differ in it cannot share a fabric. */
-#define SHCA_LAYOUT_VERSION 1
+#define SHCA_LAYOUT_VERSION 2
 
 #define SHCA_MAX_DEVICES 8
 #define SHCA_MAX_PROCESSES 1024 /* index 0 means nobody */
@@ -131,6 +132,26 @@ struct shca_visitor {
 	SHCA_OWN_LINE struct shca_traffic traffic[SHCA_MAX_DEVICES];
 };
 
+#define SHCA_BACKINGS 32
+
+/* A range of a process's memory, and the part of a file that has the same pages. */
+struct shca_backed_range {
+	uint64_t addr;
+	uint64_t length;
+	uint64_t offset;
+	struct shca_descriptor file; /* in that process */
+	bool can_fault;		     /* the file can shrink, or its file system be full */
+};
+
+/* What lets peers map registered memory, and reach it with plain loads and stores. */
+struct shca_backing {
+	/* Unique in the fabric. It is 0 while `range` changes, and once it has been withdrawn. */
+	SHCA_OWN_LINE _Atomic uint64_t serial;
+	struct shca_backed_range range;
+	_Atomic uint8_t reach; /* enum shca_reach, of all the regions that have it */
+	_Atomic uint64_t viewers[SHCA_MAX_PROCESSES / 64]; /* the processes that have mapped it */
+};
+
 /* A set of object indexes, with a summary bit for each word of the level below. */
 struct shca_attention {
 	_Atomic uint64_t top;
@@ -174,6 +195,12 @@ struct shca_process {
 	_Atomic uint32_t uses_memory;
 
 	struct shca_rules rules; /* from --fault */
+
+	struct shca_backing backing[SHCA_BACKINGS];
+	/* The pages between these addresses are being replaced, so copies must wait. */
+	_Atomic uint64_t moving_start;
+	_Atomic uint64_t moving_end;
+	_Atomic bool has_stale_views; /* a backing that it has mapped is gone */
 
 	SHCA_OWN_LINE _Atomic uint32_t asleep;	/* its library thread needs the doorbell to wake */
 	SHCA_OWN_LINE _Atomic uint32_t napping; /* a futex: a thread that polls may be asleep */

@@ -37,6 +37,33 @@ enum shca_key_kind {
 	SHCA_KEY_WINDOW_2,
 };
 
+/* How peers on this host get at a region's bytes, and why. reach.h has the words for each. */
+enum shca_reach {
+	SHCA_REACH_SHARED,
+	SHCA_REACH_MOVED,
+	/* From here on the region is not mapped, and the kernel copies. */
+	SHCA_REACH_OFF,
+	SHCA_REACH_CHECKED,
+	SHCA_REACH_UNSUPPORTED,
+	SHCA_REACH_ON_DEMAND,
+	SHCA_REACH_DEVICE,
+	SHCA_REACH_NO_PAGE,
+	SHCA_REACH_SCATTERED,
+	SHCA_REACH_READ_ONLY,
+	SHCA_REACH_SPECIAL,
+	SHCA_REACH_NO_FILE,
+	SHCA_REACH_UNWATCHED,
+	SHCA_REACH_THREADS,
+	SHCA_REACH_ASYNC_IO,
+	SHCA_REACH_TOO_LARGE,
+	SHCA_REACH_TOO_OFTEN,
+	SHCA_REACH_TOO_MANY,
+	SHCA_REACH_FAILED,
+	SHCA_REACH_FORKED,
+	SHCA_REACH_REMAPPED,
+	SHCA_REACHES,
+};
+
 /* What a key grants. */
 struct shca_grant {
 	uint64_t iova; /* the address that work requests use for the first byte */
@@ -63,6 +90,9 @@ struct shca_key {
 	_Atomic uint8_t staged;	  /* some send to this region has been staged */
 	uint8_t flip;		  /* under --check, what makes an rkey of the lkey; else 0 */
 	_Atomic uint8_t findings; /* enum shca_finding */
+	/* These two change only while the key is not valid. */
+	uint8_t backing; /* 1 + the index of the owner's backing that has its pages, or 0 */
+	uint8_t reach;	 /* enum shca_reach, if it has no backing */
 };
 
 /* ---- Receive queues ---- */
@@ -157,6 +187,7 @@ struct shca_shared_qp {
 	uint8_t max_dest_rd_atomic;
 	uint8_t link; /* enum shca_link_kind, for `softhca status` */
 	_Atomic uint8_t resets;
+	_Atomic uint32_t changes; /* grows with each modification and reset */
 	struct shca_path path;
 
 	/* The responder. In a connected QP only its one peer writes this, from RTR on. */

@@ -52,11 +52,6 @@ static void *map_segment(struct shca_host *host, uint32_t segment)
 			       segment * SHCA_SEGMENT_SIZE, SHCA_SEGMENT_SIZE);
 }
 
-static void unmap_segment(void *base)
-{
-	shca_unmap(base, SHCA_SEGMENT_SIZE);
-}
-
 /* Returns the letter that /proc has for the thread's state, or 0. */
 static char thread_state(int32_t tid)
 {
@@ -116,7 +111,7 @@ const struct shca_system_ops shca_system = {
 	.ring = shca_doorbell_ring,
 	.rouse = shca_idle_rouse,
 	.map_segment = map_segment,
-	.unmap_segment = unmap_segment,
+	.unmap = shca_unmap,
 	.discard = shca_discard,
 	.is_held_up = is_held_up,
 	.is_mapped = is_mapped,

@@ -23,7 +23,7 @@ static int next_poll(struct ibv_cq_ex *ex)
 
 static void end_poll(struct ibv_cq_ex *ex)
 {
-	pthread_mutex_unlock(&cq_of(ex)->poll_lock);
+	shca_lock_give(&cq_of(ex)->poll_lock);
 }
 
 static int start_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
@@ -37,7 +37,7 @@ static int start_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
 	if (attr && attr->comp_mask)
 		return shca_refuse(context->host, call, EINVAL, "comp_mask is %#x; it must be 0.",
 				   attr->comp_mask);
-	pthread_mutex_lock(&cq_of(ex)->poll_lock);
+	shca_lock_take(&cq_of(ex)->poll_lock);
 	err = next_poll(ex);
 	if (err)
 		end_poll(ex);
@@ -75,7 +75,6 @@ void shca_cq_extend(struct shca_verbs_cq *cq)
 {
 	struct ibv_cq_ex *ex = &cq->shell.ex;
 
-	pthread_mutex_init(&cq->poll_lock, NULL);
 	ex->start_poll = start_poll;
 	ex->next_poll = next_poll;
 	ex->end_poll = end_poll;

@@ -48,8 +48,8 @@ struct shca_verbs_cq {
 		demand; /* under --check: the requests that its queues asked for room for */
 	_Atomic bool warned;
 
-	pthread_mutex_t
-		poll_lock; /* held from ibv_start_poll() to ibv_end_poll(); guards the rest */
+	/* Held from ibv_start_poll() to ibv_end_poll(); guards the rest. */
+	struct shca_lock poll_lock;
 	struct ibv_wc current;
 	uint64_t current_time;
 };

@@ -1,4 +1,5 @@
 /* Posting work requests in the classic form. */
+#include "emulator/device/express.h"
 #include "emulator/runtime/report.h"
 #include "provider/verbs/operations.h"
 
@@ -30,6 +31,8 @@ int shca_post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr, struct ibv_send_w
 
 	if (!err) {
 		shca_send_begin(qp->core);
+		while (wr && shca_express_post(qp->core, wr))
+			wr = wr->next;
 		while (wr && !(err = add(qp->core, wr)))
 			wr = wr->next;
 		shca_send_commit(qp->core);

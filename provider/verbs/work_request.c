@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "emulator/device/express.h"
 #include "emulator/runtime/report.h"
 #include "provider/verbs/operations.h"
 
@@ -226,7 +227,9 @@ static int wr_complete(struct ibv_qp_ex *ex)
 	struct shca_verbs_qp *qp = qp_of(ex);
 	int err;
 
-	add_open_request(qp);
+	if (!qp->builder->open || qp->builder->error ||
+	    !shca_express_post(qp->core, &qp->builder->wr))
+		add_open_request(qp);
 	err = qp->builder->error;
 	if (err) {
 		wr_abort(ex);

@@ -171,10 +171,10 @@ static void relink_users(struct shca_host *host, uint64_t id)
 
 		if (local->shared->kind != SHCA_OBJECT_QP)
 			continue;
-		pthread_mutex_lock(&qp->lock);
+		shca_lock_take(&qp->lock);
 		if (qp->link.stream == id)
 			shca_requester_relink(qp);
-		pthread_mutex_unlock(&qp->lock);
+		shca_lock_give(&qp->lock);
 	}
 	pthread_mutex_unlock(&host->lock);
 }

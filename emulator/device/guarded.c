@@ -1,0 +1,230 @@
+#include "emulator/device/guarded.h"
+
+#if defined(__x86_64__) && __has_include(<sys/rseq.h>)
+
+#include <sys/rseq.h>
+#include <ucontext.h>
+
+/* So that this also loads with an older glibc. */
+#pragma weak __rseq_offset
+#pragma weak __rseq_size
+
+/* A debugger that steps through a sequence interrupts it for ever. */
+#define MAX_TRIES 64
+/* From this length on the processor's own copy is the faster. */
+#define LONG_COPY 2048
+
+/* How a sequence ends, besides enum shca_guarded. */
+#define INTERRUPTED 3
+
+/* The sequences are in a section of their own, so that a signal can be traced to them. */
+#define SEQUENCES __attribute__((section("shca_sequences"), noinline))
+extern const char sequences_start[] __asm__("__start_shca_sequences")
+	__attribute__((visibility("hidden")));
+extern const char sequences_end[] __asm__("__stop_shca_sequences")
+	__attribute__((visibility("hidden")));
+
+/*
+ * @body is either safe to repeat, or has its only store as its last instruction. It may use the
+ * labels 7 to 9, and jump to 2 when it is done. The outcome is in rdx, where a signal handler can
+ * change it.
+ */
+#define SEQUENCE(body)                                                                             \
+	".pushsection __rseq_cs, \"aw\"\n"                                                         \
+	".balign 32\n"                                                                             \
+	"3: .long 0, 0\n"                                                                          \
+	".quad 1f, 2f - 1f, 4f\n"                                                                  \
+	".popsection\n"                                                                            \
+	"movl %[declined], %%edx\n"                                                                \
+	"cmpl $0, %%fs:4(%[area])\n" /* the thread's CPU, if it is registered */                   \
+	"jl 4f\n"                                                                                  \
+	"movl %[interrupted], %%edx\n"                                                             \
+	"leaq 3b(%%rip), %%r11\n"                                                                  \
+	"movq %%r11, %%fs:8(%[area])\n"                                                            \
+	"1: cmpq $0, (%[armed])\n"                                                                 \
+	"je 5f\n" body "\n"                                                                        \
+	"2: movl %[done], %%edx\n"                                                                 \
+	"jmp 4f\n"                                                                                 \
+	"5: movl %[disarmed], %%edx\n"                                                             \
+	"jmp 4f\n"                                                                                 \
+	".byte 0x0f, 0xb9, 0x3d\n"                                                                 \
+	".long %c[signature]\n"                                                                    \
+	"4:\n"
+#define INPUTS(visitor)                                                                            \
+	[area] "r"(__rseq_offset), [armed] "r"(&(visitor)->iov[0].iov_base),                       \
+		[signature] "i"(RSEQ_SIG), [done] "i"(SHCA_GUARDED_DONE),                          \
+		[disarmed] "i"(SHCA_GUARDED_DISARMED), [declined] "i"(SHCA_GUARDED_DECLINED),      \
+		[interrupted] "i"(INTERRUPTED)
+#define CLOBBERS "r10", "r11", "memory", "cc"
+
+bool shca_guarded_is_available(void)
+{
+	return &__rseq_size && __rseq_size;
+}
+
+/* Goes on from *@done, which it keeps up to date. */
+static SEQUENCES uint32_t copy_on(struct shca_visitor *visitor, void *to, const void *from,
+				  size_t length, size_t *done)
+{
+	size_t at = *done, left = length - at;
+	uint32_t outcome;
+
+	if (left >= LONG_COPY) {
+		to = (char *)to + at;
+		from = (const char *)from + at;
+		__asm__ volatile(SEQUENCE("rep movsb")
+				 : "=&d"(outcome), "+&D"(to), "+&S"(from), "+&c"(left)
+				 : INPUTS(visitor)
+				 : CLOBBERS);
+		*done = length - left;
+		return outcome;
+	}
+	__asm__ volatile(SEQUENCE("7: leaq 16(%[at]), %%r10\n"
+				  "cmpq %[length], %%r10\n"
+				  "ja 8f\n"
+				  "movups (%[from], %[at]), %%xmm0\n"
+				  "movups %%xmm0, (%[to], %[at])\n"
+				  "movq %%r10, %[at]\n"
+				  "jmp 7b\n"
+				  "8: leaq 8(%[at]), %%r10\n"
+				  "cmpq %[length], %%r10\n"
+				  "ja 9f\n"
+				  "movq (%[from], %[at]), %%r11\n"
+				  "movq %%r11, (%[to], %[at])\n"
+				  "movq %%r10, %[at]\n"
+				  "9: cmpq %[length], %[at]\n"
+				  "je 2f\n"
+				  "movb (%[from], %[at]), %%r11b\n"
+				  "movb %%r11b, (%[to], %[at])\n"
+				  "incq %[at]\n"
+				  "jmp 9b")
+			 : "=&d"(outcome), [at] "+&r"(at)
+			 : INPUTS(visitor), [to] "r"(to), [from] "r"(from), [length] "r"(length)
+			 : "xmm0", CLOBBERS);
+	*done = at;
+	return outcome;
+}
+
+#define COPY_UNIT(move, scratch)                                                                   \
+	__asm__ volatile(                                                                          \
+		SEQUENCE(move " (%[from]), %%" scratch "\n" move " %%" scratch ", (%[to])")        \
+		: "=&d"(outcome)                                                                   \
+		: INPUTS(visitor), [to] "r"(to), [from] "r"(from)                                  \
+		: CLOBBERS)
+
+static SEQUENCES uint32_t copy_unit(struct shca_visitor *visitor, void *to, const void *from,
+				    size_t size)
+{
+	uint32_t outcome;
+
+	if (size == sizeof(uint64_t))
+		COPY_UNIT("movq", "r10");
+	else if (size == sizeof(uint32_t))
+		COPY_UNIT("movl", "r10d");
+	else if (size == sizeof(uint16_t))
+		COPY_UNIT("movw", "r10w");
+	else
+		COPY_UNIT("movb", "r10b");
+	return outcome;
+}
+
+static SEQUENCES uint32_t apply(struct shca_visitor *visitor, void *word,
+				const struct shca_packet *packet, uint64_t *found)
+{
+	uint64_t value = packet->operand;
+	uint32_t outcome;
+
+#define ATOMIC(instruction)                                                                        \
+	__asm__ volatile(SEQUENCE(instruction ", (%[word])")                                       \
+			 : "=&d"(outcome), "+&a"(value)                                            \
+			 : INPUTS(visitor), [word] "r"(word), [swap] "r"(packet->swap)             \
+			 : CLOBBERS)
+	if (packet->op == SHCA_OP_COMPARE_SWAP)
+		ATOMIC("lock cmpxchgq %[swap]");
+	else if (packet->op == SHCA_OP_FETCH_ADD)
+		ATOMIC("lock xaddq %%rax");
+	else
+		ATOMIC("xchgq %%rax");
+	*found = value;
+	return outcome;
+}
+
+/* A page fault looks like the sleep of a copy by the kernel, so the owner waits for it likewise. */
+static void begin(struct shca_visitor *visitor)
+{
+	shca_store_relaxed(&visitor->iov_count, 1);
+}
+
+static enum shca_guarded end(struct shca_visitor *visitor, uint32_t outcome)
+{
+	shca_store_release(&visitor->iov_count, 0);
+	return outcome == INTERRUPTED ? SHCA_GUARDED_DECLINED : outcome;
+}
+
+enum shca_guarded shca_guarded_copy(struct shca_visitor *visitor, void *to, const void *from,
+				    size_t length)
+{
+	size_t unit = length >= sizeof(uint64_t) ? sizeof(uint64_t) : length & -length;
+	size_t body = length - unit, done = 0;
+	uint32_t outcome = length ? INTERRUPTED : SHCA_GUARDED_DONE;
+
+	begin(visitor);
+	for (int tries = 0; outcome == INTERRUPTED && tries < MAX_TRIES; tries++) {
+		outcome = done < body ? copy_on(visitor, to, from, body, &done) : SHCA_GUARDED_DONE;
+		if (outcome == SHCA_GUARDED_DONE)
+			outcome = copy_unit(visitor, (char *)to + body, (const char *)from + body,
+					    unit);
+	}
+	return end(visitor, outcome);
+}
+
+enum shca_guarded shca_guarded_atomic(struct shca_visitor *visitor, void *word,
+				      const struct shca_packet *packet, uint64_t *found)
+{
+	uint32_t outcome = INTERRUPTED;
+
+	begin(visitor);
+	for (int tries = 0; outcome == INTERRUPTED && tries < MAX_TRIES; tries++)
+		outcome = apply(visitor, word, packet, found);
+	return end(visitor, outcome);
+}
+
+/* The kernel has already moved the thread to the end of its sequence. */
+bool shca_guarded_recover(void *context)
+{
+	greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
+	uintptr_t at = registers[REG_RIP];
+
+	if (at < (uintptr_t)sequences_start || at >= (uintptr_t)sequences_end)
+		return false;
+	registers[REG_RDX] = SHCA_GUARDED_DECLINED;
+	return true;
+}
+
+#else
+
+bool shca_guarded_is_available(void)
+{
+	return false;
+}
+
+enum shca_guarded shca_guarded_copy(SHCA_UNUSED struct shca_visitor *visitor, SHCA_UNUSED void *to,
+				    SHCA_UNUSED const void *from, SHCA_UNUSED size_t length)
+{
+	return SHCA_GUARDED_DECLINED;
+}
+
+enum shca_guarded shca_guarded_atomic(SHCA_UNUSED struct shca_visitor *visitor,
+				      SHCA_UNUSED void *word,
+				      SHCA_UNUSED const struct shca_packet *packet,
+				      SHCA_UNUSED uint64_t *found)
+{
+	return SHCA_GUARDED_DECLINED;
+}
+
+bool shca_guarded_recover(SHCA_UNUSED void *context)
+{
+	return false;
+}
+
+#endif

@@ -1,0 +1,38 @@
+/*
+ * Loads and stores in a peer's mapped memory that its owner can call off, as it can a copy by the
+ * kernel: by disarming the visitor (see visit.h).
+ *
+ * Each runs as a restartable sequence that begins by looking whether it is armed. The kernel sends
+ * a thread that loses its core there, or is stopped, back to that look. So the owner only has to
+ * wait for a visitor that is running, and one that goes on later touches nothing.
+ *
+ * Threads: in a visit that has been armed. They need x86-64 and glibc 2.35, and do not work under
+ *          valgrind.
+ */
+#ifndef SHCA_DEVICE_GUARDED_H
+#define SHCA_DEVICE_GUARDED_H
+
+#include "emulator/protocol/fabric.h"
+
+enum shca_guarded {
+	SHCA_GUARDED_DONE,
+	SHCA_GUARDED_DISARMED,
+	SHCA_GUARDED_DECLINED, /* it cannot be done this way; a copy may have been begun */
+};
+
+bool shca_guarded_is_available(void);
+
+/* Programs spin on the last word of a write, so that is stored last, whole, and only once. */
+enum shca_guarded shca_guarded_copy(struct shca_visitor *visitor, void *to, const void *from,
+				    size_t length);
+/* Applies the atomic @packet to the aligned @word, and returns what was there in @found. */
+enum shca_guarded shca_guarded_atomic(struct shca_visitor *visitor, void *word,
+				      const struct shca_packet *packet, uint64_t *found);
+
+/*
+ * For a handler of SIGBUS, with its ucontext_t. If one of the above has caused the signal, makes it
+ * return SHCA_GUARDED_DECLINED, and returns true.
+ */
+bool shca_guarded_recover(void *context);
+
+#endif

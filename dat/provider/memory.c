@@ -68,8 +68,9 @@ static unsigned int region_access(const struct shca_dat_ia *ia, DAT_MEM_PRIV_FLA
 	/* Verbs let a peer write only where the owner may. */
 	if ((privileges & DAT_MEM_PRIV_LOCAL_WRITE_FLAG) || (access & ~IBV_ACCESS_REMOTE_READ))
 		access |= IBV_ACCESS_LOCAL_WRITE;
-	if (shca_dat_ia_has_windows(ia, IBV_MW_TYPE_1) ||
-	    shca_dat_ia_has_windows(ia, IBV_MW_TYPE_2))
+	/* The kernel takes this flag for a wish to write, which constant data cannot grant. */
+	if ((access & IBV_ACCESS_LOCAL_WRITE) && (shca_dat_ia_has_windows(ia, IBV_MW_TYPE_1) ||
+						  shca_dat_ia_has_windows(ia, IBV_MW_TYPE_2)))
 		access |= IBV_ACCESS_MW_BIND;
 	return access;
 }
@@ -131,7 +132,11 @@ static DAT_RETURN register_region(const char *call, struct shca_dat_lmr *lmr, DA
 		return shca_dat_fail(call, SHCA_DAT_BAD_ARG(6),
 				     "privileges has the unknown bits %#x",
 				     lmr->privileges & ~SHCA_DAT_PRIVILEGES);
-	lmr->mr = ibv_reg_mr(lmr->pz->pd, start, length, region_access(ia, lmr->privileges));
+
+	unsigned int access = region_access(ia, lmr->privileges);
+
+	lmr->mr = ibv_reg_mr(lmr->pz->pd, start, length, access);
+	lmr->bindable = access & IBV_ACCESS_MW_BIND ? lmr->mr : NULL;
 	if (lmr->mr)
 		return DAT_SUCCESS;
 	if (errno == EFAULT)
@@ -192,6 +197,25 @@ DAT_RETURN shca_dat_lmr_create(DAT_IA_HANDLE ia, DAT_MEM_TYPE type, DAT_REGION_D
 	return DAT_SUCCESS;
 }
 
+DAT_RETURN shca_dat_lmr_allow_windows(const char *call, struct shca_dat_lmr *lmr)
+{
+	shca_dat_guard(&shca_dat_lock);
+	const struct ibv_mr *mr = lmr->mr;
+
+	if (!lmr->bindable)
+		lmr->bindable = ibv_reg_mr(lmr->pz->pd, mr->addr, mr->length, IBV_ACCESS_MW_BIND);
+	if (lmr->bindable)
+		return DAT_SUCCESS;
+	if (errno == EFAULT)
+		return shca_dat_fail(
+			call, SHCA_DAT_BAD_ARG(2),
+			"the LMR's memory is read-only, and verbs bind no window to that; "
+			"give the LMR itself DAT_MEM_PRIV_REMOTE_READ_FLAG");
+	return shca_dat_fail(call, SHCA_DAT_EXHAUSTED(MEMORY_REGION),
+			     "%s cannot register the LMR's %zu bytes again, for windows: %m",
+			     shca_dat_ia_device(lmr->object.ia), mr->length);
+}
+
 DAT_RETURN shca_dat_lmr_query(DAT_LMR_HANDLE handle, DAT_LMR_PARAM_MASK mask, DAT_LMR_PARAM *param)
 {
 	DAT_RETURN ret = shca_dat_check_query(__func__, handle, DAT_HANDLE_TYPE_LMR, mask,
@@ -219,8 +243,11 @@ DAT_RETURN shca_dat_lmr_query(DAT_LMR_HANDLE handle, DAT_LMR_PARAM_MASK mask, DA
 void shca_dat_lmr_release(struct shca_dat_object *object)
 {
 	struct shca_dat_lmr *lmr = (struct shca_dat_lmr *)object;
+	int twin_err = lmr->bindable && lmr->bindable != lmr->mr ? ibv_dereg_mr(lmr->bindable) : 0;
 	int err = ibv_dereg_mr(lmr->mr);
 
+	if (!err)
+		err = twin_err;
 	if (err)
 		shca_dat_explain("dat_lmr_free",
 				 "%s keeps the region registered until the IA closes: %s",

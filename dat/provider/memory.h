@@ -2,7 +2,8 @@
  * Protection zones, local memory regions and windows on them.
  *
  * Ownership: an LMR or RMR holds its PZ, and a bound RMR holds its LMR.
- * Threads:   PZs and LMRs are constant. An RMR's binding is under its IA's window_lock.
+ * Threads:   PZs and LMRs are constant once `bindable` is set. An RMR's binding is under its
+ *            IA's window_lock.
  */
 #ifndef SHCA_DAT_MEMORY_H
 #define SHCA_DAT_MEMORY_H
@@ -20,6 +21,7 @@ struct shca_dat_lmr {
 	struct shca_dat_object object;
 	struct shca_dat_pz *pz;
 	struct ibv_mr *mr;
+	struct ibv_mr *bindable; /* @mr or a twin; see shca_dat_lmr_allow_windows() */
 	DAT_MEM_TYPE type;
 	DAT_REGION_DESCRIPTION region;
 	DAT_MEM_PRIV_FLAGS privileges;
@@ -45,6 +47,9 @@ static inline bool shca_dat_covers(DAT_VADDR start, DAT_VLEN length, DAT_VADDR p
 {
 	return part >= start && part_length <= length && part - start <= length - part_length;
 }
+
+/* Sets lmr->bindable, for good. Takes shca_dat_lock. */
+DAT_RETURN shca_dat_lmr_allow_windows(const char *call, struct shca_dat_lmr *lmr);
 
 /* Each is false if @key is not that kind's. The first takes shca_dat_lock. */
 bool shca_dat_lmr_exposure(struct shca_dat_ia *ia, DAT_RMR_CONTEXT key,

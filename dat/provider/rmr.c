@@ -232,7 +232,7 @@ static void prepare(struct shca_dat_rmr *rmr, struct ibv_mw *mw, const struct bi
 	wr->opcode = IBV_WR_BIND_MW;
 	wr->bind_mw.mw = mw;
 	wr->bind_mw.bind_info = (struct ibv_mw_bind_info){
-		.mr = (new->lmr ? new->lmr : old->lmr)->mr,
+		.mr = (new->lmr ? new->lmr : old->lmr)->bindable,
 		.addr = new->range.virtual_address,
 		.length = new->range.segment_length,
 		.mw_access_flags = shca_dat_remote_access(rmr->object.ia, new->privileges),
@@ -309,6 +309,8 @@ DAT_RETURN shca_dat_rmr_bind(DAT_RMR_HANDLE handle, DAT_LMR_HANDLE lmr,
 					.qp_serial = ep->qp_serial };
 		ret = check_binding(__func__, rmr, &new);
 	}
+	if (!ret && new.lmr)
+		ret = shca_dat_lmr_allow_windows(__func__, new.lmr);
 	if (ret)
 		return ret;
 	if (new.lmr)

@@ -1,4 +1,6 @@
 /* Remote memory regions: b binds, and a uses the key. */
+#include <sys/mman.h>
+
 #include "tests/dat/fixture.h"
 
 #define START 1000
@@ -221,9 +223,70 @@ static void failed_binds_leave_the_window_unbound(void **state)
 	shca_ok(dat_lmr_free(f->b.lmr));
 }
 
+static void expect_read(struct shca_dat *f, const uint8_t *bytes, DAT_RMR_CONTEXT key)
+{
+	DAT_RMR_TRIPLET source = { (uintptr_t)bytes, LENGTH, key };
+	DAT_LMR_TRIPLET sink = shca_local(&f->a, 0, LENGTH);
+
+	memset(f->a.buffer, 0, LENGTH);
+	shca_ok(dat_ep_post_rdma_read(f->a.ep, 1, &sink, SHCA_COOKIE(1), &source, 0));
+	shca_expect_dto(f->a.request, 1, DAT_DTO_SUCCESS);
+	assert_memory_equal(f->a.buffer, bytes, LENGTH);
+}
+
+static DAT_RETURN bind_to_read(struct shca_dat *f, DAT_RMR_HANDLE rmr, DAT_LMR_HANDLE lmr,
+			       const uint8_t *bytes, DAT_RMR_CONTEXT *key)
+{
+	DAT_LMR_TRIPLET range = { (uintptr_t)bytes, LENGTH, shca_lmr_param(lmr).lmr_context };
+
+	return dat_rmr_bind(rmr, lmr, &range, DAT_MEM_PRIV_REMOTE_READ_FLAG, DAT_VA_TYPE_VA,
+			    f->b.ep, SHCA_COOKIE(42), 0, key);
+}
+
+static void region_without_a_write_privilege_takes_windows(void **state)
+{
+	struct shca_dat *f = *state;
+	DAT_LMR_HANDLE lmr =
+		shca_register(f, f->pz, f->b.buffer, LENGTH, DAT_MEM_PRIV_LOCAL_READ_FLAG);
+	DAT_RMR_CONTEXT key;
+
+	shca_pattern(f->b.buffer, LENGTH, 3);
+	for (DAT_RMR_SCOPE scope = DAT_RMR_SCOPE_EP; scope <= DAT_RMR_SCOPE_PZ; scope++) {
+		DAT_RMR_HANDLE rmr = window(f, scope);
+
+		shca_ok(bind_to_read(f, rmr, lmr, f->b.buffer, &key));
+		expect_bound(f, rmr, DAT_RMR_BIND_SUCCESS);
+		expect_read(f, f->b.buffer, key);
+		shca_ok(dat_rmr_free(rmr));
+	}
+	shca_ok(dat_lmr_free(lmr));
+}
+
+static void read_only_memory_can_be_read_but_takes_no_window(void **state)
+{
+	struct shca_dat *f = *state;
+	uint8_t *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	DAT_RMR_HANDLE rmr = window(f, DAT_RMR_SCOPE_PZ);
+	DAT_RMR_CONTEXT key;
+
+	shca_pattern(page, LENGTH, 4);
+	assert_int_equal(mprotect(page, 4096, PROT_READ), 0);
+
+	DAT_LMR_HANDLE lmr = shca_register(f, f->pz, page, LENGTH, DAT_MEM_PRIV_READ_FLAG);
+
+	expect_read(f, page, shca_lmr_param(lmr).rmr_context);
+	shca_refused(bind_to_read(f, rmr, lmr, page, &key), INVALID_PARAMETER, INVALID_ARG2,
+		     "read-only");
+	assert_int_equal(param_of(rmr).rmr_context, 0);
+	shca_ok(dat_lmr_free(lmr));
+	munmap(page, 4096);
+}
+
 SHCA_DAT_MAIN(SHCA_DAT_TEST(window_exposes_its_range_and_no_more),
 	      SHCA_DAT_TEST(rebinding_and_unbinding_end_the_old_key),
 	      SHCA_CONNECTED_TEST(zone_window_serves_later_endpoints_and_endpoint_window_moves),
 	      SHCA_CONNECTED_TEST(send_with_invalidate_ends_the_binding),
 	      SHCA_CONNECTED_TEST(read_lands_in_a_window_or_a_region),
+	      SHCA_CONNECTED_TEST(region_without_a_write_privilege_takes_windows),
+	      SHCA_CONNECTED_TEST(read_only_memory_can_be_read_but_takes_no_window),
 	      SHCA_DAT_TEST(failed_binds_leave_the_window_unbound))

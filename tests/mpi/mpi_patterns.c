@@ -4,7 +4,8 @@
  * What mpi_check leaves out. Every byte is checked, and rank 0 prints how many must have crossed.
  *
  *	traffic  wildcards, a flood of unexpected messages, non-blocking calls, reductions,
- *	         passive one-sided operations, and one message of LARGEST bytes from each rank
+ *	         passive one-sided operations, buffers that are read-only or mapped anew, and one
+ *	         message of LARGEST bytes from each rank
  *	threads  threads that send and receive at once, under MPI_THREAD_MULTIPLE
  *	victim   all ranks print their pid, then wait for a message that never comes
  */
@@ -15,6 +16,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #define FLOOD 600 /* several times the receives that a connection has posted */
@@ -78,6 +80,28 @@ static void shift(int tag, int length, const char *what)
 		     MPI_COMM_WORLD, &status);
 	verify(in, &status, length, what);
 	free(out);
+	free(in);
+}
+
+/* A registration that was kept would send old bytes, and one for writing would be refused. */
+static void from_fresh_constant_pages(void)
+{
+	const int length = lengths[LENGTHS - 1];
+	uint8_t *in = allocate(length), *out = NULL;
+	MPI_Status status;
+
+	for (int tag = 0; tag < 3; tag++) {
+		out = mmap(out, length, PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS | (out ? MAP_FIXED : 0), -1, 0);
+		require(out != MAP_FAILED, "mmap");
+		for (int i = 0; i < length; i++)
+			out[i] = pattern(rank, tag, i);
+		require(!mprotect(out, length, PROT_READ), "mprotect");
+		MPI_Sendrecv(out, length, MPI_BYTE, next, tag, in, length, MPI_BYTE, previous, tag,
+			     MPI_COMM_WORLD, &status);
+		verify(in, &status, length, "a message from read-only pages");
+	}
+	munmap(out, length);
 	free(in);
 }
 
@@ -250,6 +274,7 @@ int main(int argc, char **argv)
 		reduction(1);
 		reduction(100000);
 		passive_target();
+		from_fresh_constant_pages();
 		shift(0, (int)strtol(argv[2], NULL, 0), "the largest message");
 	}
 	mine = crossed;

@@ -5,6 +5,8 @@
 # With SOFTHCA_PROVIDER=hardware it tests a real device, whose IP address SHCA_DAT_ADDRESS gives.
 # shellcheck source=../lib/harness.sh
 source "$(dirname "$0")/../lib/harness.sh"
+# shellcheck source=device.sh
+source "$(dirname "$0")/device.sh"
 
 address=${SHCA_DAT_ADDRESS:-127.0.0.1}
 provider=$SHCA_BUILD/lib/softhca/libdaplsofthca.so.2
@@ -57,20 +59,6 @@ expect_clean() {
 	! grep -Ei 'error|fail|unexpected|softhca: ' "$work/$1.out" |
 		grep -Ev "dat_ia_close: argument 1 is the number of no open IA|$TURNED_AWAY" >&2 ||
 		fail "$1 reported trouble"
-}
-
-packets_sent() {
-	cat /sys/class/infiniband/*/ports/1/{hw_counters/sent_pkts,counters/port_xmit_packets} \
-		2>/dev/null | awk '{ sum += $1 } END { print sum + 0 }' || true
-}
-
-# expect_carried BYTES
-expect_carried() {
-	if [[ ${SOFTHCA_PROVIDER-} == hardware ]]; then
-		(($(packets_sent) - packets_before > $1 / 4096)) || fail "the device sent too little"
-	else
-		expect_traffic "$1"
-	fi
 }
 
 # converse PROGRAM SUCCESS BYTES [OPTION...], on the stacks $server and $client.

@@ -35,6 +35,7 @@ add_mpi_test(failures failures.sh openmpi4)
 add_mpi_test(pingpong suites.sh pingpong)
 add_mpi_test(netpipe suites.sh netpipe)
 
+add_mpi_test(soft-roce soft-roce.sh LABELS slow)
 add_mpi_test(imb suites.sh imb LABELS slow)
 foreach(library openmpi4 openmpi5 mpich mvapich intel)
 	add_mpi_test(jobs.${library} jobs.sh ${library} full LABELS slow)

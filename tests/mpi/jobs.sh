@@ -6,28 +6,39 @@ source "$(dirname "$0")/../lib/harness.sh"
 source "$(dirname "$0")/lib.sh"
 
 time_limit=200
+# The largest messages take long, and so does a virtual machine with an emulated CPU.
+[[ $2 == brief && ${SOFTHCA_PROVIDER-} != hardware ]] || time_limit=900
 library=$1
 
+# job RANKS PROGRAM [ARG...]
+job() {
+	packets_before=$(packets_sent)
+	run job "${launcher[@]}" -n "$1" "$programs/$2" "${@:3}"
+}
+
 hello() {
-	run job "${launcher[@]}" -n "$1" "$programs/hello"
+	job "$1" hello
 	[[ $(grep -c "^Hello from rank [0-9]* of $1 on " "$work/job.out") == "$1" ]] ||
 		fail "not every rank said hello"
-	expect_traffic $((25 * ($1 - 1)))
+	expect_carried $((25 * ($1 - 1)))
 	expect_silence
 }
 
 cpi() {
-	run job "${launcher[@]}" -n "$1" "$programs/cpi"
+	job "$1" cpi
 	expect_output job "^pi is about 3.1415926536 \(1000000 strips, $1 ranks\)$"
-	expect_traffic $((12 * ($1 - 1)))
+	expect_carried $((12 * ($1 - 1)))
 	expect_silence
 }
 
 # sizes RANKS LARGEST
 sizes() {
-	local elsewhere=0
+	local elsewhere=0 needed_kib=$((3 * $1 * $1 * $2 / 1024))
 
-	run job "${launcher[@]}" -n "$1" "$programs/mpi_check" "$2"
+	# In an all-to-all, every rank has two buffers for each rank.
+	(($(awk '/^MemAvailable/ { print $2 }' /proc/meminfo) > needed_kib)) ||
+		skip "that needs $((needed_kib >> 10)) MiB of memory"
+	job "$1" mpi_check "$2"
 	expect_output job "^$banner"
 	# Its puts and gets take TCP, and mpi_check counts them.
 	[[ $library != openmpi5 ]] || elsewhere=$((2 * $1 * ($2 + 8)))
@@ -36,7 +47,7 @@ sizes() {
 
 # patterns RANKS ARG...
 patterns() {
-	run job "${launcher[@]}" -n "$1" "$programs/mpi_patterns" "${@:2}"
+	job "$1" mpi_patterns "${@:2}"
 	expect_checked "$1"
 }
 
@@ -53,8 +64,7 @@ else
 		check cpi $ranks
 		check patterns $ranks traffic $((64 << 20))
 		check patterns $ranks threads
+		check sizes $ranks $((64 << 20))
 	done
-	check sizes 2 $((16 << 20))
-	check sizes 8 $((256 << 10))
 fi
 finish

@@ -2,6 +2,8 @@
 # The MPI libraries that run over the channel. Source it after harness.sh.
 # shellcheck source=../lib/conda.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../lib/conda.sh"
+# shellcheck source=../dat/device.sh
+source "$(dirname "${BASH_SOURCE[0]}")/../dat/device.sh"
 
 export SOFTHCA_MPI=dat
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
@@ -38,6 +40,6 @@ use_library() {
 # but for ELSEWHERE bytes.
 expect_checked() {
 	expect_output job "^$1 ranks checked [1-9][0-9]* bytes$"
-	expect_traffic $(($(awk '/ranks checked/ { print $4 }' "${work:?}/job.out") - ${2:-0}))
+	expect_carried $(($(awk '/ranks checked/ { print $4 }' "${work:?}/job.out") - ${2:-0}))
 	expect_silence
 }

@@ -54,11 +54,11 @@ struct shca_profile {
 	uint32_t max_inline;	/* connected QPs */
 	uint32_t max_inline_ud; /* datagram QPs */
 	uint32_t max_msg_sz;
-	uint32_t max_mtu; /* bytes */
+	uint32_t max_mtu;    /* bytes */
+	uint32_t active_mtu; /* likewise; what the port runs at */
 	uint32_t max_dm_size;
 	uint32_t atomic_cap; /* enum ibv_atomic_cap */
 	uint32_t features;   /* enum shca_feature */
-	uint32_t unused;
 };
 
 struct shca_builtin_profile {

@@ -55,6 +55,7 @@ static const struct field {
 	{ "max_inline_data_ud", LIMIT, AT(max_inline_ud), 0, MAX_INLINE },
 	{ "max_msg_sz", LIMIT, AT(max_msg_sz), 1, 1U << 31 },
 	{ "max_mtu", MTU, AT(max_mtu), 256, 4096 },
+	{ "active_mtu", MTU, AT(active_mtu), 256, 4096 },
 	{ "max_dm_size", LIMIT, AT(max_dm_size), 0, 1U << 30 },
 	{ "atomic_cap", ATOMICS, AT(atomic_cap), 0, 0 },
 	{ "uc", FEATURE, AT(features), 0, SHCA_FEATURE_UC },
@@ -200,6 +201,9 @@ void shca_draft_apply(const struct shca_profile_draft *draft, struct shca_profil
 	put_feature(profile, SHCA_FEATURE_SRQ, profile->max_srq);
 	put_feature(profile, SHCA_FEATURE_WINDOWS, profile->max_mw);
 	put_feature(profile, SHCA_FEATURE_DEVICE_MEMORY, profile->max_dm_size);
+	if (!shca_field_is_given(draft, shca_field_find("active_mtu")))
+		profile->active_mtu = profile->max_mtu;
+	profile->active_mtu = shca_min(profile->active_mtu, profile->max_mtu);
 	profile->max_sge_rd = shca_min(profile->max_sge_rd, profile->max_sge);
 	for (size_t i = 0; i < SHCA_ARRAY_SIZE(misleading_vendors); i++) {
 		if (profile->vendor_id == misleading_vendors[i])

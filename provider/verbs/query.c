@@ -120,11 +120,10 @@ int shca_query_port(struct ibv_context *ibv, uint8_t port, struct ibv_port_attr 
 	bool down =
 		context->host->fatal || shca_fault_port_down(context->host, context->device_index);
 	bool roce = shca_is_roce(context->host->fabric);
-	enum ibv_mtu mtu = shca_log2_up(device->profile.max_mtu) - 7;
 	struct ibv_port_attr all = {
 		.state = down ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
-		.max_mtu = mtu,
-		.active_mtu = mtu,
+		.max_mtu = shca_log2_up(device->profile.max_mtu) - 7,
+		.active_mtu = shca_log2_up(device->profile.active_mtu) - 7,
 		.gid_tbl_len = SHCA_MAX_GIDS,
 		.port_cap_flags = IBV_PORT_CM_SUP | (roce ? IBV_PORT_IP_BASED_GIDS : 0),
 		.max_msg_sz = device->profile.max_msg_sz,

@@ -38,6 +38,7 @@ a_card_survives_both_forms() {
 a_pasted_listing_is_read_in_any_dress() {
 	describe "$here/two-cards.txt" >"$work/clean"
 	shows max_qp=1000 max_sge=12 max_mtu=2048 vendor_part_id=4119 vendor_id=0x25348 max_mw=500
+	shows active_mtu=1024
 	expect_output last 'memory:\s+65536Bytes'
 	! has_printed last '^\s+XRC$' || fail "the card has no XRC"
 	{
@@ -49,6 +50,17 @@ a_pasted_listing_is_read_in_any_dress() {
 	describe "$work/from mail.txt:qib0" >/dev/null
 	shows max_qp=16384 max_sge=32 atomic_cap=ATOMIC_GLOB max_mw=0
 	! has_printed last 'ODP_SUPPORT' || fail "the card has no paging"
+}
+
+# rdma_cm's paths have it, and so does the limit on a datagram.
+the_port_runs_at_its_active_mtu() {
+	export SOFTHCA_PROFILE=$here/two-cards.txt
+	start_cm_server ib_send_bw -R -n 5
+	run client ib_send_bw -R -n 5 127.0.0.1
+	expect_output client 'Mtu +: 1024'
+	start last ibv_ud_pingpong -p "$port" -s 2048
+	await last 1
+	expect_output last 'larger than port MTU \(1024\)'
 }
 
 a_relative_path_holds_in_another_folder() {
@@ -102,6 +114,7 @@ check a_card_survives_both_forms infinihost3 max_qp_rd_atom=4 max_mtu=2048 max_s
 check a_card_survives_both_forms infinipath max_qp_rd_atom=1 max_qp_init_rd_atom=1
 check a_card_survives_both_forms e810 max_sge=6 max_srq=0 atomic_cap=ATOMIC_NONE vendor_id=0x8086
 check a_pasted_listing_is_read_in_any_dress
+check the_port_runs_at_its_active_mtu
 check a_relative_path_holds_in_another_folder
 check bad_entries_are_refused_before_the_program_starts
 check decodes 12 '^12 as .* IBV_WC_RETRY_EXC_ERR' 'peer has died'

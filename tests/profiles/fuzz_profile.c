@@ -33,7 +33,8 @@ static bool is_sound(const struct shca_profile *p)
 	       is_printable(p->board_id, sizeof(p->board_id)) && p->vendor_id &&
 	       p->vendor_id != 0x02c9 && p->max_sge && p->max_sge <= SHCA_MAX_SGE &&
 	       p->max_sge_rd <= p->max_sge && p->max_srq_sge <= SHCA_MAX_SGE && p->max_mtu >= 256 &&
-	       p->max_mtu <= 4096 && !(p->max_mtu & (p->max_mtu - 1)) && p->atomic_cap <= 2;
+	       p->max_mtu <= 4096 && !(p->max_mtu & (p->max_mtu - 1)) && p->atomic_cap <= 2 &&
+	       p->active_mtu >= 256 && p->active_mtu <= p->max_mtu;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

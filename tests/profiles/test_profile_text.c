@@ -71,6 +71,8 @@ static void a_listing_is_completed_from_the_same_model(SHCA_UNUSED void **state)
 	assert_false(known.features & SHCA_FEATURE_ATOMICS);
 	assert_int_equal(parse(LISTING("77")).max_inline, 988);
 	assert_int_equal(parse(LISTING("77") "max_mtu: 512 (2) \t\r\n").max_mtu, 512);
+	assert_int_equal(parse(LISTING("77") "max_mtu: 512 (2)\n").active_mtu, 512);
+	assert_int_equal(parse(LISTING("77") "active_mtu: 1024 (3)\n").active_mtu, 1024);
 	assert_int_equal(parse(LISTING("77") "\033[1;31mmax_pd\033[0m: 5\n").max_pd, 5);
 	assert_int_equal(parse(LISTING("77") "max_inline_data: 60\n").max_inline, 60);
 }

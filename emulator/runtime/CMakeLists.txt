@@ -1,6 +1,7 @@
 add_library(shca_runtime STATIC
 	address_space.c
 	check.c
+	check_fork.c
 	check_regions.c
 	doorbell.c
 	fault_clock.c

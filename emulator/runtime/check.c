@@ -25,6 +25,7 @@ struct note {
 	uint64_t digest;
 	uint64_t held_until;
 	uint32_t polls;
+	bool streamed; /* see is_streamed() */
 	int frame_count;
 	void *frames[FRAMES];
 };
@@ -95,10 +96,22 @@ static void show_stack(struct shca_qp *qp, const struct note *note)
 		     "check: QP %#x: it was posted at %s", qp->local.number, line.text);
 }
 
+/* One mistake is made over and over in one place, and is reported once. @what is a literal. */
+static bool is_new(struct shca_check *check, const struct note *note, const char *what)
+{
+	uint64_t site = (uintptr_t)what;
+
+	for (int i = 0; i < note->frame_count; i++)
+		site = (site ^ (uintptr_t)note->frames[i]) * 0x9e3779b97f4a7c15ULL;
+	return atomic_exchange(&check->sites[(site >> 32) % SHCA_ARRAY_SIZE(check->sites)], site) !=
+	       site;
+}
+
 static void report(struct shca_qp *qp, const struct shca_wqe *wqe, const struct note *note,
 		   const char *what, uint32_t key, const char *mend)
 {
-	if (shca_check_bug(qp->local.host,
+	if (is_new(check_of(qp->local.host), note, what) &&
+	    shca_check_bug(qp->local.host,
 			   "QP %#x: %s of %" PRIu64 " B (wr_id %#" PRIx64 ") %s %#x. %s",
 			   qp->local.number, shca_opcode_facts(wqe->opcode)->name, wqe->length,
 			   wqe->wr_id, what, key, mend))
@@ -175,6 +188,43 @@ static struct note *note_of(const struct shca_qp *qp, const struct shca_wqe *wqe
 	return qp->audit ? (struct note *)qp->audit + (wqe->index & (qp->sq.depth - 1)) : NULL;
 }
 
+/*
+ * A write that is posted again, from the same buffer to the same place, while the last is still
+ * outstanding: the program does not care which of them brings which bytes. Benchmarks do this.
+ */
+static bool is_streamed(struct shca_qp *qp, struct shca_wqe *wqe)
+{
+	struct shca_wqe *last = shca_wqe_at(&qp->sq, wqe->index - 1);
+	struct note *note = note_of(qp, last);
+
+	if (last->index != wqe->index - 1 || wqe->opcode != IBV_WR_RDMA_WRITE ||
+	    last->opcode != wqe->opcode || last->packet.remote_addr != wqe->packet.remote_addr ||
+	    !wqe->num_sge || last->num_sge != wqe->num_sge ||
+	    memcmp(shca_wqe_tail(last), shca_wqe_tail(wqe),
+		   wqe->num_sge * sizeof(struct shca_sge)) != 0)
+		return false;
+	note->streamed |= atomic_load(&qp->sq.polled) != wqe->index;
+	return note->streamed;
+}
+
+static void report_change(struct shca_qp *qp, struct shca_wqe *wqe, const struct note *note)
+{
+	struct shca_host *host = qp->local.host;
+	uint32_t lkey = ((struct shca_sge *)shca_wqe_tail(wqe))->lkey;
+
+	if (!note->streamed)
+		report(qp, wqe, note, "had its buffer changed before it completed, in lkey", lkey,
+		       "The peer gets the changed bytes. Wait for the completion, or send it "
+		       "inline.");
+	else if (!atomic_exchange(&check_of(host)->warned_of_stream, true))
+		shca_explain(
+			host, SHCA_LEVEL_WARNING, NULL, 0,
+			"check: warning: QP %#x: a buffer in lkey %#x was changed while several "
+			"RDMA writes of it to one place were in flight. The peer may see the "
+			"change early.",
+			qp->local.number, lkey);
+}
+
 static void posted(struct shca_qp *qp, struct shca_wqe *wqe)
 {
 	struct shca_check *check = check_of(qp->local.host);
@@ -187,6 +237,7 @@ static void posted(struct shca_qp *qp, struct shca_wqe *wqe)
 		return;
 	note->frame_count = backtrace(note->frames, FRAMES);
 	check_keys(qp, wqe, note);
+	note->streamed = is_streamed(qp, wqe);
 	note->digest = digest_of(qp, wqe);
 	note->polls = atomic_load(&check->polls);
 	note->held_until = shca_qp_now(qp) + HOLD_NS;
@@ -208,10 +259,7 @@ static bool lets_start(struct shca_qp *qp, struct shca_wqe *wqe)
 	}
 	digest = note->digest ? digest_of(qp, wqe) : 0;
 	if (digest && digest != note->digest)
-		report(qp, wqe, note, "had its buffer changed before it completed, in lkey",
-		       ((struct shca_sge *)shca_wqe_tail(wqe))->lkey,
-		       "The peer gets the changed bytes. Wait for the completion, or send it "
-		       "inline.");
+		report_change(qp, wqe, note);
 	note->digest = 0;
 	return true;
 }
@@ -227,10 +275,12 @@ void shca_check_start(struct shca_host *host)
 	pthread_mutex_init(&check->lock, NULL);
 	check->auditor = (struct shca_auditor){ .posted = posted, .lets_start = lets_start };
 	host->auditor = &check->auditor;
+	shca_check_watch_forks(host, true);
 }
 
 void shca_check_stop(struct shca_host *host)
 {
+	shca_check_watch_forks(host, false);
 	free(check_of(host)->marks);
 }
 

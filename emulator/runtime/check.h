@@ -25,6 +25,8 @@ struct shca_check {
 	_Atomic uint32_t polls;
 	_Atomic bool holding;
 	_Atomic uint32_t bugs;
+	_Atomic uint64_t sites[64]; /* of the bugs that have been reported, hashed */
+	_Atomic bool warned_of_stream;
 
 	pthread_mutex_t lock; /* a leaf; guards the rest */
 	struct shca_mark *marks;
@@ -49,7 +51,9 @@ void shca_check_unwatch(struct shca_host *host, uint32_t key);
 /* The library thread: reports what peers have done with regions. May bring @deadline forward. */
 void shca_check_tick(struct shca_host *host, uint64_t *deadline);
 
-/* Between the two files. */
+/* Between the files. */
+
+void shca_check_watch_forks(struct shca_host *host, bool on);
 
 /* Has the memory of that region of this process been unmapped since it was registered? */
 bool shca_check_is_stale(struct shca_host *host, uint32_t key);

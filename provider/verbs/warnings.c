@@ -6,7 +6,7 @@
 #include "provider/verbs/objects.h"
 
 #define warn(context, ...)                                                                         \
-	shca_explain((context)->host, SHCA_LEVEL_WARNING, NULL, 0, "check: " __VA_ARGS__)
+	shca_explain((context)->host, SHCA_LEVEL_WARNING, NULL, 0, "check: warning: " __VA_ARGS__)
 
 void shca_warn_of_demand(struct shca_verbs_cq *cq, int64_t change)
 {

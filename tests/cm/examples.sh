@@ -81,6 +81,20 @@ udpong_pair() {
 	expect_silence
 }
 
+# rpoll() gives POLLHUP as soon as the peer's shutdown has arrived, although data is left to read, and
+# rstream then exits with that value, 16. Only the client reads last, so only it can lose this race.
+rstream_async() {
+	local command=(rstream -T async -T verify -S 65536 -C 10 -I 20)
+
+	start_cm_server "${command[@]}"
+	start client "${command[@]}" -s 127.0.0.1
+	wait "${pid_of[client]}" || (($? == 16)) || fail "the client failed, and not by POLLHUP"
+	await server
+	expect_output server '^custom +64k '
+	expect_traffic $((2 * 20 * 10 * 65536))
+	expect_silence
+}
+
 need rping udpong ucmatose udaddy mckey cmtime rdma_server rdma_client rstream riostream
 for SOFTHCA_LINK_LAYER in ib roce; do
 	export SOFTHCA_LINK_LAYER
@@ -97,7 +111,7 @@ check ucmatose_by_gid
 check cmtime_connects_200
 check rdma_client_and_server
 check udpong_pair
-# Not `-T async`: it fails if the peer's shutdown arrives before it has read the last message.
+check rstream_async
 for mode in blocking nonblocking; do
 	check pair $((2 * 20 * 10 * 65536)) '^custom +64k ' rstream -T $mode -T verify -S 65536 -C 10 -I 20
 done

@@ -21,11 +21,48 @@ static void behave(struct shca_fixture *f)
 /* A request is held only briefly, and a thread can lose its core just then, so it tries often. */
 static void change_a_buffer_in_flight(struct shca_fixture *f)
 {
+	int changed = 0;
+
 	for (int i = 0; i < 20; i++) {
 		shca_submit(&f->a, IBV_WR_RDMA_WRITE, 100);
 		f->a.buffer[99]++;
 		shca_expect(&f->a, IBV_WC_SUCCESS);
+		changed += f->b.buffer[99] == f->a.buffer[99];
 	}
+	assert_true(changed);
+}
+
+/* As ucx_perftest marks its last write. */
+static void change_a_buffer_that_is_streamed(struct shca_fixture *f)
+{
+	for (int i = 0; i < 20; i++) {
+		shca_submit(&f->a, IBV_WR_RDMA_WRITE, 100);
+		shca_submit(&f->a, IBV_WR_RDMA_WRITE, 100);
+		f->a.buffer[99]++;
+		shca_expect(&f->a, IBV_WC_SUCCESS);
+		shca_expect(&f->a, IBV_WC_SUCCESS);
+	}
+}
+
+static void fork_with(struct shca_fixture *f, size_t offset, size_t length)
+{
+	pid_t child;
+
+	shca_register(&f->a, shca_map(f, 2 * SHCA_PAGE) + offset, length, 0);
+	child = fork();
+	if (!child)
+		_exit(0);
+	assert_int_equal(waitpid(child, NULL, 0), child);
+}
+
+static void fork_with_whole_pages(struct shca_fixture *f)
+{
+	fork_with(f, 0, SHCA_PAGE);
+}
+
+static void fork_with_part_of_a_page(struct shca_fixture *f)
+{
+	fork_with(f, 0, SHCA_PAGE + 10);
 }
 
 static void replace(struct shca_end *end)
@@ -109,6 +146,12 @@ static const struct program {
 	  "error .*a peer .*unmapped or replaced" },
 	{ "an lkey as an rkey", give_an_lkey_as_the_rkey, 1,
 	  "error .*the peer's lkey.*\n.*posted at" },
+	{ "a streamed buffer changed", change_a_buffer_that_is_streamed, 0,
+	  "warning .*several RDMA writes" },
+	{ "a fork without ibv_fork_init", fork_with_part_of_a_page, 0, NULL },
+	{ "ibv_fork_init, with whole pages", fork_with_whole_pages, 0, NULL },
+	{ "ibv_fork_init, with part of a page", fork_with_part_of_a_page, 0,
+	  "warning .*child loses the whole page" },
 	{ "a small CQ", make_a_small_cq, 0, "warning .*7 entries.*8 requests" },
 	{ "a leak", leak, 0, "warning .*left \\(protection domain: 1\\)" },
 	{ "too much memory", register_too_much, 0, "warning .*RLIMIT_MEMLOCK is 1024 KiB" },
@@ -117,11 +160,15 @@ static const struct program {
 
 static void be_the_program(struct shca_fixture *f, __attribute__((unused)) struct shca_peer *parent)
 {
+	const struct program *program = f->row;
+
 	setenv("SOFTHCA_CHECK", "1", 1);
+	if (strstr(program->name, "ibv_fork_init, "))
+		assert_int_equal(ibv_fork_init(), 0);
 	f->a.setup.buffer_size = f->b.setup.buffer_size = 4 * SHCA_PAGE;
 	f->a.setup.cqe = f->b.setup.cqe = 4096;
 	shca_pair(f, IBV_QPT_RC);
-	((const struct program *)f->row)->run(f);
+	program->run(f);
 	exit(shca_release_all(f) ? 0 : 2);
 }
 

@@ -144,9 +144,10 @@ expect_logged() {
 	grep -Eq -- "$1" "$work/log.txt" || fail "softhca log has nothing like: $1"
 }
 
-# expect_silence: softhca had nothing to say to any program so far.
+# expect_silence: softhca had nothing to say to any program so far, but for --check's warnings.
 expect_silence() {
-	! grep -h 'softhca: ' "$work"/*.out >&2 || fail "softhca complained to a healthy program"
+	! grep -hP 'softhca: (?!pid \d+ check: warning: )' "$work"/*.out >&2 ||
+		fail "softhca complained to a healthy program"
 }
 
 # expect_counted DEVICE COUNTER AMOUNT: it rose by at least AMOUNT since it was last looked at.

@@ -51,3 +51,31 @@ add_program_test(rdma-core.newest releases.sh rdma-core rdma-core=53 ${slow})
 add_program_test(libfabric.conda libfabric.sh libfabric ${slow})
 add_program_test(ucx.conda ucx.sh ucx ${slow})
 add_program_test(mpi.intel mpi.sh intel ${slow})
+
+# add_checked_test(NAME FOLDER/SCRIPT [ARG...]): the same checks under --check, which may only warn.
+function(add_checked_test name script)
+	softhca_add_test(checked.${name} ${slow}
+		COMMAND env SOFTHCA_CHECK=1 ${PROJECT_SOURCE_DIR}/tests/${script} ${ARGN})
+endfunction()
+
+foreach(name examples benchmarks dapl)
+	add_checked_test(cm.${name} cm/${name}.sh)
+endforeach()
+add_checked_test(cm.benchmarks.more cm/benchmarks.sh more)
+foreach(name pingpong libfabric ucx pyverbs)
+	add_checked_test(${name} programs/${name}.sh)
+endforeach()
+add_checked_test(libfabric.conda programs/libfabric.sh libfabric)
+add_checked_test(ucx.conda programs/ucx.sh ucx)
+foreach(verb send write read atomic)
+	add_checked_test(perftest.${verb} programs/perftest.sh ${verb})
+endforeach()
+foreach(mpi openmpi-openib openmpi-ucx mpich intel)
+	add_checked_test(mpi.${mpi} programs/mpi.sh ${mpi})
+endforeach()
+
+# A sample of them for every run.
+softhca_add_test(checked.sample.cm COMMAND env SOFTHCA_CHECK=1 "SHCA_ONLY=rping_pair 127|riostream"
+	${PROJECT_SOURCE_DIR}/tests/cm/examples.sh)
+softhca_add_test(checked.sample.ucx COMMAND env SOFTHCA_CHECK=1 "SHCA_ONLY=put_bw|tag_lat"
+	${CMAKE_CURRENT_SOURCE_DIR}/ucx.sh)

@@ -58,6 +58,25 @@ static void seven_rnr_retries_mean_no_limit_and_need_no_call_by_the_sender(struc
 	f->causes_expected = true; /* a stall may be remarked on */
 }
 
+static void a_buffer_changed_before_its_completion_arrives_changed(struct shca_fixture *f)
+{
+	struct shca_wait wait = { 0 };
+	uint64_t before;
+
+	shca_pair(f, IBV_QPT_RC);
+	shca_fill(f->a.buffer, 8, 1);
+	shca_submit(&f->a, IBV_WR_SEND, 8);
+	shca_fill(f->a.buffer, 8, 2);
+	before = shca_port_counter(&f->b, OUT_OF_BUFFER);
+	while (shca_port_counter(&f->b, OUT_OF_BUFFER) < before + 2)
+		shca_keep_waiting(&wait, "a try that began after the change");
+	shca_post_recv(&f->b, 0, 8);
+	shca_expect(&f->a, IBV_WC_SUCCESS);
+	shca_expect(&f->b, IBV_WC_SUCCESS);
+	shca_assert_filled(f->b.buffer, 8, 2);
+	f->causes_expected = true; /* a stall may be remarked on */
+}
+
 static void uc_drops_a_send_that_has_no_receive(struct shca_fixture *f)
 {
 	shca_pair(f, IBV_QPT_UC);
@@ -153,11 +172,11 @@ static void a_timeout_of_zero_waits_for_ever(struct shca_fixture *f)
 	f->a.setup.attr.retry_cnt = 0;
 	connect_to_silence(f, WRONG_QPN);
 	shca_submit(&f->a, IBV_WR_SEND, 8);
+	shca_expect_cause(f, "error .*timeout 0 will wait for ever.*0xabcde");
 	for (int i = 0; i < 10; i++)
 		shca_expect_nothing(&f->a);
 	shca_move(&f->a, IBV_QPS_ERR);
 	shca_expect(&f->a, IBV_WC_WR_FLUSH_ERR);
-	f->causes_expected = true; /* a stall may be remarked on */
 }
 
 static void psns_advance_by_one_for_each_packet_and_wrap(struct shca_fixture *f)
@@ -263,6 +282,7 @@ static const struct shca_test tests[] = {
 	SHCA_TABLE(without_rnr_retries_a_missing_receive_fails_the_sender_only, receive_users),
 	SHCA_TEST(each_rnr_retry_waits_for_the_receivers_timer),
 	SHCA_TEST(seven_rnr_retries_mean_no_limit_and_need_no_call_by_the_sender),
+	SHCA_TEST(a_buffer_changed_before_its_completion_arrives_changed),
 	SHCA_TEST(uc_drops_a_send_that_has_no_receive),
 	SHCA_TABLE(a_peer_that_does_not_answer_exhausts_the_retries, silent_peers),
 	SHCA_TEST(a_peer_that_gets_ready_between_retries_receives_once),

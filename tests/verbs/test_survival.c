@@ -34,7 +34,7 @@ static void the_first_request_after_a_peers_death_exhausts_its_retries(struct sh
 	shca_kill(peer);
 	shca_submit(&f->a, ((const struct operation *)f->row)->opcode, 8);
 	shca_expect_failure(&f->a, IBV_WC_RETRY_EXC_ERR, SHCA_SYNDROME_RETRY);
-	shca_expect_cause(f, "%#x", f->a.peer.qpn);
+	shca_expect_cause(f, "QP %#x.* is gone: it has died", f->a.peer.qpn);
 }
 
 static const struct operation waiting_operations[] = {

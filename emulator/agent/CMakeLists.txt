@@ -9,6 +9,7 @@ add_library(shca_agent STATIC
 	cm/channel.c
 	cm/cm.c
 	cm/connection.c
+	cm/cut.c
 	cm/events.c
 	cm/fault.c
 	cm/id.c
@@ -48,6 +49,8 @@ add_library(shca_agent STATIC
 	net/remotes.c
 	net/search.c
 	net/streams.c
+	outage.c
+	port_files.c
 	server.c
 	service.c
 	switchboard.c

@@ -7,6 +7,7 @@
 struct shca_capture {
 	LIST_ENTRY(shca_capture) link;
 	char *path; /* with no links in it, so that each file is here once */
+	uint16_t identity;
 	unsigned int clients;
 	uint64_t checked;
 };
@@ -21,6 +22,7 @@ static struct shca_capture *find_or_add(struct shca_captures *captures, char *pa
 	}
 	if (!capture && (capture = calloc(1, sizeof(*capture)))) {
 		capture->path = path;
+		capture->identity = shca_capture_identity(path);
 		LIST_INSERT_HEAD(captures, capture, link);
 	} else {
 		free(path);
@@ -61,13 +63,29 @@ void shca_captures_leave(struct shca_capture *capture, bool wrote)
 	free(capture);
 }
 
+/* Returns false if @set has it already. */
+static bool add_to(struct shca_capture_set *set, uint16_t identity)
+{
+	for (size_t i = 0; i < SHCA_ARRAY_SIZE(set->identity); i++) {
+		if (set->identity[i] == identity)
+			return false;
+		if (!set->identity[i]) {
+			set->identity[i] = identity;
+			break;
+		}
+	}
+	return true;
+}
+
 void shca_captures_record(const struct shca_captures *captures,
-			  const struct shca_wire_packet *packet)
+			  const struct shca_wire_packet *packet, struct shca_capture_set *recorded)
 {
 	uint8_t block[SHCA_CAPTURE_BLOCK_MAX];
 	size_t size = shca_capture_encode(packet, block);
 	const struct shca_capture *capture;
 
-	LIST_FOREACH(capture, captures, link)
-		shca_capture_append(capture->path, block, size);
+	LIST_FOREACH(capture, captures, link) {
+		if (add_to(recorded, capture->identity))
+			shca_capture_append(capture->path, block, size);
+	}
 }

@@ -22,7 +22,13 @@ struct shca_capture *shca_captures_join(struct shca_captures *captures,
 /* @capture may be NULL. @wrote says that the client may have appended to it. */
 void shca_captures_leave(struct shca_capture *capture, bool wrote);
 
+/* The first few files that have a packet, as shca_capture_identity() has them; then zeros. */
+struct shca_capture_set {
+	uint16_t identity[4];
+};
+
+/* Adds @packet to the files that are not in @recorded, and them to that. */
 void shca_captures_record(const struct shca_captures *captures,
-			  const struct shca_wire_packet *packet);
+			  const struct shca_wire_packet *packet, struct shca_capture_set *recorded);
 
 #endif

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "emulator/agent/port_files.h"
 #include "emulator/protocol/traffic.h"
 
 /* Where a value comes from: an enum shca_counter, or one of these. */
@@ -50,7 +51,6 @@ static const struct {
 static const char *const always_zero[] = {
 	"counters/symbol_error",
 	"counters/link_error_recovery",
-	"counters/link_downed",
 	"counters/port_rcv_errors",
 	"counters/port_rcv_remote_physical_errors",
 	"counters/port_rcv_switch_relay_errors",
@@ -66,6 +66,7 @@ static const char *const always_zero[] = {
 struct shca_counter_files {
 	int fd[SHCA_ARRAY_SIZE(live)];
 	uint64_t shown[SHCA_ARRAY_SIZE(live)];
+	struct shca_port_files port;
 };
 
 struct shca_counter_files *shca_counter_files_create(struct shca_folder port)
@@ -82,6 +83,7 @@ struct shca_counter_files *shca_counter_files_create(struct shca_folder port)
 		files->fd[i] = shca_folder_keep(port, live[i].path, "0");
 	for (size_t i = 0; i < SHCA_ARRAY_SIZE(always_zero); i++)
 		shca_folder_put(port, always_zero[i], "0");
+	shca_port_files_create(&files->port, port);
 	return files;
 }
 
@@ -112,6 +114,7 @@ void shca_counter_files_refresh(struct shca_counter_files *files, const struct s
 {
 	uint64_t value[SOURCES];
 
+	shca_port_files_refresh(&files->port, fabric, device);
 	take_readings(value, fabric, device);
 	for (size_t i = 0; i < SHCA_ARRAY_SIZE(live); i++) {
 		uint64_t now = value[live[i].source];
@@ -133,5 +136,7 @@ void shca_counter_files_close(struct shca_counter_files *files)
 		if (files->fd[i] >= 0)
 			close(files->fd[i]);
 	}
+	if (files)
+		shca_port_files_close(&files->port);
 	free(files);
 }

@@ -33,6 +33,7 @@ struct connection {
 	struct shca_watch *socket;
 	struct shca_watch *process; /* a member's pidfd, where the kernel has them */
 	struct ucred peer;
+	struct shca_caller caller;
 	bool greeted;
 	bool uses_fabric;
 	uint16_t member; /* its index, or 0 */
@@ -201,6 +202,7 @@ static void greet(struct connection *connection, const struct shca_hello *hello,
 		passed =
 			shca_service_admit(&server->service, hello, connection->peer.pid, &welcome);
 	connection->greeted = true;
+	shca_caller_init(&connection->caller, connection->peer.pid, &hello->rules);
 	connection->uses_fabric = uses_fabric && !welcome.err;
 	if (connection->uses_fabric)
 		connection->capture = shca_captures_join(&server->service.captures, hello->trace);
@@ -218,8 +220,8 @@ static void greet(struct connection *connection, const struct shca_hello *hello,
 static void answer(struct connection *connection, const struct shca_request *request)
 {
 	struct shca_reply reply = { 0 };
-	int passed = shca_service_answer(&connection->server->service, request,
-					 connection->peer.pid, &reply);
+	int passed = shca_service_answer(&connection->server->service, request, &connection->caller,
+					 &reply);
 
 	if (shca_seqpacket_send(shca_watch_fd(connection->socket), &reply, sizeof(reply), passed))
 		drop(connection);

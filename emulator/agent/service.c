@@ -133,6 +133,8 @@ static int admit_member(struct shca_service *service, int32_t pid, struct shca_w
 		return shca_error_set(&welcome->error, ENOMEM,
 				      "fabric '%s' is full: %d processes have a device open",
 				      service->fabric_name, SHCA_MAX_PROCESSES - 1);
+	service->devices.fabric->process[welcome->index].rules.cm_since =
+		shca_cm_rules_since(service->cm, pid);
 	if (!service->member_count++)
 		uv_timer_start(&service->upkeep, on_upkeep, UPKEEP_MS, UPKEEP_MS);
 	return 0;
@@ -192,14 +194,15 @@ void shca_service_hear(struct shca_service *service, uint16_t index,
 }
 
 int shca_service_answer(struct shca_service *service, const struct shca_request *request,
-			int32_t pid, struct shca_reply *reply)
+			const struct shca_caller *caller, struct shca_reply *reply)
 {
 	switch (request->kind) {
 	case SHCA_REQUEST_COUNTERS:
 		shca_tree_refresh_counters(&service->tree);
+		reply->out[0] = shca_outage_ports(service->devices.fabric, caller);
 		break;
 	case SHCA_REQUEST_CM_OPEN:
-		return shca_cm_open(service->cm, pid, reply);
+		return shca_cm_open(service->cm, caller, reply);
 	case SHCA_REQUEST_CM_COMMAND:
 		shca_cm_answer(service->cm, request, reply);
 		break;

@@ -53,9 +53,9 @@ void shca_service_dismiss(struct shca_service *service, uint16_t index);
 void shca_service_hear(struct shca_service *service, uint16_t index,
 		       const struct shca_notice *notice);
 
-/* Answers a request from @pid. Returns a descriptor to pass and then close, or -1. */
+/* Answers a request from @caller. Returns a descriptor to pass and then close, or -1. */
 int shca_service_answer(struct shca_service *service, const struct shca_request *request,
-			int32_t pid, struct shca_reply *reply);
+			const struct shca_caller *caller, struct shca_reply *reply);
 
 /* Removes the tree. The loop must run once more before @service is freed. */
 void shca_service_close(struct shca_service *service);

@@ -8,6 +8,7 @@
 
 #include "emulator/agent/cm/abi.h"
 #include "emulator/agent/cm/cm.h"
+#include "emulator/agent/port_files.h"
 
 #define PCI_VENDOR 0x5348
 /* System image GUID, reliable connection management, and extended speeds. */
@@ -56,8 +57,6 @@ static void fill_tables(struct shca_folder port, const struct shca_device *devic
 
 static void fill_port(struct shca_folder port, const struct shca_device *device, bool roce)
 {
-	shca_folder_put(port, "state", "4: ACTIVE");
-	shca_folder_put(port, "phys_state", "5: LinkUp");
 	shca_folder_put(port, "rate", "100 Gb/sec (4X EDR)");
 	shca_folder_put(port, "link_layer", "%s", roce ? "Ethernet" : "InfiniBand");
 	shca_folder_put(port, "lid", "0x%x", device->lid);
@@ -188,6 +187,7 @@ void shca_sysfs_fill(struct shca_folder root, const struct shca_devices *devices
 	shca_folder_put(root, "sys/class/misc/rdma_cm/abi_version", "%d", RDMA_USER_CM_ABI_VERSION);
 	shca_folder_put(root, "proc/sys/net/rdma_ucm/max_backlog", "%d", SHCA_CM_MAX_BACKLOG);
 	shca_folder_link(root, "dev/infiniband/rdma_cm", "/dev/null");
+	shca_port_files_add_down(root);
 	for (uint32_t i = 0; i < devices->plan.device_count; i++)
 		counters[i] = add_device(root, devices, i);
 }

@@ -5,13 +5,7 @@
 
 #include "emulator/device/cause.h"
 #include "emulator/device/port.h"
-#include "emulator/protocol/numbering.h"
-
-/* The far end of a packet. */
-struct far_port {
-	const struct shca_fabric *fabric;
-	struct shca_path path;
-};
+#include "emulator/protocol/rule_cut.h"
 
 static const struct shca_rule *strike(struct shca_host *host, struct shca_process *process,
 				      struct shca_occasion occasion)
@@ -60,64 +54,25 @@ int shca_fault_call(struct shca_host *host, const char *call, uint8_t device, in
 			   strerrorname_np(rule->effect), rule->text);
 }
 
+static const struct shca_rule *cut_for(struct shca_host *host, const struct shca_process *process,
+				       uint8_t device, int32_t qpn, const struct shca_path *far)
+{
+	struct shca_way way = {
+		host->fabric, process->name, device, qpn, far, host->system->now()
+	};
+
+	return shca_rules_cut(&process->rules, &way);
+}
+
 const struct shca_rule *shca_fault_port_down(struct shca_host *host, uint8_t device)
 {
-	return strike(host, host->self,
-		      occasion_of(SHCA_FAULT_PORT_DOWN, device, SHCA_RULE_ANY, SHCA_RULE_ANY));
-}
-
-static bool is_loopback(const struct shca_gid *address)
-{
-	static const struct shca_gid ip6 = { .raw[15] = 1 },
-				     ip4 = { .raw = { [10] = 0xff, 0xff, 127 } };
-
-	return (!memcmp(address, &ip4, 13)) || !memcmp(address, &ip6, sizeof(ip6));
-}
-
-/* Does @path lead to a port of the host that is called at @address, on the default TCP port? */
-static bool is_port_of(const struct shca_fabric *fabric, const struct shca_path *path,
-		       const struct shca_gid *address)
-{
-	struct shca_endpoint host = { *address, SHCA_DEFAULT_TCP_PORT };
-
-	for (unsigned int device = 0; device < SHCA_MAX_DEVICES; device++) {
-		struct shca_gid gid = shca_link_local_gid(shca_guid_at(&host, device));
-
-		if (shca_is_roce(fabric) ? shca_same_address(&path->dgid, &gid)
-					 : path->dlid == shca_lid_at(&host, device))
-			return true;
-	}
-	return false;
-}
-
-static bool is_peer(const struct shca_rule *rule, const void *detail)
-{
-	const struct far_port *far = detail;
-	const struct shca_fabric *fabric = far->fabric;
-
-	if (rule->peer_lid)
-		return !shca_is_roce(fabric) && far->path.dlid == rule->peer_lid;
-	if ((far->path.global && shca_same_address(&far->path.dgid, &rule->peer)) ||
-	    (fabric->networked && is_port_of(fabric, &far->path, &rule->peer)))
-		return true;
-	for (uint32_t i = 0; i < fabric->device_count; i++)
-		if (is_loopback(&rule->peer) && shca_port_is_at(fabric, i, &far->path))
-			return true;
-	return false;
+	return cut_for(host, host->self, device, SHCA_RULE_ANY, NULL);
 }
 
 static const struct shca_rule *cut_off(struct shca_host *host, const struct shca_object *qp,
 				       uint32_t qpn, struct shca_path path)
 {
-	struct shca_process *process = &host->fabric->process[qp->owner];
-	struct shca_occasion occasion =
-		occasion_of(SHCA_FAULT_PORT_DOWN, qp->device, qpn, SHCA_RULE_ANY);
-	const struct shca_rule *rule = strike(host, process, occasion);
-
-	occasion.kind = SHCA_FAULT_PARTITION;
-	occasion.accepts = is_peer;
-	occasion.detail = &(struct far_port){ host->fabric, path };
-	return rule ? rule : strike(host, process, occasion);
+	return cut_for(host, &host->fabric->process[qp->owner], qp->device, qpn, &path);
 }
 
 static bool lose(struct shca_answer *answer, const char *what, const char *rule)

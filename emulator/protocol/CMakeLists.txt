@@ -16,6 +16,7 @@ add_library(shca_protocol STATIC
 	profile_text.c
 	${SOFTHCA_PROFILES_SOURCE}
 	rule.c
+	rule_cut.c
 	rule_parse.c
 	seqpacket.c
 	settings.c

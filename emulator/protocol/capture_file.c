@@ -116,6 +116,16 @@ int shca_capture_prepare(const char *path, struct shca_error *error)
 	return shca_error_set(error, err, "--trace: cannot write to %s: %.100s", shown, why.text);
 }
 
+uint16_t shca_capture_identity(const char *path)
+{
+	struct statx file = { 0 };
+	uint64_t mixed;
+
+	syscall(SYS_statx, AT_FDCWD, path, 0, STATX_INO | STATX_BTIME, &file);
+	mixed = file.stx_ino + file.stx_btime.tv_sec * 1000000007ULL + file.stx_btime.tv_nsec;
+	return mixed % UINT16_MAX + 1;
+}
+
 static uint8_t *pad(const uint8_t *block, uint8_t *at)
 {
 	while ((at - block) % sizeof(uint32_t))

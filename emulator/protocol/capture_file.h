@@ -29,6 +29,9 @@ int shca_capture_name(char path[SHCA_CAPTURE_PATH_MAX], const char *given,
  */
 int shca_capture_prepare(const char *path, struct shca_error *error);
 
+/* Returns a number, not 0, that is the same wherever the file is seen, and unlikely for another. */
+uint16_t shca_capture_identity(const char *path);
+
 /*
  * Makes @block whole around the @length bytes that are at SHCA_CAPTURE_PACKET_AT, with the time of
  * day and @comment, which may be empty. Returns the block's size.

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <time.h>
 
+#include "emulator/protocol/network.h"
+
 enum {
 	ERF_SIZE = 16,
 	ERF_INFINIBAND = 21,
@@ -24,13 +26,6 @@ enum {
 	ROCE_V2_PORT = 4791,
 	DONT_FRAGMENT = 0x4000,
 };
-
-static bool is_ipv4(const struct shca_gid *gid)
-{
-	static const uint8_t mapped[12] = { [10] = 0xff, 0xff };
-
-	return !memcmp(gid->raw, mapped, sizeof(mapped));
-}
 
 /* Its time is in seconds, with 32 bits of fraction. */
 static void put_erf(uint8_t *at, size_t packet_size)
@@ -96,7 +91,7 @@ static uint8_t *put_ipv4(uint8_t *start, const struct shca_wire_packet *packet, 
 /* The ports have no MAC addresses, so each gets a local one that ends as its GID does. */
 static uint8_t *put_mac(uint8_t *at, const struct shca_gid *gid)
 {
-	bool multicast = gid->raw[0] == 0xff || (is_ipv4(gid) && gid->raw[12] >> 4 == 0xe);
+	bool multicast = gid->raw[0] == 0xff || (shca_ip_is_v4(gid) && gid->raw[12] >> 4 == 0xe);
 
 	return mempcpy(shca_put_big(at, 2, multicast ? 0x3333 : 0x0200), &gid->raw[12], 4);
 }
@@ -107,7 +102,7 @@ static uint8_t *put_roce(uint8_t *at, const struct shca_wire_packet *packet, siz
 	if (packet->framing == SHCA_FRAMING_ROCE_V1)
 		return put_grh(shca_put_big(at, 2, ETHERTYPE_ROCE), packet, NEXT_HEADER_BTH, rest);
 	rest += UDP_SIZE;
-	if (is_ipv4(&packet->sgid))
+	if (shca_ip_is_v4(&packet->sgid))
 		at = put_ipv4(shca_put_big(at, 2, ETHERTYPE_IPV4), packet, rest);
 	else
 		at = put_grh(shca_put_big(at, 2, ETHERTYPE_IPV6), packet, IPPROTO_UDP, rest);

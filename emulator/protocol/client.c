@@ -35,6 +35,7 @@ static void plan_approach(struct approach *approach, const struct shca_settings 
 			  enum shca_role role)
 {
 	struct shca_fabric_plan *plan = &approach->hello.plan;
+	struct shca_rule_list *rules = &approach->hello.rules;
 	int length;
 
 	memset(approach, 0, sizeof(*approach));
@@ -46,6 +47,9 @@ static void plan_approach(struct approach *approach, const struct shca_settings 
 	approach->hello.layout_version = SHCA_LAYOUT_VERSION;
 	approach->hello.role = role;
 	memcpy(approach->hello.trace, settings->trace, sizeof(settings->trace));
+	snprintf(rules->process, sizeof(rules->process), "%s", program_invocation_short_name);
+	rules->count = settings->rule_count;
+	memcpy(rules->rule, settings->rule, rules->count * sizeof(rules->rule[0]));
 	plan->link_layer = settings->link_layer;
 	plan->device_count = settings->device_count;
 	memcpy(plan->profile, settings->profile, plan->device_count * sizeof(plan->profile[0]));

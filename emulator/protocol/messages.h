@@ -17,6 +17,8 @@
 #define SHCA_TREE_PATH_MAX 320
 /* Programs take a device's bus address from its real path. No real bus has this domain. */
 #define SHCA_PCI_DOMAIN "5348"
+/* In the tree: `state` and `phys_state` as a port that is down has them. */
+#define SHCA_DOWN_FOLDER "port-down"
 
 /* Users and members start an agent, keep it alive, and fix its devices. The others do not. */
 enum shca_role {
@@ -39,6 +41,7 @@ struct shca_hello {
 	struct shca_fabric_plan plan;
 	struct shca_network_plan network; /* all zero from an observer */
 	char trace[SHCA_CAPTURE_PATH_MAX];
+	struct shca_rule_list rules;
 };
 
 struct shca_welcome {
@@ -60,8 +63,8 @@ struct shca_welcome {
 #define SHCA_CM_MAX_SIZE 512
 
 enum shca_request_kind {
-	SHCA_REQUEST_COUNTERS,	 /* bring the counters' files up to date */
-	SHCA_REQUEST_CM_OPEN,	 /* the reply carries a new channel */
+	SHCA_REQUEST_COUNTERS, /* update the ports' files; out[0] has a bit for each that is down */
+	SHCA_REQUEST_CM_OPEN,  /* the reply carries a new channel */
 	SHCA_REQUEST_CM_COMMAND, /* what librdmacm wrote to a channel */
 	SHCA_REQUEST_CM_LIST,	 /* describe the first id whose handle is `command` or more */
 	SHCA_REQUEST_HOST_LIST,	 /* describe host number `command`; 0 is this one */

@@ -59,11 +59,20 @@ struct shca_rule {
 struct shca_rules {
 	_Atomic uint32_t used; /* no slot from here on holds a rule, so 0 means none */
 	_Atomic uint32_t last_id;
+	uint64_t
+		cm_since; /* from the agent: when rdma_cm began to heed the process's rules, or 0 */
 	struct shca_rule_slot {
 		SHCA_OWN_LINE _Atomic uint32_t id; /* 0 if it is free */
 		struct shca_rule rule;
 		SHCA_OWN_LINE _Atomic uint64_t seen; /* the occasions that it has applied to */
 	} slot[SHCA_MAX_RULES];
+};
+
+/* The rules of --fault as they were read, with the name of their process. A plain value. */
+struct shca_rule_list {
+	char process[16];
+	uint32_t count;
+	struct shca_rule rule[SHCA_MAX_RULES];
 };
 
 /* In a slot's id while it is being written. */

@@ -4,6 +4,7 @@
 
 #include "emulator/device/cause.h"
 #include "emulator/device/faults.h"
+#include "emulator/protocol/rule_cut.h"
 
 static struct shca_rules saved;
 
@@ -17,8 +18,14 @@ void shca_faults_load(struct shca_runtime *runtime)
 		memcpy(rules, &saved, sizeof(saved));
 		return;
 	}
-	for (uint32_t i = 0; i < settings->rule_count; i++)
-		shca_rules_add(rules, &settings->rule[i], settings->seed, runtime->joined_at);
+	for (uint32_t i = 0; i < settings->rule_count; i++) {
+		const struct shca_rule *rule = &settings->rule[i];
+		/* rdma_cm opens the device late, and must not meet the same outage twice. */
+		bool running = rules->cm_since && shca_rule_is_cut(rule);
+
+		shca_rules_add(rules, rule, settings->seed,
+			       running ? rules->cm_since : runtime->joined_at);
+	}
 }
 
 void shca_faults_save(const struct shca_runtime *runtime)

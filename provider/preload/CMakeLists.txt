@@ -2,6 +2,7 @@ add_library(softhca-preload MODULE
 	agent_link.c
 	loader.c
 	paths.c
+	port_state.c
 	ucma.c
 	uverbs.c
 	wrap_descriptor.c

@@ -7,6 +7,7 @@
 #include "provider/preload/agent_link.h"
 #include "provider/preload/next.h"
 #include "provider/preload/paths.h"
+#include "provider/preload/port_state.h"
 #include "provider/preload/ucma.h"
 #include "provider/preload/uverbs.h"
 
@@ -40,6 +41,8 @@ static bool prepare(const char **path, struct shca_redirection *redirection, boo
 	}
 	if (redirection->place == SHCA_PLACE_COUNTER)
 		refresh_counters();
+	else
+		shca_port_state_redirect(redirection);
 	return true;
 }
 

@@ -3,7 +3,7 @@
 add_library(shca_cm_fixture STATIC cm_fixture.c)
 target_link_libraries(shca_cm_fixture PUBLIC shca_fixture PkgConfig::RDMACM)
 
-foreach(name addresses channels connections datagrams)
+foreach(name addresses channels connections cuts datagrams)
 	add_executable(test_cm_${name} test_${name}.c)
 	target_link_libraries(test_cm_${name} PRIVATE shca_cm_fixture)
 	foreach(layer ib roce)
@@ -28,4 +28,5 @@ softhca_add_test(cm.releases LABELS slow TIMEOUT 1800
 add_executable(test_cm_timeouts test_timeouts.c)
 target_link_libraries(test_cm_timeouts PRIVATE shca_cm_fixture)
 softhca_add_test(cm.timeouts LABELS slow
-	COMMAND ${PROJECT_SOURCE_DIR}/tests/lib/on-own-fabric.sh -- $<TARGET_FILE:test_cm_timeouts>)
+	COMMAND ${PROJECT_SOURCE_DIR}/tests/lib/on-own-fabric.sh --profile generic,generic --
+		$<TARGET_FILE:test_cm_timeouts>)

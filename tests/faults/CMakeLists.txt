@@ -17,3 +17,4 @@ foreach(link direct socket)
 endforeach()
 
 softhca_add_test(faults.stock COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/stock.sh)
+softhca_add_test(faults.hosts LABELS slow COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/hosts.sh)

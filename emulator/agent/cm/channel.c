@@ -23,7 +23,8 @@ static void read_name(struct shca_cm_channel *channel)
 	close(fd);
 }
 
-static int add_channel(struct shca_cm *cm, int32_t pid, int write_end, void (*closed)(void *))
+static int add_channel(struct shca_cm *cm, const struct shca_caller *caller, int write_end,
+		       void (*closed)(void *))
 {
 	struct shca_cm_channel *channel = calloc(1, sizeof(*channel));
 	struct stat st;
@@ -44,20 +45,22 @@ static int add_channel(struct shca_cm *cm, int32_t pid, int write_end, void (*cl
 	}
 	channel->cm = cm;
 	channel->inode = st.st_ino;
-	channel->pid = pid;
+	channel->pid = caller->pid;
+	channel->caller = *caller;
 	read_name(channel);
 	TAILQ_INIT(&channel->events);
 	LIST_INSERT_HEAD(&cm->channels[channel->inode % SHCA_CM_BUCKETS], channel, in_bucket);
 	return 0;
 }
 
-int shca_cm_channel_create(struct shca_cm *cm, int32_t pid, void (*closed)(void *channel))
+int shca_cm_channel_create(struct shca_cm *cm, const struct shca_caller *caller,
+			   void (*closed)(void *channel))
 {
 	int ends[2], err;
 
 	if (pipe2(ends, O_CLOEXEC))
 		return -1;
-	err = add_channel(cm, pid, ends[1], closed);
+	err = add_channel(cm, caller, ends[1], closed);
 	if (!err)
 		return ends[0];
 	close(ends[0]);

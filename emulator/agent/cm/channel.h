@@ -12,7 +12,8 @@
  * Returns the program's end, or -1 with errno set. @closed is called with the channel once the
  * program has closed that.
  */
-int shca_cm_channel_create(struct shca_cm *cm, int32_t pid, void (*closed)(void *channel));
+int shca_cm_channel_create(struct shca_cm *cm, const struct shca_caller *caller,
+			   void (*closed)(void *channel));
 
 /* It must have no ids left. */
 void shca_cm_channel_free(struct shca_cm_channel *channel);

@@ -170,15 +170,28 @@ static void on_closed(void *owner)
 	cm->released(cm->owner);
 }
 
-int shca_cm_open(struct shca_cm *cm, int32_t pid, struct shca_reply *reply)
+int shca_cm_open(struct shca_cm *cm, const struct shca_caller *caller, struct shca_reply *reply)
 {
-	int fd = shca_cm_channel_create(cm, pid, on_closed);
+	int fd = shca_cm_channel_create(cm, caller, on_closed);
 
 	if (fd < 0)
 		reply->err = shca_error_set(&reply->cause, errno,
 					    "the agent cannot create an rdma_cm channel: %m%s",
 					    errno == EMFILE ? "; raise ulimit -Hn" : "");
 	return fd;
+}
+
+uint64_t shca_cm_rules_since(const struct shca_cm *cm, int32_t pid)
+{
+	const struct shca_cm_channel *channel;
+
+	for (size_t i = 0; i < SHCA_CM_BUCKETS; i++) {
+		LIST_FOREACH(channel, &cm->channels[i], in_bucket) {
+			if (channel->pid == pid && channel->caller.own.count)
+				return channel->caller.since;
+		}
+	}
+	return 0;
 }
 
 void shca_cm_close_abandoned(struct shca_cm *cm)
@@ -221,9 +234,17 @@ struct shca_cm *shca_cm_create(uv_loop_t *loop, const struct shca_devices *devic
 	cm->released = released;
 	cm->owner = owner;
 	STAILQ_INIT(&cm->in_transit);
+	STAILQ_INIT(&cm->held);
+	uv_timer_init(loop, &cm->cut_timer);
+	cm->cut_timer.data = cm;
 	/* For dynamic ports and first PSNs. */
 	srandom((unsigned int)uv_hrtime());
 	return cm;
+}
+
+static void on_timer_closed(uv_handle_t *timer)
+{
+	free(timer->data);
 }
 
 void shca_cm_destroy(struct shca_cm *cm)
@@ -232,7 +253,7 @@ void shca_cm_destroy(struct shca_cm *cm)
 		while (!LIST_EMPTY(&cm->channels[i]))
 			close_channel(LIST_FIRST(&cm->channels[i]));
 	}
-	shca_cm_wire_flush(cm);
+	shca_cm_wire_close(cm);
 	free(cm->ids);
-	free(cm);
+	uv_close((uv_handle_t *)&cm->cut_timer, on_timer_closed);
 }

@@ -9,6 +9,7 @@
 
 #include "emulator/agent/devices.h"
 #include "emulator/agent/net/net.h"
+#include "emulator/agent/outage.h"
 
 /* The most requests that can wait unread at one listener. */
 #define SHCA_CM_MAX_BACKLOG 1024
@@ -38,7 +39,10 @@ bool shca_cm_in_use(const struct shca_cm *cm);
 
 /* Returns the program's end of a new channel, which the caller closes; or -1, and @reply says why.
  */
-int shca_cm_open(struct shca_cm *cm, int32_t pid, struct shca_reply *reply);
+int shca_cm_open(struct shca_cm *cm, const struct shca_caller *caller, struct shca_reply *reply);
+
+/* When the clock of @pid's own fault rules started, if it has any and holds a channel; or 0. */
+uint64_t shca_cm_rules_since(const struct shca_cm *cm, int32_t pid);
 
 /* Runs one command. */
 void shca_cm_answer(struct shca_cm *cm, const struct shca_request *request,

@@ -19,6 +19,9 @@ void shca_cm_receive_request(struct shca_cm *cm, const struct shca_cm_message *r
 /* Moves @id to @state, and starts that state's timeout. */
 void shca_cm_enter(struct shca_cm_id *id, enum shca_cm_state state);
 
+/* Ends @id's state as its timeout does. */
+void shca_cm_expire(struct shca_cm_id *id);
+
 /* Sends @message to @id's peer, adding the communication IDs, the path and @id's terms. */
 void shca_cm_tell_peer(const struct shca_cm_id *id, struct shca_cm_message *message);
 

@@ -106,7 +106,7 @@ static const struct {
 	[SHCA_CM_SIDR_REP] = { 0x18, SHCA_CM_SIDR_REP_DATA, put_sidr_rep },
 };
 
-static void record(const struct shca_cm *cm, const struct shca_cm_message *message)
+static void record(const struct shca_cm *cm, struct shca_cm_message *message)
 {
 	const struct ibv_path_record *path = &message->path;
 	size_t data_size = kinds[message->kind].data_size;
@@ -137,10 +137,10 @@ static void record(const struct shca_cm *cm, const struct shca_cm_message *messa
 	shca_put_big(mad + 16, 2, kinds[message->kind].attribute);
 	kinds[message->kind].put(mad + MAD_HEADER_SIZE, message);
 	memcpy(mad + MAD_SIZE - data_size, message->data, data_size);
-	shca_captures_record(cm->captures, &packet);
+	shca_captures_record(cm->captures, &packet, &message->recorded);
 }
 
-void shca_cm_capture(const struct shca_cm *cm, const struct shca_cm_message *message)
+void shca_cm_capture(const struct shca_cm *cm, struct shca_cm_message *message)
 {
 	if (!LIST_EMPTY(cm->captures))
 		record(cm, message);

@@ -4,7 +4,7 @@
 
 #include "emulator/agent/cm/state.h"
 
-/* Adds @message to every capture, if there is any. */
-void shca_cm_capture(const struct shca_cm *cm, const struct shca_cm_message *message);
+/* Adds @message to every capture that lacks it, and notes those in it. */
+void shca_cm_capture(const struct shca_cm *cm, struct shca_cm_message *message);
 
 #endif

@@ -5,6 +5,7 @@
 #ifndef SHCA_AGENT_CM_MESSAGE_H
 #define SHCA_AGENT_CM_MESSAGE_H
 
+#include "emulator/agent/captures.h"
 #include "emulator/agent/cm/address.h"
 
 enum shca_cm_message_kind {
@@ -79,6 +80,7 @@ struct shca_cm_message {
 	/* What a card never sends: why a request was turned down, or a connection ended. */
 	uint32_t level; /* enum shca_level */
 	struct shca_error cause;
+	struct shca_capture_set recorded; /* by the sender's host */
 };
 
 /* Whether a message from another host is safe to act on. */

@@ -5,6 +5,7 @@
 
 #include "emulator/agent/cm/call.h"
 #include "emulator/agent/cm/channel.h"
+#include "emulator/agent/cm/cut.h"
 #include "emulator/agent/cm/events.h"
 #include "emulator/agent/cm/id.h"
 
@@ -21,6 +22,9 @@ struct shca_cm_group {
 	unsigned int joins;
 };
 
+/* In a join, it asks for a new group. */
+static const struct shca_gid no_mgid;
+
 /* Whether the subnet administrator made this MGID up for a join that named none. */
 static bool is_assigned(const struct shca_gid *mgid)
 {
@@ -36,7 +40,7 @@ static struct shca_gid infiniband_mgid(const struct shca_cm_id *id,
 	struct shca_gid mgid = { { 0xff, 0x12, 0x40, 0x1b, 0xff, 0xff } };
 
 	if (shca_cm_address_is_wildcard(address))
-		return (struct shca_gid){ { 0 } };
+		return no_mgid;
 	if (address->any.sa_family == AF_IB || is_assigned(&host))
 		return host;
 	if (address->any.sa_family == AF_INET) {
@@ -67,7 +71,7 @@ static struct shca_cm_group *new_group(struct shca_cm *cm, const struct shca_gid
 		return NULL;
 	group->mlid = mlid;
 	group->mgid = *mgid;
-	if (!memcmp(mgid, &in6addr_any, sizeof(*mgid)))
+	if (shca_same_address(mgid, &no_mgid))
 		group->mgid = (struct shca_gid){ { 0xff, 0x12, 0xa0, 0x1b, 0xff,
 						   0xff, [14] = mlid >> 8, mlid & 0xff } };
 	if (before)
@@ -85,7 +89,7 @@ static struct shca_cm_group *new_shared_group(struct shca_cm *cm, const struct s
 	if (!group)
 		return NULL;
 	group->mgid = *mgid;
-	if (!memcmp(mgid, &in6addr_any, sizeof(*mgid))) {
+	if (shca_same_address(mgid, &no_mgid)) {
 		group->mgid = (struct shca_gid){ { 0xff, 0x12, 0xa0, 0x1b, 0xff, 0xff } };
 		randombytes_buf(&group->mgid.raw[8], 8);
 	}
@@ -99,7 +103,7 @@ static struct shca_cm_group *find_group(struct shca_cm *cm, const struct shca_gi
 	struct shca_cm_group *group;
 
 	LIST_FOREACH(group, &cm->groups, next) {
-		if (!memcmp(&group->mgid, mgid, sizeof(*mgid)))
+		if (shca_same_address(&group->mgid, mgid))
 			return group;
 	}
 	return cm->net ? new_shared_group(cm, mgid) : new_group(cm, mgid);
@@ -142,6 +146,36 @@ static int check_join(struct shca_cm_call *call, const union shca_cm_address *ad
 	return 0;
 }
 
+/* On InfiniBand the subnet administrator keeps the groups, and forgets a port that is down. */
+static bool is_lost(struct shca_cm_id *id, int err, struct shca_cm_event *event)
+{
+	if (is_roce(id) || !shca_cm_is_cut(id, id->local.device, NULL))
+		return false;
+	event->body.event = RDMA_CM_EVENT_MULTICAST_ERROR;
+	event->body.status = -err;
+	shca_error_format(
+		&event->cause,
+		"a multicast group cannot be reached (MULTICAST_ERROR): the port is down, "
+		"injected by the rule '%s'. Join again when it is active.",
+		id->cut_by);
+	return true;
+}
+
+void shca_cm_check_joins(struct shca_cm_id *id)
+{
+	struct shca_cm_join *join;
+
+	LIST_FOREACH(join, &id->joins, in_id) {
+		struct shca_cm_event event = { .join = join,
+					       .body = { .uid = join->uid, .id = join->handle } };
+
+		if (!join->group || join->held || join->lost || !is_lost(id, ENETRESET, &event))
+			continue;
+		join->lost = true;
+		shca_cm_post(id, &event);
+	}
+}
+
 /* Sets join->group, and says in @event how that went. */
 static void enter_group(struct shca_cm_id *id, struct shca_cm_join *join,
 			const union shca_cm_address *address, struct shca_cm_event *event)
@@ -150,6 +184,8 @@ static void enter_group(struct shca_cm_id *id, struct shca_cm_join *join,
 		is_roce(id) ? shca_cm_address_host(address) : infiniband_mgid(id, address);
 	bool valid = is_roce(id) || mgid.raw[0] == 0xff || shca_cm_address_is_wildcard(address);
 
+	if (is_lost(id, ETIMEDOUT, event))
+		return;
 	join->group = valid ? find_group(id->cm, &mgid) : NULL;
 	if (join->group) {
 		join->group->joins++;
@@ -213,7 +249,9 @@ static int join_field(struct shca_cm_call *call, uint64_t uid, const void *field
 		return shca_cm_refuse(call, SHCA_LEVEL_ERROR, ENOMEM,
 				      "the agent is out of memory.");
 	response.id = event.body.id = event.join->handle = id->cm->joins_made++;
+	event.join->uid = uid;
 	LIST_INSERT_HEAD(&id->joins, event.join, in_id);
+	shca_cm_watch_cuts(id->cm);
 	enter_group(id, event.join, &address, &event);
 	report_join(id, &event);
 	return shca_cm_respond(call, &response, sizeof(response));

@@ -13,4 +13,7 @@ void shca_cm_leave_all(struct shca_cm_id *id);
 /* Posts the events of the joins that have waited for other hosts. */
 void shca_cm_complete_joins(struct shca_cm *cm);
 
+/* Gives MULTICAST_ERROR, once, to each join of @id whose port has gone down. */
+void shca_cm_check_joins(struct shca_cm_id *id);
+
 #endif

@@ -11,19 +11,12 @@ static bool is_roce(const struct shca_device *device)
 	return !device->lid;
 }
 
-static bool is_ip4(const struct shca_gid *gid)
-{
-	static const uint8_t prefix[12] = { [10] = 0xff, [11] = 0xff };
-
-	return !memcmp(gid, prefix, sizeof(prefix));
-}
-
 /* Returns -1 if the device lacks it. rdma_cm uses RoCE v2. */
 static int gid_index(const struct shca_device *device, const void *gid)
 {
 	for (int i = 0; i < SHCA_MAX_GIDS; i++) {
 		if (device->gid[i].roce_v2 == is_roce(device) &&
-		    !memcmp(&device->gid[i].gid, gid, sizeof(struct shca_gid)))
+		    shca_same_address(&device->gid[i].gid, gid))
 			return i;
 	}
 	return -1;
@@ -35,7 +28,8 @@ static struct shca_gid gid_for(const struct shca_device *device, const struct sh
 	if (gid_index(device, host) >= 0)
 		return *host;
 	for (int i = 2; i < SHCA_MAX_GIDS; i++) {
-		if (device->gid[i].roce_v2 && is_ip4(&device->gid[i].gid) == is_ip4(host))
+		if (device->gid[i].roce_v2 &&
+		    shca_ip_is_v4(&device->gid[i].gid) == shca_ip_is_v4(host))
 			return device->gid[i].gid;
 	}
 	return device->gid[0].gid;
@@ -109,8 +103,8 @@ void shca_cm_default_host(const struct shca_devices *devices, union shca_cm_addr
 struct ibv_path_record shca_cm_path_between(const struct shca_cm_port *from,
 					    const struct shca_cm_port *to, uint8_t tos)
 {
-	uint64_t mtu = shca_min(from->device->profile.max_mtu,
-				to->device ? to->device->profile.max_mtu : to->max_mtu);
+	uint64_t mtu = shca_min(from->device->profile.active_mtu,
+				to->device ? to->device->profile.active_mtu : to->max_mtu);
 	bool roce = is_roce(from->device);
 	struct ibv_path_record path = {
 		.dlid = htobe16(to->device ? to->device->lid : to->lid),

@@ -1,13 +1,15 @@
 /* The steps that every part of the state machine takes, and its timeouts. */
+#include "emulator/agent/cm/channel.h"
 #include "emulator/agent/cm/connection.h"
 #include "emulator/agent/cm/events.h"
 #include "emulator/agent/cm/id.h"
 #include "emulator/agent/cm/remote.h"
 #include "emulator/agent/cm/wire.h"
 
-/* The kernel sends a message 16 times, 4.3 s apart; after an MRA, 68.7 s apart. */
-#define ANSWER_MS 68700
-#define ACKNOWLEDGED_ANSWER_MS (16 * 68700)
+/* After an MRA, the kernel waits as long between two repeats as otherwise for them all. */
+#define ACKNOWLEDGED_ANSWER_MS (16ULL * SHCA_CM_ANSWER_MS)
+/* A wait for the peer is explained in the log after this long. */
+#define STALL_MS 3000
 /* A request that met a full backlog is repeated sooner than the kernel would, for as long. */
 #define REPEAT_MS 250
 #define TIMEWAIT_MS 1024
@@ -23,7 +25,7 @@ static const struct timeout {
 			       "rejected, or the path leads nowhere" },
 	[SHCA_CM_REP_SENT] = { ACKNOWLEDGED_ANSWER_MS, SHCA_CM_CLOSED, RDMA_CM_EVENT_UNREACHABLE,
 			       "the peer did not read its events, or did not call rdma_establish" },
-	[SHCA_CM_DREQ_SENT] = { ANSWER_MS, SHCA_CM_TIMEWAIT, RDMA_CM_EVENT_DISCONNECTED,
+	[SHCA_CM_DREQ_SENT] = { SHCA_CM_ANSWER_MS, SHCA_CM_TIMEWAIT, RDMA_CM_EVENT_DISCONNECTED,
 				"the peer did not answer DISCONNECTED with rdma_disconnect" },
 	[SHCA_CM_TIMEWAIT] = { TIMEWAIT_MS, SHCA_CM_CLOSED, RDMA_CM_EVENT_TIMEWAIT_EXIT, NULL },
 };
@@ -33,40 +35,72 @@ static bool repeats_request(const struct shca_cm_id *id)
 	return id->state == SHCA_CM_REQ_SENT && !id->peer_comm_id;
 }
 
-static void expire(struct shca_cm_id *id)
+static struct shca_error explain_wait(const struct shca_cm_id *id, const char *how)
+{
+	struct shca_error text;
+
+	shca_error_format(&text, "the connection with %s %s: ",
+			  shca_cm_address_text(&id->destination).text, how);
+	if (id->cut_by[0])
+		shca_error_append(&text, "its messages were lost, injected by the rule '%s'.",
+				  id->cut_by);
+	else
+		shca_error_append(&text, "%s.", timeouts[id->state].cause);
+	return text;
+}
+
+void shca_cm_expire(struct shca_cm_id *id)
 {
 	const struct timeout *timeout = &timeouts[id->state];
 	struct shca_cm_event event = { .body.event = timeout->event };
 
 	if (timeout->cause) {
 		event.body.status = -ETIMEDOUT;
-		shca_error_format(&event.cause, "the connection with %s timed out: %s.",
-				  shca_cm_address_text(&id->destination).text, timeout->cause);
+		event.cause = explain_wait(id, "timed out");
 	}
 	shca_cm_enter(id, timeout->next);
 	shca_cm_post(id, &event);
+}
+
+static uint64_t patience_ms(const struct shca_cm_id *id)
+{
+	return id->state == SHCA_CM_REQ_SENT && shca_cm_id_is_datagram(id) ? SHCA_CM_ANSWER_MS
+									   : timeouts[id->state].ms;
+}
+
+static void note_stall(struct shca_cm_id *id)
+{
+	id->stalled = true;
+	shca_cm_channel_log(id->channel, SHCA_LEVEL_NOTE, explain_wait(id, "is stalled").text);
 }
 
 static void on_timer(uv_timer_t *timer)
 {
 	struct shca_cm_id *id = timer->data;
 
-	if (repeats_request(id) && ++id->repeats < ANSWER_MS / REPEAT_MS)
+	if (repeats_request(id) && ++id->repeats < SHCA_CM_ANSWER_MS / REPEAT_MS) {
+		if (id->repeats == STALL_MS / REPEAT_MS)
+			note_stall(id);
 		shca_cm_send_request(id);
-	else
-		expire(id);
+	} else if (timeouts[id->state].cause && !id->stalled) {
+		note_stall(id);
+		uv_timer_start(timer, on_timer, patience_ms(id) - STALL_MS, 0);
+	} else {
+		shca_cm_expire(id);
+	}
 	shca_cm_wire_flush(id->cm);
 }
 
 void shca_cm_enter(struct shca_cm_id *id, enum shca_cm_state state)
 {
 	id->state = state;
+	id->stalled = false;
+	id->cut_by[0] = '\0';
 	if (repeats_request(id))
 		uv_timer_start(&id->timer, on_timer, REPEAT_MS, REPEAT_MS);
-	else if (state == SHCA_CM_REQ_SENT && shca_cm_id_is_datagram(id))
-		uv_timer_start(&id->timer, on_timer, ANSWER_MS, 0);
 	else if (timeouts[state].ms)
-		uv_timer_start(&id->timer, on_timer, timeouts[state].ms, 0);
+		uv_timer_start(&id->timer, on_timer,
+			       timeouts[state].cause ? STALL_MS : timeouts[state].ms, 0);
 	else
 		uv_timer_stop(&id->timer);
 }

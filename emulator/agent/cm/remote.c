@@ -142,6 +142,7 @@ static void on_located(void *owner, uint64_t comm_id, const struct shca_net_port
 		end_resolution(id, port, err, why);
 	else if (id->state == SHCA_CM_REQ_SENT)
 		resume_request(id, port, err, why);
+	shca_cm_wire_flush(owner);
 }
 
 /* ---- Hearing from it ---- */
@@ -154,7 +155,7 @@ static bool on_delivered(void *owner, uint64_t agent, const void *parcel)
 	if (!shca_cm_message_is_valid(&message))
 		return false;
 	message.agent = agent;
-	shca_cm_receive(owner, &message);
+	shca_cm_wire_take(owner, &message);
 	shca_cm_wire_flush(owner);
 	return true;
 }
@@ -207,6 +208,7 @@ static bool on_missed(void *owner, uint64_t agent, uint64_t ms, const char *why)
 		else
 			cut_off(id, why);
 	}
+	shca_cm_wire_flush(cm);
 	return waiting;
 }
 

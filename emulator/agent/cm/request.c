@@ -1,6 +1,7 @@
 /* A connection request's way to its listener, and to an id of its own. */
 #include "emulator/agent/cm/channel.h"
 #include "emulator/agent/cm/connection.h"
+#include "emulator/agent/cm/cut.h"
 #include "emulator/agent/cm/events.h"
 #include "emulator/agent/cm/id.h"
 #include "emulator/agent/cm/ports.h"
@@ -152,6 +153,21 @@ static void admit(struct arrival *arrival, struct shca_cm_id *listener)
 	shca_cm_tell_peer(id, &(struct shca_cm_message){ .kind = SHCA_CM_MRA });
 }
 
+/* The listener's process may have rules of its own. */
+static bool is_cut_off(const struct arrival *arrival, struct shca_cm_id *listener)
+{
+	const struct shca_cm_message *request = arrival->request;
+	struct shca_path far = shca_cm_path_origin(&request->path);
+	struct shca_cm_id *sender =
+		request->agent ? NULL : shca_cm_id_by_comm_id(arrival->cm, request->from);
+
+	if (!shca_cm_is_cut(listener, arrival->device, &far))
+		return false;
+	if (sender)
+		memcpy(sender->cut_by, listener->cut_by, sizeof(sender->cut_by));
+	return true;
+}
+
 void shca_cm_receive_request(struct shca_cm *cm, const struct shca_cm_message *request)
 {
 	enum ibv_qp_type theirs = request->terms.qp_type;
@@ -167,6 +183,8 @@ void shca_cm_receive_request(struct shca_cm *cm, const struct shca_cm_message *r
 	if (!arrival.device)
 		return;
 	listener = shca_cm_find_listener(cm, arrival.device, arrival.service, &arrival.own, &near);
+	if (listener && is_cut_off(&arrival, listener))
+		return;
 	if (!listener)
 		turn_down(&arrival, near, "which is another address or family. Connect to that.");
 	else if (listener->own.qp_type && listener->own.qp_type != arrival.qp_type)

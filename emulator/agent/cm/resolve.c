@@ -1,20 +1,39 @@
 /* rdma_resolve_addr() and rdma_resolve_route(). Within this host, both finish at once. */
+#include "emulator/agent/cm/cut.h"
 #include "emulator/agent/cm/events.h"
 #include "emulator/agent/cm/ports.h"
 #include "emulator/agent/cm/remote.h"
 
 #define SUBNET_PREFIX_SIZE 8
 
-static int post_failure(struct shca_cm_call *call, enum rdma_cm_event_type type, int err,
+static int post_failure(struct shca_cm_id *id, enum rdma_cm_event_type type, int err,
 			const union shca_cm_address *destination, const char *why)
 {
 	struct shca_cm_event event = { .body = { .event = type, .status = -err } };
+	bool address = type == RDMA_CM_EVENT_ADDR_ERROR;
 
-	shca_error_format(&event.cause, "%s to %s failed (%s): %s", call->name,
+	shca_error_format(&event.cause, "%s to %s failed (%s): %s",
+			  address ? "rdma_resolve_addr" : "rdma_resolve_route",
 			  shca_cm_address_text(destination).text,
-			  type == RDMA_CM_EVENT_ADDR_ERROR ? "ADDR_ERROR" : "ROUTE_ERROR", why);
-	shca_cm_post(call->id, &event);
+			  address ? "ADDR_ERROR" : "ROUTE_ERROR", why);
+	shca_cm_post(id, &event);
 	return 0;
+}
+
+/* A fault rule is in the way of @step. Returns false, after the event @type, if its time is up. */
+static bool try_later(struct shca_cm_id *id, void (*step)(struct shca_cm_id *id),
+		      enum rdma_cm_event_type type)
+{
+	struct shca_error why;
+
+	if (uv_now(id->cm->loop) < id->held_until_ms) {
+		id->held_step = step;
+		shca_cm_watch_cuts(id->cm);
+		return true;
+	}
+	shca_error_format(&why, "no answer came in time, injected by the rule '%s'.", id->cut_by);
+	post_failure(id, type, ETIMEDOUT, &id->destination, why.text);
+	return false;
 }
 
 /* Gives @address the host part of @model, and keeps its port. */
@@ -68,6 +87,51 @@ static uint32_t timeout_of(const struct shca_cm_call *call)
 		       : call->in.resolve_addr.timeout_ms;
 }
 
+/* A card asks the destination itself, by ARP. A GID or a group needs no asking. */
+static bool is_unanswered(struct shca_cm_id *id)
+{
+	const struct shca_device *to = id->remote.device, *from = id->local.device;
+	struct shca_path there = { .dgid = shca_cm_address_host(&id->destination), .global = true };
+	struct shca_path here = { .global = true };
+
+	if (id->destination.any.sa_family == AF_IB ||
+	    shca_cm_address_is_multicast(&id->destination))
+		return false;
+	if (!from)
+		from = to ? to : id->cm->devices->fabric->device;
+	if (to) {
+		there.dlid = to->lid;
+		there.dgid = id->remote.gid;
+	}
+	here.dlid = from->lid;
+	here.dgid = from->gid[0].gid;
+	return shca_cm_is_cut(id, from, &there) || shca_cm_is_cut_for_all(id->cm, id, to, &here);
+}
+
+static void ask_for_address(struct shca_cm_id *id)
+{
+	uint64_t now = uv_now(id->cm->loop);
+
+	id->held_step = NULL;
+	if (is_unanswered(id)) {
+		if (try_later(id, ask_for_address, RDMA_CM_EVENT_ADDR_ERROR))
+			return;
+		id->destination =
+			(union shca_cm_address){ .ib.sib_family = id->source.any.sa_family };
+		id->remote = (struct shca_cm_port){ .device = NULL };
+		id->state = SHCA_CM_BOUND;
+	} else if (!id->remote.device && id->cm->net &&
+		   !shca_cm_address_is_multicast(&id->destination)) {
+		shca_cm_remote_resolve(id, id->held_until_ms - shca_min(now, id->held_until_ms));
+	} else {
+		if (!id->remote.device)
+			id->remote.gid = shca_cm_address_host(&id->destination);
+		choose_source(id);
+		id->state = SHCA_CM_ADDR_RESOLVED;
+		shca_cm_post_plain(id, RDMA_CM_EVENT_ADDR_RESOLVED);
+	}
+}
+
 static int resolve(struct shca_cm_call *call, union shca_cm_address destination)
 {
 	struct shca_cm_id *id = call->id;
@@ -84,23 +148,17 @@ static int resolve(struct shca_cm_call *call, union shca_cm_address destination)
 	if (is_gid && check_gid(call, &destination))
 		return ENODEV;
 	remote = shca_cm_port_of(id->cm->devices, &destination);
-	if (!remote.device && id->cm->net && !shca_cm_address_is_multicast(&destination)) {
-		id->destination = destination;
-		shca_cm_remote_resolve(id, timeout_of(call));
-		return 0;
-	}
-	if (!remote.device && !is_gid && !shca_cm_address_is_multicast(&destination))
-		return post_failure(call, RDMA_CM_EVENT_ADDR_ERROR, EHOSTUNREACH, &destination,
+	if (!remote.device && !id->cm->net && !is_gid &&
+	    !shca_cm_address_is_multicast(&destination))
+		return post_failure(id, RDMA_CM_EVENT_ADDR_ERROR, EHOSTUNREACH, &destination,
 				    "it is not an address of this host, and the fabric has no "
 				    "other host. Use a local address, such as 127.0.0.1, or give "
 				    "every host the same --key-file.");
 	id->destination = destination;
 	id->remote = remote;
-	if (!remote.device)
-		id->remote.gid = shca_cm_address_host(&destination);
-	choose_source(id);
-	id->state = SHCA_CM_ADDR_RESOLVED;
-	shca_cm_post_plain(id, RDMA_CM_EVENT_ADDR_RESOLVED);
+	id->held_until_ms = uv_now(id->cm->loop) + timeout_of(call);
+	id->state = SHCA_CM_ADDR_QUERY;
+	ask_for_address(id);
 	return 0;
 }
 
@@ -149,6 +207,23 @@ int shca_cm_resolve_ip(struct shca_cm_call *call)
 				&command->dst_addr, sizeof(command->dst_addr));
 }
 
+/* On InfiniBand the subnet administrator is asked, which only a port that is down prevents. */
+static void ask_for_route(struct shca_cm_id *id)
+{
+	id->held_step = NULL;
+	if (id->state != SHCA_CM_ADDR_RESOLVED)
+		return;
+	if (id->local.device->lid && shca_cm_is_cut(id, id->local.device, NULL)) {
+		try_later(id, ask_for_route, RDMA_CM_EVENT_ROUTE_ERROR);
+		return;
+	}
+	id->path = shca_cm_path_between(&id->local, &id->remote, id->tos);
+	id->path.service_id = htobe64(shca_cm_address_service(&id->destination, id->port_space));
+	id->has_path = true;
+	id->state = SHCA_CM_ROUTE_RESOLVED;
+	shca_cm_post_plain(id, RDMA_CM_EVENT_ROUTE_RESOLVED);
+}
+
 int shca_cm_resolve_route(struct shca_cm_call *call)
 {
 	struct shca_cm_id *id = call->id;
@@ -157,12 +232,9 @@ int shca_cm_resolve_route(struct shca_cm_call *call)
 		return shca_cm_refuse_state(call, SHCA_LEVEL_ERROR,
 					    "Resolve the route once, after ADDR_RESOLVED.");
 	if (!id->remote.device && !shca_cm_port_is_elsewhere(&id->remote))
-		return post_failure(call, RDMA_CM_EVENT_ROUTE_ERROR, EINVAL, &id->destination,
+		return post_failure(id, RDMA_CM_EVENT_ROUTE_ERROR, EINVAL, &id->destination,
 				    "no port of the fabric has that address.");
-	id->path = shca_cm_path_between(&id->local, &id->remote, id->tos);
-	id->path.service_id = htobe64(shca_cm_address_service(&id->destination, id->port_space));
-	id->has_path = true;
-	id->state = SHCA_CM_ROUTE_RESOLVED;
-	shca_cm_post_plain(id, RDMA_CM_EVENT_ROUTE_RESOLVED);
+	id->held_until_ms = uv_now(id->cm->loop) + call->in.resolve_route.timeout_ms;
+	ask_for_route(id);
 	return 0;
 }

@@ -15,6 +15,8 @@
 #include "emulator/protocol/journal.h"
 
 #define SHCA_CM_BUCKETS 1024
+/* The kernel sends a message 16 times, 4.3 s apart. */
+#define SHCA_CM_ANSWER_MS 68700
 
 /* In the order of an id's life. Those from REQ_SENT on are the states of IBTA 12.9.7. */
 enum shca_cm_state {
@@ -42,6 +44,8 @@ struct shca_cm_join {
 	struct shca_cm_event *held;  /* its event, while other hosts have a moment to answer */
 	uint32_t handle;
 	uint32_t events_reported;
+	uint64_t uid;
+	bool lost; /* it has been told that its port went down */
 };
 
 struct shca_cm_event {
@@ -97,6 +101,12 @@ struct shca_cm_id {
 	uint8_t request_data[SHCA_CM_SIDR_REQ_DATA]; /* kept, to be sent again */
 	unsigned int repeats;
 	uv_timer_t timer;
+	bool stalled; /* the log has been told that this state is taking long */
+
+	/* A way that a fault rule has cut; see cut.h. */
+	char cut_by[SHCA_RULE_TEXT];		  /* the last such rule in this state, or empty */
+	void (*held_step)(struct shca_cm_id *id); /* a resolution that is to be tried again */
+	uint64_t held_until_ms;
 };
 
 struct shca_cm_channel {
@@ -106,6 +116,7 @@ struct shca_cm_channel {
 	struct shca_watch *pipe;
 	int32_t pid; /* of the process that opened it */
 	char process[16];
+	struct shca_caller caller; /* for its fault rules */
 	LIST_HEAD(, shca_cm_id) ids;
 	struct shca_cm_events events;
 };
@@ -127,7 +138,8 @@ struct shca_cm {
 
 	LIST_HEAD(, shca_cm_group) groups;
 	uint32_t joins_made;
-	STAILQ_HEAD(, shca_cm_parcel) in_transit;
+	STAILQ_HEAD(, shca_cm_parcel) in_transit, held; /* see wire.h */
+	uv_timer_t cut_timer;
 };
 
 #endif

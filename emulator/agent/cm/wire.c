@@ -3,6 +3,8 @@
 #include <stdlib.h>
 
 #include "emulator/agent/cm/connection.h"
+#include "emulator/agent/cm/cut.h"
+#include "emulator/agent/cm/id.h"
 #include "emulator/agent/cm/mad.h"
 #include "emulator/agent/net/message.h"
 
@@ -10,35 +12,105 @@ _Static_assert(sizeof(struct shca_cm_message) <= SHCA_PARCEL_SIZE, "a message is
 
 struct shca_cm_parcel {
 	STAILQ_ENTRY(shca_cm_parcel) next;
+	uint64_t sent_ms;
+	bool incoming; /* from another host */
 	struct shca_cm_message message;
 };
 
-void shca_cm_wire_send(struct shca_cm *cm, const struct shca_cm_message *message)
+static bool is_request(const struct shca_cm_message *message)
 {
-	bool request = message->kind == SHCA_CM_REQ || message->kind == SHCA_CM_SIDR_REQ;
-	struct shca_cm_parcel *parcel;
+	return message->kind == SHCA_CM_REQ || message->kind == SHCA_CM_SIDR_REQ;
+}
 
-	shca_cm_capture(cm, message);
-	/* A repeat that overtook the MRA would make a second connection. */
-	if (message->agent) {
-		shca_net_post(cm->net, message->agent, message, sizeof(*message),
-			      request ? message->from : 0);
-		return;
-	}
-	parcel = malloc(sizeof(*parcel));
+static void queue(struct shca_cm *cm, const struct shca_cm_message *message, bool incoming)
+{
+	struct shca_cm_parcel *parcel = malloc(sizeof(*parcel));
+
 	if (!parcel)
 		return;
-	parcel->message = *message;
+	*parcel = (struct shca_cm_parcel){ .sent_ms = uv_now(cm->loop),
+					   .incoming = incoming,
+					   .message = *message };
+	shca_cm_capture(cm, &parcel->message);
 	STAILQ_INSERT_TAIL(&cm->in_transit, parcel, next);
+}
+
+void shca_cm_wire_send(struct shca_cm *cm, const struct shca_cm_message *message)
+{
+	queue(cm, message, false);
+}
+
+void shca_cm_wire_take(struct shca_cm *cm, const struct shca_cm_message *message)
+{
+	queue(cm, message, true);
+}
+
+static void deliver(struct shca_cm *cm, const struct shca_cm_parcel *parcel)
+{
+	const struct shca_cm_message *message = &parcel->message;
+
+	if (!message->agent || parcel->incoming)
+		shca_cm_receive(cm, message);
+	else if (cm->net) /* A repeat that overtook the MRA would make a second connection. */
+		shca_net_post(cm->net, message->agent, message, sizeof(*message),
+			      is_request(message) ? message->from : 0);
+}
+
+static bool follows_held(const struct shca_cm *cm, const struct shca_cm_message *message)
+{
+	const struct shca_cm_parcel *held;
+
+	STAILQ_FOREACH(held, &cm->held, next) {
+		if (held->message.from == message->from && held->message.agent == message->agent)
+			return true;
+	}
+	return false;
+}
+
+/* Holding a message stands for the kernel's repeats of it. A request has repeats of its own. */
+static bool hold(struct shca_cm *cm, struct shca_cm_parcel *parcel)
+{
+	const struct shca_cm_message *message = &parcel->message;
+	struct shca_cm_id *sender;
+
+	if (is_request(message))
+		return false;
+	if (uv_now(cm->loop) - parcel->sent_ms < SHCA_CM_ANSWER_MS) {
+		STAILQ_INSERT_TAIL(&cm->held, parcel, next);
+		shca_cm_watch_cuts(cm);
+		return true;
+	}
+	sender = parcel->incoming ? NULL : shca_cm_id_by_comm_id(cm, message->from);
+	if (sender && sender->state == SHCA_CM_REP_SENT)
+		shca_cm_expire(sender);
+	return false;
 }
 
 void shca_cm_wire_flush(struct shca_cm *cm)
 {
 	struct shca_cm_parcel *parcel;
 
+	/* Those that were held are older, and go first. */
+	STAILQ_CONCAT(&cm->held, &cm->in_transit);
+	STAILQ_CONCAT(&cm->in_transit, &cm->held);
 	while ((parcel = STAILQ_FIRST(&cm->in_transit))) {
 		STAILQ_REMOVE_HEAD(&cm->in_transit, next);
-		shca_cm_receive(cm, &parcel->message);
+		if (!shca_cm_message_is_cut(cm, &parcel->message, parcel->incoming) &&
+		    !follows_held(cm, &parcel->message))
+			deliver(cm, parcel);
+		else if (hold(cm, parcel))
+			continue;
+		free(parcel);
+	}
+}
+
+void shca_cm_wire_close(struct shca_cm *cm)
+{
+	struct shca_cm_parcel *parcel;
+
+	shca_cm_wire_flush(cm);
+	while ((parcel = STAILQ_FIRST(&cm->held))) {
+		STAILQ_REMOVE_HEAD(&cm->held, next);
 		free(parcel);
 	}
 }

@@ -1,0 +1,32 @@
+/*
+ * What port-down and partition do to rdma_cm. As on a card no connection is ended, but nothing gets
+ * through: a step waits for the way to come back, and fails when its own time is up.
+ */
+#ifndef SHCA_AGENT_CM_CUT_H
+#define SHCA_AGENT_CM_CUT_H
+
+#include "emulator/agent/cm/state.h"
+
+/*
+ * Is the way from @device to @far cut for @id's process? Without @far, is the port down? If so,
+ * this notes the rule in @id and in the log.
+ */
+bool shca_cm_is_cut(struct shca_cm_id *id, const struct shca_device *device,
+		    const struct shca_path *far);
+
+/* Likewise for a port that no process stands for. The rule is noted in @id, which may be NULL. */
+bool shca_cm_is_cut_for_all(struct shca_cm *cm, struct shca_cm_id *id,
+			    const struct shca_device *device, const struct shca_path *far);
+
+/* The port at which @path starts. */
+struct shca_path shca_cm_path_origin(const struct ibv_path_record *path);
+
+/* Would @message be lost at either of its ends that is on this host? @incoming: it was sent
+ * elsewhere. */
+bool shca_cm_message_is_cut(struct shca_cm *cm, const struct shca_cm_message *message,
+			    bool incoming);
+
+/* Something waits for a way to come back, or has to hear when one is cut: looks at it regularly. */
+void shca_cm_watch_cuts(struct shca_cm *cm);
+
+#endif

@@ -1,0 +1,28 @@
+/* Which ports and ways the fault rules have cut, as one process sees that. */
+#ifndef SHCA_AGENT_OUTAGE_H
+#define SHCA_AGENT_OUTAGE_H
+
+#include "emulator/protocol/rule_cut.h"
+
+/* A process that has connected. Until it opens a device, only its hello has its --fault rules. */
+struct shca_caller {
+	int32_t pid;
+	uint64_t since; /* the origin of their times */
+	struct shca_rule_list own;
+};
+
+/* @own is as it came in the hello. */
+void shca_caller_init(struct shca_caller *caller, int32_t pid, const struct shca_rule_list *own);
+
+/*
+ * Returns the rule that cuts the way from @device to @far now, or NULL. Without @far only a port
+ * that is down counts, and without @caller only the rules that hold for every process.
+ */
+const struct shca_rule *shca_outage_rule(const struct shca_fabric *fabric,
+					 const struct shca_caller *caller, uint8_t device,
+					 const struct shca_path *far);
+
+/* A bit for each device whose port is down. */
+uint32_t shca_outage_ports(const struct shca_fabric *fabric, const struct shca_caller *caller);
+
+#endif

@@ -1,0 +1,26 @@
+/*
+ * The files of a port that change when a rule takes it down for the whole fabric. A process for
+ * which it is down by a narrower rule is sent to SHCA_DOWN_FOLDER by the preload layer.
+ */
+#ifndef SHCA_AGENT_PORT_FILES_H
+#define SHCA_AGENT_PORT_FILES_H
+
+#include "emulator/agent/folder.h"
+#include "emulator/protocol/fabric.h"
+
+struct shca_port_files {
+	int state, phys_state, link_downed;
+	bool down;
+	uint32_t downs;
+};
+
+/* @port has its `counters` folder. Failures are reported through it; close the files even then. */
+void shca_port_files_create(struct shca_port_files *files, struct shca_folder port);
+void shca_port_files_refresh(struct shca_port_files *files, const struct shca_fabric *fabric,
+			     uint32_t device);
+void shca_port_files_close(const struct shca_port_files *files);
+
+/* Makes SHCA_DOWN_FOLDER in @root. */
+void shca_port_files_add_down(struct shca_folder root);
+
+#endif

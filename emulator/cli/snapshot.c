@@ -105,7 +105,7 @@ static void add_device(cJSON *json, const struct shca_fabric *fabric, uint32_t i
 		const struct shca_gid_entry *entry = &device->gid[i];
 		cJSON *item;
 
-		if (!memcmp(&entry->gid, &unused, sizeof(unused)))
+		if (shca_same_address(&entry->gid, &unused))
 			continue;
 		item = add_item(gids);
 		cJSON_AddNumberToObject(item, "index", i);
@@ -128,7 +128,7 @@ static bool leads_here(const struct shca_fabric *fabric, const struct shca_path 
 		if (device->lid && device->lid == path->dlid)
 			return true;
 		for (int gid = 0; !device->lid && gid < SHCA_MAX_GIDS; gid++) {
-			if (!memcmp(&device->gid[gid].gid, &path->dgid, sizeof(path->dgid)))
+			if (shca_same_address(&device->gid[gid].gid, &path->dgid))
 				return true;
 		}
 	}
@@ -197,6 +197,7 @@ static void add_region(cJSON *regions, const struct shca_fabric *fabric, const s
 {
 	uint64_t version = key->version;
 	struct shca_grant grant = key->grant;
+	uint8_t backing = key->backing, reach = key->reach;
 	cJSON *json, *access;
 
 	if (!(uint32_t)version || key->kind != SHCA_KEY_REGION || key->version != version)
@@ -212,6 +213,12 @@ static void add_region(cJSON *regions, const struct shca_fabric *fabric, const s
 		if (grant.access & 1U << bit)
 			cJSON_AddItemToArray(access, cJSON_CreateString(rights[bit]));
 	}
+	if (backing)
+		reach = fabric->process[key->owner % SHCA_MAX_PROCESSES]
+				.backing[(backing - 1) % SHCA_BACKINGS]
+				.reach;
+	cJSON_AddStringToObject(json, "path", shca_reach_is_mapped(reach) ? "mapped" : "copied");
+	cJSON_AddStringToObject(json, "path_reason", shca_reach_reason(reach));
 }
 
 static void add_process(cJSON *json, const struct shca_fabric *fabric, uint16_t index)

@@ -67,7 +67,7 @@ static void print_region(const cJSON *region)
 	       text(region, "device"), text(region, "iova"), number(region, "length"));
 	cJSON_ArrayForEach(right, field(region, "access"))
 		printf(" %s", cJSON_GetStringValue(right));
-	putchar('\n');
+	printf(", %s (%s)\n", text(region, "path"), text(region, "path_reason"));
 }
 
 static void print_process(const cJSON *process)

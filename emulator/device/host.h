@@ -35,8 +35,9 @@ struct shca_system_ops {
 	void (*rouse)(struct shca_process *process);
 	/* Maps a segment of the fabric's file, or returns NULL. */
 	void *(*map_segment)(struct shca_host *host, uint32_t segment);
-	/* Maps @range of @owner's memory, or returns NULL. */
-	void *(*map_view)(const struct shca_process *owner, const struct shca_backed_range *range);
+	/* Maps @range of @owner's memory, or returns NULL. Says if its file can shrink. */
+	void *(*map_view)(const struct shca_process *owner, const struct shca_backed_range *range,
+			  bool *can_fault);
 	void (*unmap)(void *base, size_t size);
 	/* Gives whole pages of a segment back. They read as zeros afterwards. */
 	void (*discard)(void *pages, size_t size);

@@ -5,6 +5,7 @@
 
 #include "emulator/device/cause.h"
 #include "emulator/device/port.h"
+#include "emulator/protocol/network.h"
 
 #define PERMISSIVE_LID 0xffff
 
@@ -16,7 +17,7 @@ static uint32_t used(const struct shca_fabric *fabric)
 static bool is_group(const struct shca_fabric *fabric, const struct shca_attachment *attachment,
 		     const struct shca_gid *mgid, uint16_t mlid)
 {
-	return !memcmp(&attachment->mgid, mgid, sizeof(*mgid)) &&
+	return shca_same_address(&attachment->mgid, mgid) &&
 	       (shca_is_roce(fabric) || attachment->mlid == mlid);
 }
 

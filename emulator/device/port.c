@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "emulator/device/cause.h"
+#include "emulator/protocol/network.h"
 
 /* Header sizes in bytes, from the InfiniBand specification. */
 #define LOCAL_HEADERS (8 + 12 + 4)    /* LRH, BTH, ICRC */
@@ -14,11 +15,6 @@
 #define ACK_HEADER 4
 #define UDP_HEADER 8
 #define NEXT_HEADER_IB 0x1b
-
-static bool gid_equal(const struct shca_gid *a, const struct shca_gid *b)
-{
-	return !memcmp(a, b, sizeof(*a));
-}
 
 static bool gid_is_ipv4(const struct shca_gid *gid)
 {
@@ -29,7 +25,7 @@ static bool gid_is_ipv4(const struct shca_gid *gid)
 
 static bool gid_is_unused(const struct shca_gid *gid)
 {
-	return gid_equal(gid, &(struct shca_gid){ 0 });
+	return shca_same_address(gid, &(struct shca_gid){ 0 });
 }
 
 bool shca_gid_is_multicast(const struct shca_gid *gid)
@@ -83,7 +79,7 @@ void shca_port_stamp(const struct shca_fabric *fabric, uint8_t device, struct sh
 static bool has_gid(const struct shca_device *port, const struct shca_gid *gid)
 {
 	for (size_t i = 0; i < SHCA_MAX_GIDS; i++)
-		if (gid_equal(&port->gid[i].gid, gid))
+		if (shca_same_address(&port->gid[i].gid, gid))
 			return !gid_is_unused(gid);
 	return false;
 }
@@ -101,7 +97,7 @@ bool shca_path_returns(const struct shca_fabric *fabric, const struct shca_path 
 {
 	if (!shca_is_roce(fabric) && path->dlid != packet->slid)
 		return false;
-	if (!path->global || gid_equal(&path->dgid, &packet->sgid))
+	if (!path->global || shca_same_address(&path->dgid, &packet->sgid))
 		return true;
 	/* Another address of the sender's port does as well. */
 	for (uint32_t i = 0; i < fabric->device_count; i++)

@@ -109,6 +109,8 @@ enum shca_step shca_after_move(struct shca_response *r, enum shca_moved moved,
 			r->qpn, SHCA_TARGET(r));
 	case SHCA_MOVE_REFUSED:
 		return shca_answer_with(r, SHCA_ANSWER_OUT_OF_REACH);
+	case SHCA_MOVE_BUSY:
+		return shca_answer_with(r, SHCA_ANSWER_BUSY);
 	case SHCA_MOVE_BROKEN:
 		return shca_answer_because(r, SHCA_ANSWER_SILENCE,
 					   "the link to QP %#x of %s failed.", r->qpn,
@@ -276,19 +278,24 @@ static uint64_t apply(const struct shca_packet *packet, _Atomic uint64_t *word)
 	}
 }
 
-/* Atomics are the CPU's own, so only a thread of the memory's owner can do them. */
+static enum shca_moved apply_in_place(struct shca_response *r, void *word)
+{
+	if (!r->host->system->is_mapped((struct iovec){ word, sizeof(uint64_t) }, true))
+		return shca_memory_gone(r->fabric, r->owner, word, &r->answer->cause);
+	r->answer->value = apply(r->packet, word);
+	return SHCA_MOVED;
+}
+
+/* Atomics are the CPU's own, so they need a view of the memory, or a thread of its owner. */
 static enum shca_step execute_atomic(struct shca_response *r)
 {
+	enum shca_moved moved = SHCA_MOVE_REFUSED;
 	struct shca_payload target;
 	enum shca_step step = find_target(r, &target);
 	void *word;
 
 	if (step != SHCA_STEP_ON)
 		return step;
-	if (r->owner != r->host->self) {
-		r->answer->owner = r->owner - r->fabric->process;
-		return shca_answer_with(r, SHCA_ANSWER_FORWARD);
-	}
 	word = target.count ? target.iov[0].iov_base : NULL;
 	if ((uintptr_t)word % sizeof(uint64_t)) {
 		shca_cause_set(&r->answer->cause,
@@ -296,10 +303,17 @@ static enum shca_step execute_atomic(struct shca_response *r)
 			       word);
 		return shca_reject(r, SHCA_REMOTE_INVALID, SHCA_OK);
 	}
-	if (!r->host->system->is_mapped((struct iovec){ word, sizeof(uint64_t) }, true))
-		return shca_after_move(
-			r, shca_memory_gone(r->fabric, r->owner, word, &r->answer->cause), SHCA_OK);
-	r->answer->value = r->qp->qp.atomic_result = apply(r->packet, word);
+	if (word && r->mover->apply)
+		moved = r->mover->apply(r->mover, r->owner, &target, &r->answer->value);
+	if (moved == SHCA_MOVE_REFUSED && r->owner != r->host->self) {
+		r->answer->owner = r->owner - r->fabric->process;
+		return shca_answer_with(r, SHCA_ANSWER_FORWARD);
+	}
+	if (moved == SHCA_MOVE_REFUSED)
+		moved = apply_in_place(r, word);
+	if (moved != SHCA_MOVED)
+		return shca_after_move(r, moved, SHCA_OK);
+	r->qp->qp.atomic_result = r->answer->value;
 	r->qp->qp.atomic_psn = r->packet->psn;
 	advance(r);
 	return shca_answer_with(r, SHCA_ANSWER_RESPONSE);

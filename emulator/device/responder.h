@@ -12,11 +12,12 @@
 
 enum shca_moved {
 	SHCA_MOVED,
-	SHCA_MOVE_CANCELLED,	/* the visitor was disarmed, and nothing was copied */
+	SHCA_MOVE_CANCELLED,	/* the visitor was disarmed, and the copy has to begin again */
 	SHCA_MOVE_TARGET_FAULT, /* with a cause */
 	SHCA_MOVE_SOURCE_FAULT, /* the requester's memory, whichever way the bytes go */
 	SHCA_MOVE_TARGET_GONE,
 	SHCA_MOVE_REFUSED, /* this process may not reach the target's memory; with a cause */
+	SHCA_MOVE_BUSY,	   /* the owner is replacing the pages; with a cause */
 	SHCA_MOVE_BROKEN,  /* the link has failed */
 };
 
@@ -33,6 +34,9 @@ struct shca_mover {
 	enum shca_moved (*store)(struct shca_mover *mover, const struct shca_process *owner,
 				 const struct shca_payload *target, const void *bytes,
 				 struct shca_cause *cause);
+	/* May be NULL. Does the packet's atomic on @target, or returns SHCA_MOVE_REFUSED. */
+	enum shca_moved (*apply)(struct shca_mover *mover, const struct shca_process *owner,
+				 const struct shca_payload *target, uint64_t *found);
 	/* The whole message, if this thread can simply read it, so that it can be staged. */
 	const struct shca_payload *readable;
 	bool forwarded; /* it has had SHCA_ANSWER_FORWARD, and this is its owner running it */

@@ -38,10 +38,10 @@ static void fill(struct shca_host *host, struct shca_view *view)
 	atomic_thread_fence(memory_order_acquire);
 	if (!is_current(host, view))
 		return;
-	view->base = host->system->map_view(&host->fabric->process[view->owner], &range);
+	view->base = host->system->map_view(&host->fabric->process[view->owner], &range,
+					    &view->can_fault);
 	view->addr = range.addr;
 	view->length = view->base ? range.length : 0;
-	view->can_fault = range.can_fault;
 }
 
 const struct shca_view *shca_view_open(struct shca_host *host, uint16_t owner, uint8_t backing)

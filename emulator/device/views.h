@@ -15,7 +15,7 @@ struct shca_view {
 	uint64_t addr;	 /* of its first byte, in its owner */
 	uint64_t length; /* 0 if it cannot be mapped */
 	char *base;
-	bool can_fault;
+	bool can_fault; /* an access may raise SIGBUS */
 	uint16_t owner;
 	uint8_t backing;
 	SLIST_ENTRY(shca_view) link;

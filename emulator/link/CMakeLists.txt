@@ -3,6 +3,7 @@ pkg_check_modules(URING REQUIRED IMPORTED_TARGET liburing>=2.2)
 add_library(shca_link STATIC
 	direct.c
 	links.c
+	mapped_copy.c
 	remote_copy.c
 	socket/fifo.c
 	socket/frame.c

@@ -2,7 +2,7 @@
 
 #include "emulator/device/cause.h"
 #include "emulator/device/visit.h"
-#include "emulator/link/remote_copy.h"
+#include "emulator/link/mapped_copy.h"
 
 /* A receipt is one of these, and a PSN. */
 #define AWAITED (1U << 30)
@@ -14,10 +14,11 @@ static struct shca_shared_qp *sender_of(struct shca_host *host, const struct shc
 }
 
 /*
- * Only the owner of the memory can do an atomic. The requester leaves the packet in the target QP,
- * and summons the owner, who runs it and resumes the requester. That then sends the packet again,
- * and gets the result as any repeated atomic does. So a lost summons is made good by the QP's
- * ordinary retries. The target may be gone by then, so it also leaves a receipt with the requester.
+ * Only the owner can do an atomic on memory that is not mapped. The requester leaves the packet in
+ * the target QP, and summons the owner, who runs it and resumes the requester. That then sends the
+ * packet again, and gets the result as any repeated atomic does. So a lost summons is made good by
+ * the QP's ordinary retries. The target may be gone by then, so it also leaves a receipt with the
+ * requester.
  */
 static void forward(struct shca_host *host, const struct shca_packet *packet,
 		    struct shca_answer *answer)
@@ -123,7 +124,10 @@ void shca_direct_transmit(struct shca_host *host, struct shca_visitor *visitor, 
 	struct shca_remote_mover remote;
 
 	packet->piece = shca_min(packet->length - packet->offset, SHCA_DIRECT_PIECE);
-	shca_remote_mover_init(&remote, host, visitor, packet, payload);
+	shca_mapped_mover_init(&remote, host, visitor, packet, payload);
+	/* The owner may be at work on an atomic that has been forwarded. */
+	if (shca_op_is_atomic(packet->op) && atomic_load(&sender_of(host, packet)->receipt))
+		remote.mover.apply = NULL;
 	shca_respond(host, visitor, qpn, packet, &remote.mover, answer);
 	if (answer->kind == SHCA_ANSWER_FORWARD)
 		forward(host, packet, answer);

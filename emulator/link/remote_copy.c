@@ -85,6 +85,20 @@ static uint32_t split_last_word(struct iovec *iov, uint32_t count)
 	return count + 1;
 }
 
+static bool is_moving(const struct shca_process *owner, const struct shca_payload *target)
+{
+	uint64_t end = atomic_load(&owner->moving_end);
+
+	for (uint32_t i = 0; end && i < target->count; i++) {
+		uintptr_t start = (uintptr_t)target->iov[i].iov_base;
+
+		if (start < end &&
+		    start + target->iov[i].iov_len > atomic_load(&owner->moving_start))
+			return true;
+	}
+	return false;
+}
+
 static enum shca_moved run(struct copy *copy, const struct shca_payload *target, bool ordered,
 			   struct shca_cause *cause)
 {
@@ -97,6 +111,14 @@ static enum shca_moved run(struct copy *copy, const struct shca_payload *target,
 	/* A pid from another PID namespace means some other process here. */
 	if (copy->owner->pid_space != copy->remote->host->self->pid_space)
 		return refused(copy, EPERM, cause);
+	if (is_moving(copy->owner, target)) {
+		shca_cause_set(
+			cause,
+			"%s has stopped while it was registering or deregistering that memory.",
+			SHCA_WHO(copy->remote->host->fabric,
+				 copy->owner - copy->remote->host->fabric->process));
+		return SHCA_MOVE_BUSY;
+	}
 	copy->local[0] = (struct iovec){ &guard, 1 };
 	visitor->iov[0].iov_len = 1;
 	memcpy(&visitor->iov[1], target->iov, target->count * sizeof(target->iov[0]));
@@ -117,20 +139,22 @@ static enum shca_moved run(struct copy *copy, const struct shca_payload *target,
 	return SHCA_MOVED;
 }
 
-static enum shca_moved move(struct shca_mover *mover, const struct shca_process *owner,
-			    const struct shca_payload *target, struct shca_cause *cause)
+enum shca_moved shca_remote_move(struct shca_remote_mover *remote, const struct shca_process *owner,
+				 const struct shca_payload *target, uint32_t offset,
+				 uint32_t length, struct shca_cause *cause)
 {
-	struct shca_remote_mover *remote =
-		shca_container_of(mover, struct shca_remote_mover, mover);
 	const struct shca_packet *packet = remote->packet;
-	struct copy copy = { .remote = remote,
-			     .owner = owner,
-			     .reads = packet->op == SHCA_OP_READ };
+	struct shca_payload part;
+	struct copy copy;
 
-	copy.local_count = 1 + shca_payload_slice(remote->payload, packet->offset, packet->piece,
+	copy.remote = remote;
+	copy.owner = owner;
+	copy.reads = packet->op == SHCA_OP_READ;
+	copy.local_count = 1 + shca_payload_slice(remote->payload, packet->offset + offset, length,
 						  &copy.local[1]);
-	return run(&copy, target,
-		   packet->op != SHCA_OP_SEND && packet->offset + packet->piece == packet->length,
+	part.count = shca_payload_slice(target, offset, length, part.iov);
+	return run(&copy, &part,
+		   packet->op != SHCA_OP_SEND && packet->offset + offset + length == packet->length,
 		   cause);
 }
 
@@ -151,8 +175,7 @@ void shca_remote_mover_init(struct shca_remote_mover *remote, struct shca_host *
 			    const struct shca_payload *payload)
 {
 	*remote = (struct shca_remote_mover){
-		.mover = { .move = move,
-			   .store = store,
+		.mover = { .store = store,
 			   .readable = payload && !payload->on_demand ? payload : NULL },
 		.host = host,
 		.visitor = visitor,

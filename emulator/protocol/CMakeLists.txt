@@ -15,6 +15,7 @@ add_library(shca_protocol STATIC
 	profile_fields.c
 	profile_text.c
 	${SOFTHCA_PROFILES_SOURCE}
+	reach.c
 	rule.c
 	rule_cut.c
 	rule_parse.c

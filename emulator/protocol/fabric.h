@@ -140,7 +140,6 @@ struct shca_backed_range {
 	uint64_t length;
 	uint64_t offset;
 	struct shca_descriptor file; /* in that process */
-	bool can_fault;		     /* the file can shrink, or its file system be full */
 };
 
 /* What lets peers map registered memory, and reach it with plain loads and stores. */

@@ -11,6 +11,7 @@
 #ifndef SHCA_PROTOCOL_OBJECTS_H
 #define SHCA_PROTOCOL_OBJECTS_H
 
+#include "emulator/protocol/reach.h"
 #include "emulator/protocol/wire.h"
 
 /* A place in the fabric's memory file: its offset there. 0 is no place. */
@@ -35,33 +36,6 @@ enum shca_key_kind {
 	SHCA_KEY_REGION,
 	SHCA_KEY_WINDOW_1,
 	SHCA_KEY_WINDOW_2,
-};
-
-/* How peers on this host get at a region's bytes, and why. reach.h has the words for each. */
-enum shca_reach {
-	SHCA_REACH_SHARED,
-	SHCA_REACH_MOVED,
-	/* From here on the region is not mapped, and the kernel copies. */
-	SHCA_REACH_OFF,
-	SHCA_REACH_CHECKED,
-	SHCA_REACH_UNSUPPORTED,
-	SHCA_REACH_ON_DEMAND,
-	SHCA_REACH_DEVICE,
-	SHCA_REACH_NO_PAGE,
-	SHCA_REACH_SCATTERED,
-	SHCA_REACH_READ_ONLY,
-	SHCA_REACH_SPECIAL,
-	SHCA_REACH_NO_FILE,
-	SHCA_REACH_UNWATCHED,
-	SHCA_REACH_THREADS,
-	SHCA_REACH_ASYNC_IO,
-	SHCA_REACH_TOO_LARGE,
-	SHCA_REACH_TOO_OFTEN,
-	SHCA_REACH_TOO_MANY,
-	SHCA_REACH_FAILED,
-	SHCA_REACH_FORKED,
-	SHCA_REACH_REMAPPED,
-	SHCA_REACHES,
 };
 
 /* What a key grants. */

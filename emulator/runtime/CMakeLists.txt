@@ -1,5 +1,6 @@
 add_library(shca_runtime STATIC
 	address_space.c
+	backing.c
 	check.c
 	check_fork.c
 	check_regions.c
@@ -7,9 +8,12 @@ add_library(shca_runtime STATIC
 	fault_clock.c
 	idle.c
 	mapping.c
+	page_move.c
 	poll.c
 	report.c
 	runtime.c
+	solitude.c
 	system.c
-	thread.c)
+	thread.c
+	view_mapping.c)
 target_link_libraries(shca_runtime PUBLIC shca_link shca_device shca_protocol)

@@ -2,112 +2,188 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "emulator/runtime/mapping.h"
 
-/* The head of Linux 6.11's struct procmap_query, which older headers lack. */
+/* Linux 6.11's struct procmap_query, which older headers lack. */
 struct map_query {
 	uint64_t size, query_flags, query_addr;
 	uint64_t start, end, flags, page_size, offset, inode;
-	uint32_t rest[8];
+	uint32_t major, minor, name_size, build_id_size;
+	uint64_t name, build_id;
 };
 
 #define MAP_QUERY _IOWR('f', 17, struct map_query)
-#define MAP_QUERY_READABLE 1
-#define MAP_QUERY_WRITABLE 2
+#define MAP_QUERY_RIGHTS 7 /* the same bits as PROT_* */
+#define MAP_QUERY_SHARED 8
+#define MAP_QUERY_OR_NEXT 16
 
-struct area {
-	uintptr_t end;
-	bool readable, writable, file;
-};
-
-/* /proc/self/maps, asked by ioctl, or on older kernels read as text from its start onwards. */
-struct maps {
-	int fd;
-	FILE *text;
-};
-
-static bool read_area(struct maps *maps, uintptr_t address, struct area *area)
+static int open_maps(void)
 {
-	uintptr_t start = UINTPTR_MAX;
-	char *line = NULL, rights[5] = "";
-	uint64_t inode = 0;
-	size_t room = 0;
-
-	area->end = 0;
-	while (area->end <= address && getline(&line, &room, maps->text) > 0)
-		if (sscanf(line, "%" SCNxPTR "-%" SCNxPTR " %4s %*s %*s %" SCNu64, &start,
-			   &area->end, rights, &inode) != 4)
-			break;
-	free(line);
-	area->readable = rights[0] == 'r';
-	area->writable = rights[1] == 'w';
-	area->file = inode;
-	return start <= address && address < area->end;
+	return syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
 }
 
-/* Returns false if nothing is mapped at @address. Addresses must rise from call to call. */
-static bool find_area(struct maps *maps, uintptr_t address, struct area *area)
+/* Returns 0 or an errno. */
+static int query_area(struct shca_areas *areas, uintptr_t address)
 {
-	struct map_query query = { .size = sizeof(query), .query_addr = address };
+	struct map_query query = { .size = sizeof(query),
+				   .query_flags = MAP_QUERY_OR_NEXT,
+				   .query_addr = address,
+				   .name_size = areas->wants_names ? sizeof(areas->buffer) : 0,
+				   .name = areas->wants_names ? (uintptr_t)areas->buffer : 0 };
 
-	if (maps->text)
-		return read_area(maps, address, area);
-	if (!syscall(SYS_ioctl, maps->fd, MAP_QUERY, &query)) {
-		*area = (struct area){ query.end, query.flags & MAP_QUERY_READABLE,
-				       query.flags & MAP_QUERY_WRITABLE, query.inode };
-		return true;
+	areas->buffer[0] = '\0';
+	if (syscall(SYS_ioctl, areas->fd, MAP_QUERY, &query))
+		return errno;
+	areas->last = (struct shca_area){ .start = query.start,
+					  .end = query.end,
+					  .rights = query.flags & MAP_QUERY_RIGHTS,
+					  .shared = query.flags & MAP_QUERY_SHARED,
+					  .offset = query.offset,
+					  .device = makedev(query.major, query.minor),
+					  .inode = query.inode,
+					  .name = areas->buffer };
+	return 0;
+}
+
+static char *read_line(struct shca_areas *areas)
+{
+	for (;;) {
+		char *line = areas->buffer + areas->taken;
+		char *end = memchr(line, '\n', areas->filled - areas->taken);
+		ssize_t got;
+
+		if (end) {
+			*end = '\0';
+			areas->taken = end + 1 - areas->buffer;
+			return line;
+		}
+		areas->filled -= areas->taken;
+		areas->taken = 0;
+		memmove(areas->buffer, line, areas->filled);
+		got = syscall(SYS_read, areas->fd, areas->buffer + areas->filled,
+			      sizeof(areas->buffer) - areas->filled);
+		if (got <= 0)
+			return NULL;
+		areas->filled += got;
 	}
-	if (errno == ENOENT)
-		return false;
-	maps->text = fdopen(maps->fd, "r");
-	return maps->text && read_area(maps, address, area);
 }
 
-static const char *check_areas(struct maps *maps, uintptr_t end, bool writable, uintptr_t *at)
+/* A line is like "7f00-7f10 rw-p 0000 fe:01 123   name". */
+static bool read_area(struct shca_areas *areas)
 {
-	struct area area;
+	struct shca_area *area = &areas->last;
+	char *at = read_line(areas);
+	unsigned int major;
 
-	for (; *at < end; *at = area.end) {
-		if (!find_area(maps, *at, &area))
+	if (!at)
+		return false;
+	area->start = strtoull(at, &at, 16);
+	area->end = strtoull(at + 1, &at, 16);
+	area->rights = (at[1] == 'r' ? PROT_READ : 0) | (at[2] == 'w' ? PROT_WRITE : 0) |
+		       (at[3] == 'x' ? PROT_EXEC : 0);
+	area->shared = at[4] == 's';
+	area->offset = strtoull(at + 5, &at, 16);
+	major = strtoul(at, &at, 16);
+	area->device = makedev(major, strtoul(at + 1, &at, 16));
+	area->inode = strtoull(at, &at, 10);
+	area->name = areas->wants_names ? at + strspn(at, " ") : "";
+	return true;
+}
+
+bool shca_areas_open(struct shca_areas *areas, const struct shca_descriptor *kept, bool wants_names)
+{
+	areas->fd = shca_descriptor_get(kept);
+	areas->owns_fd = areas->fd < 0;
+	if (areas->owns_fd)
+		areas->fd = open_maps();
+	areas->is_text = false;
+	areas->wants_names = wants_names;
+	areas->taken = areas->filled = 0;
+	areas->last.end = 0;
+	return areas->fd >= 0;
+}
+
+const struct shca_area *shca_areas_find(struct shca_areas *areas, uintptr_t address)
+{
+	if (!areas->is_text) {
+		int err = query_area(areas, address);
+
+		if (!err || err == ENOENT)
+			return err ? NULL : &areas->last;
+		/* The kept descriptor has one position for all threads. */
+		if (!areas->owns_fd)
+			areas->fd = open_maps();
+		areas->owns_fd = areas->is_text = true;
+		areas->last.end = 0;
+	}
+	while (areas->last.end <= address)
+		if (!read_area(areas))
+			return NULL;
+	return &areas->last;
+}
+
+void shca_areas_close(struct shca_areas *areas)
+{
+	if (areas->owns_fd && areas->fd >= 0)
+		syscall(SYS_close, areas->fd);
+}
+
+void shca_areas_keep(struct shca_descriptor *kept)
+{
+	struct shca_areas areas;
+
+	if (!shca_areas_open(&areas, kept, false))
+		return;
+	if (query_area(&areas, 0))
+		shca_areas_close(&areas);
+	else
+		shca_descriptor_adopt(kept, areas.fd);
+}
+
+static const char *check_areas(struct shca_areas *areas, uintptr_t end, bool writable,
+			       uintptr_t *at)
+{
+	while (*at < end) {
+		const struct shca_area *area = shca_areas_find(areas, *at);
+
+		if (!area || area->start > *at)
 			return "not mapped";
-		if (writable ? !area.writable : !area.readable && !area.writable)
-			return area.readable ? "read-only, but the access flags allow writing"
-					     : "mapped with PROT_NONE";
-		if (area.file && area.readable &&
-		    shca_populate(shca_min(area.end, end) - 1, 1, false) == EFAULT) {
-			*at = shca_min(area.end, end) - 1;
+		if (!(area->rights & (writable ? PROT_WRITE : PROT_READ | PROT_WRITE)))
+			return area->rights & PROT_READ
+				       ? "read-only, but the access flags allow writing"
+				       : "mapped with PROT_NONE";
+		if (area->inode && area->rights & PROT_READ &&
+		    shca_populate(shca_min(area->end, end) - 1, 1, false) == EFAULT) {
+			*at = shca_min(area->end, end) - 1;
 			return "past the end of the file that is mapped there";
 		}
+		*at = area->end;
 	}
 	return NULL;
 }
 
-const char *shca_check_range(uintptr_t start, size_t length, bool writable, uintptr_t *where)
+const char *shca_check_range(const struct shca_descriptor *kept, uintptr_t start, size_t length,
+			     bool writable, uintptr_t *where)
 {
-	struct maps maps = { .text = NULL };
+	struct shca_areas areas;
 	int saved = errno;
 	const char *fault;
 
 	*where = start;
-	maps.fd = syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
-	if (maps.fd < 0) /* Without /proc, or a descriptor to spare, do as a card does. */
+	if (shca_areas_open(&areas, kept, false))
+		fault = check_areas(&areas, start + length, writable, where);
+	else /* Do as a card does. */
 		fault = shca_populate(start, length, writable) ? "not all mapped with those rights"
 							       : NULL;
-	else
-		fault = check_areas(&maps, start + length, writable, where);
-	if (maps.text)
-		fclose(maps.text);
-	else if (maps.fd >= 0)
-		syscall(SYS_close, maps.fd);
+	shca_areas_close(&areas);
 	errno = saved;
 	return fault;
 }

@@ -10,6 +10,27 @@
 /* The guard lies at a random place this far below the other mappings, where nothing else goes. */
 #define GUARD_DISTANCE (64ULL << 30)
 
+long shca_memory_call(long number, uintptr_t start, size_t length, long third, long fourth,
+		      long fifth)
+{
+#ifdef __x86_64__
+	register long r10 __asm__("r10") = fourth;
+	register long r8 __asm__("r8") = fifth;
+	long result;
+
+	__asm__ volatile("syscall"
+			 : "=a"(result)
+			 : "a"(number), "D"(start), "S"(length), "d"(third), "r"(r10), "r"(r8)
+			 : "rcx", "r11", "memory");
+	if (result >= 0)
+		return result;
+	errno = (int)-result;
+	return -1;
+#else
+	return syscall(number, start, length, third, fourth, fifth);
+#endif
+}
+
 static void *map(uintptr_t hint, size_t size, int flags, int fd, uint64_t offset)
 {
 	void *base =
@@ -24,7 +45,7 @@ void *shca_map_shared(const struct shca_descriptor *file, uint64_t offset, size_
 	void *base = fd < 0 ? NULL : map(0, size, MAP_SHARED | MAP_NORESERVE, fd, offset);
 
 	if (base)
-		syscall(SYS_madvise, base, size, MADV_DONTDUMP);
+		shca_advise((uintptr_t)base, size, MADV_DONTDUMP);
 	return base;
 }
 
@@ -38,13 +59,13 @@ void *shca_map_guard(void)
 	guard = map(((uintptr_t)shca_map_guard - GUARD_DISTANCE - random % GUARD_DISTANCE) & -page,
 		    page, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (guard)
-		syscall(SYS_madvise, guard, page, MADV_DONTFORK);
+		shca_advise((uintptr_t)guard, page, MADV_DONTFORK);
 	return guard;
 }
 
 void shca_unmap(void *base, size_t size)
 {
-	syscall(SYS_munmap, base, size);
+	shca_memory_call(SYS_munmap, (uintptr_t)base, size, 0, 0, 0);
 }
 
 void shca_discard(void *pages, size_t size)
@@ -52,7 +73,7 @@ void shca_discard(void *pages, size_t size)
 	int saved = errno;
 
 	/* It fails on locked memory, and where a page is larger than the block. */
-	if (size % sysconf(_SC_PAGESIZE) || syscall(SYS_madvise, pages, size, MADV_REMOVE))
+	if (size % sysconf(_SC_PAGESIZE) || shca_advise((uintptr_t)pages, size, MADV_REMOVE))
 		memset(pages, 0, size);
 	errno = saved;
 }
@@ -63,10 +84,10 @@ int shca_populate(uintptr_t start, size_t length, bool writable)
 	int advice = writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
 	int saved = errno, err = 0;
 
-	if (syscall(SYS_madvise, first, start + length - first, advice)) {
+	if (shca_advise(first, start + length - first, advice)) {
 		err = errno;
 		/* Before Linux 5.14 there is no such advice; see at least that it is mapped. */
-		if (err == EINVAL && syscall(SYS_madvise, first, 0UL, advice))
+		if (err == EINVAL && shca_advise(first, 0UL, advice))
 			err = syscall(SYS_msync, first, start + length - first, MS_ASYNC) ? errno
 											  : 0;
 	}

@@ -1,13 +1,24 @@
 /*
  * The library's own memory mappings. They are raw system calls, because UCX, libfabric and Open MPI
- * patch libc's functions, and would call back into verbs from there.
+ * patch libc's functions, and would call back into verbs from there. So would the preload layer.
  *
  * Threads: any.
  */
 #ifndef SHCA_RUNTIME_MAPPING_H
 #define SHCA_RUNTIME_MAPPING_H
 
+#include <sys/syscall.h>
+
 #include "emulator/protocol/descriptor.h"
+
+/* As syscall(), for madvise, munmap and mremap, but unseen by the preload layer. */
+long shca_memory_call(long number, uintptr_t start, size_t length, long third, long fourth,
+		      long fifth);
+
+static inline int shca_advise(uintptr_t start, size_t length, int advice)
+{
+	return (int)shca_memory_call(SYS_madvise, start, length, advice, 0, 0);
+}
 
 /* Maps part of @file, left out of core dumps. Returns NULL with errno set if it cannot. */
 void *shca_map_shared(const struct shca_descriptor *file, uint64_t offset, size_t size);

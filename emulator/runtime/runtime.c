@@ -9,6 +9,7 @@
 
 #include "emulator/device/faults.h"
 #include "emulator/device/visit.h"
+#include "emulator/runtime/backing.h"
 #include "emulator/runtime/doorbell.h"
 #include "emulator/runtime/fault_clock.h"
 #include "emulator/runtime/mapping.h"
@@ -22,6 +23,7 @@ static struct shca_runtime *current;
 static void close_descriptors(struct shca_runtime *runtime)
 {
 	shca_descriptor_close(&runtime->doorbell);
+	shca_descriptor_close(&runtime->maps);
 	shca_descriptor_close(&runtime->membership.memory);
 	shca_descriptor_close(&runtime->membership.connection);
 }
@@ -29,6 +31,7 @@ static void close_descriptors(struct shca_runtime *runtime)
 static void before_fork(void)
 {
 	pthread_mutex_lock(&lock);
+	shca_backings_before_fork();
 	if (current)
 		shca_sockets_before_fork(&current->links.sockets);
 }
@@ -50,6 +53,7 @@ static void in_child(void)
 	}
 	current = NULL;
 	shca_system_forked();
+	shca_backings_forked();
 	shca_report_forked();
 	shca_faults_forked();
 	shca_check_forked();
@@ -117,6 +121,8 @@ static int join(struct shca_runtime *runtime, struct shca_error *error)
 	runtime->guard = shca_map_guard();
 	if (!runtime->guard)
 		return failed(error, errno, "map a page");
+	if (shca_backings_start(runtime))
+		return failed(error, ENOMEM, "set the device up");
 	describe_self(runtime);
 	shca_faults_load(runtime);
 	shca_check_start(&runtime->host);
@@ -135,6 +141,7 @@ static void leave(struct shca_runtime *runtime)
 	if (runtime->host.fabric) {
 		struct shca_process *self = runtime->host.self;
 
+		shca_backings_leave(runtime);
 		shca_faults_save(runtime);
 		shca_check_stop(&runtime->host);
 		shca_host_destroy(&runtime->host);
@@ -155,6 +162,7 @@ static int create(struct shca_error *error)
 	if (!runtime)
 		return failed(error, ENOMEM, "set the device up");
 	pthread_mutex_init(&runtime->watcher_lock, NULL);
+	pthread_mutex_init(&runtime->awake, NULL);
 	err = shca_settings_from_env(&runtime->settings, error);
 	shca_report_configure(runtime->settings.explain);
 	if (!err)

@@ -33,12 +33,15 @@ struct shca_runtime {
 	struct shca_links links;
 	struct shca_trace trace;
 	struct shca_descriptor doorbell;
+	struct shca_descriptor maps; /* see shca_areas_keep() */
+	enum shca_reach unmapped;    /* why it maps no memory, if host.views is NULL */
 	void *guard;
 	struct shca_check check;
 	uint64_t joined_at;
 	uint32_t ports_down; /* a bit for each device, as last reported; the library thread's */
 
 	pthread_t thread;
+	pthread_mutex_t awake; /* held by the library thread unless it is asleep */
 	sem_t started;
 	int start_error;
 	_Atomic bool stopping;

@@ -14,6 +14,7 @@
 #include "emulator/runtime/idle.h"
 #include "emulator/runtime/mapping.h"
 #include "emulator/runtime/report.h"
+#include "emulator/runtime/view_mapping.h"
 
 /*
  * The alignment is for the whole thread-local block. gcc 12's LeakSanitizer misreads one that lies
@@ -72,8 +73,9 @@ static char thread_state(int32_t tid)
 }
 
 /*
- * A thread of another process can touch this one's memory only inside process_vm_writev(), where it
- * is running or in a sleep that cannot be interrupted. One of this process can do so at any time.
+ * A thread of another process can touch this one's memory only inside process_vm_writev() or a
+ * guarded copy, where it is running or in a sleep that cannot be interrupted. One of this process
+ * can do so at any time.
  */
 static bool is_held_up(struct shca_host *host, const struct shca_process *process,
 		       const struct shca_visitor *visitor)
@@ -111,6 +113,7 @@ const struct shca_system_ops shca_system = {
 	.ring = shca_doorbell_ring,
 	.rouse = shca_idle_rouse,
 	.map_segment = map_segment,
+	.map_view = shca_map_view,
 	.unmap = shca_unmap,
 	.discard = shca_discard,
 	.is_held_up = is_held_up,

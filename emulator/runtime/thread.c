@@ -9,8 +9,11 @@
 
 #include "emulator/device/cause.h"
 #include "emulator/device/faults.h"
+#include "emulator/device/views.h"
 #include "emulator/runtime/doorbell.h"
 #include "emulator/runtime/fault_clock.h"
+
+#define PAUSE_PATIENCE_S 2
 
 /* Peers read the mutex to learn whether this process lives: the kernel marks it at death and exec.
  */
@@ -59,8 +62,10 @@ static bool take_news(struct shca_runtime *runtime)
 		else
 			shca_sockets_hear(&runtime->links.sockets, &notice, fd);
 	}
-	if (peer_gone)
+	if (peer_gone) {
 		shca_host_notify_all(&runtime->host, SHCA_PENDING_RECOVER);
+		shca_views_sweep(&runtime->host);
+	}
 	return err == EAGAIN;
 }
 
@@ -71,8 +76,10 @@ static void sleep_until(struct shca_host *host, uint64_t deadline, struct pollfd
 	struct timespec timeout = { wait / 1000000000, wait % 1000000000 };
 
 	atomic_store(&host->self->asleep, 1);
+	pthread_mutex_unlock(&shca_runtime_of(host)->awake);
 	if (!shca_host_is_wanted(host))
 		syscall(SYS_ppoll, fds, count, deadline == UINT64_MAX ? NULL : &timeout, NULL, 0UL);
+	pthread_mutex_lock(&shca_runtime_of(host)->awake);
 	atomic_store(&host->self->asleep, 0);
 }
 
@@ -103,6 +110,10 @@ static const char *serve(struct shca_runtime *runtime, struct shca_cause *room)
 		shca_host_attend(host);
 		if (fds[0].revents)
 			shca_doorbell_drain(runtime);
+		if (atomic_load(&host->self->has_stale_views)) {
+			atomic_store(&host->self->has_stale_views, false);
+			shca_views_sweep(host);
+		}
 		if (fds[1].revents && shca_descriptor_get(&runtime->membership.connection) >= 0 &&
 		    !take_news(runtime))
 			return "the fabric's agent has died.";
@@ -126,11 +137,13 @@ static void *run(void *argument)
 		err = runtime->start_error = shca_sockets_start(&runtime->links.sockets);
 	sem_post(&runtime->started);
 
+	pthread_mutex_lock(&runtime->awake);
 	failure = err ? NULL : serve(runtime, &cause);
 	shca_sockets_stop(&runtime->links.sockets);
 	pthread_mutex_unlock(&self->life);
 	if (failure)
 		fail_device(runtime, failure);
+	pthread_mutex_unlock(&runtime->awake);
 	return NULL;
 }
 
@@ -164,4 +177,19 @@ void shca_thread_stop(struct shca_runtime *runtime)
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
 	pthread_join(runtime->thread, NULL);
 	pthread_setcancelstate(cancellation, NULL);
+}
+
+bool shca_thread_pause(struct shca_runtime *runtime)
+{
+	struct timespec deadline;
+
+	clock_gettime(CLOCK_REALTIME, &deadline);
+	deadline.tv_sec += PAUSE_PATIENCE_S;
+	return !pthread_equal(pthread_self(), runtime->thread) &&
+	       !pthread_mutex_timedlock(&runtime->awake, &deadline);
+}
+
+void shca_thread_resume(struct shca_runtime *runtime)
+{
+	pthread_mutex_unlock(&runtime->awake);
 }

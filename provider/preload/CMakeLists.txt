@@ -7,11 +7,13 @@ add_library(softhca-preload MODULE
 	uverbs.c
 	wrap_descriptor.c
 	wrap_folder.c
+	wrap_memory.c
 	wrap_network.c
 	wrap_open.c
 	wrap_path.c)
 # These would rename or inline the very functions that the layer defines.
 target_compile_options(softhca-preload PRIVATE -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS -U_TIME_BITS)
 target_link_libraries(softhca-preload PRIVATE shca_protocol Threads::Threads)
-target_link_options(softhca-preload PRIVATE LINKER:-z,nodelete)
+target_link_options(softhca-preload PRIVATE LINKER:-z,nodelete
+	LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/versions.map)
 softhca_install(softhca-preload)

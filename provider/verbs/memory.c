@@ -5,6 +5,7 @@
 #include "emulator/device/keys.h"
 #include "emulator/device/region.h"
 #include "emulator/runtime/address_space.h"
+#include "emulator/runtime/backing.h"
 #include "emulator/runtime/mapping.h"
 #include "provider/verbs/operations.h"
 
@@ -79,7 +80,8 @@ static int check_memory(struct shca_context *context, const char *call,
 				   grant->iova, grant->addr);
 	if (on_demand)
 		return 0;
-	fault = shca_check_range(grant->addr, grant->length, grant->access & ANY_WRITES, &where);
+	fault = shca_check_range(&context->runtime->maps, grant->addr, grant->length,
+				 grant->access & ANY_WRITES, &where);
 	if (!fault)
 		return 0;
 	return shca_refuse(context->host, call, EFAULT,
@@ -92,6 +94,8 @@ static void grant_region(struct shca_mr *mr, uint32_t key)
 {
 	struct shca_context *context = mr->resource.context;
 
+	shca_backing_attach(context->runtime, shca_key_entry(context->host->fabric, key),
+			    &mr->grant);
 	shca_key_grant(context->host, key, &mr->grant);
 	shca_check_watch(context->host, key);
 	shca_warn_of_pinning(context, &mr->grant, true);
@@ -102,6 +106,7 @@ static void withdraw_region(struct shca_mr *mr)
 	struct shca_context *context = mr->resource.context;
 
 	shca_region_withdraw(context->host, mr->shell.mr.handle);
+	shca_backing_detach(shca_key_entry(context->host->fabric, mr->shell.mr.handle));
 	shca_check_unwatch(context->host, mr->shell.mr.handle);
 	shca_warn_of_pinning(context, &mr->grant, false);
 }

@@ -1,0 +1,390 @@
+#include "emulator/runtime/backing.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "emulator/device/guarded.h"
+#include "emulator/device/views.h"
+#include "emulator/device/visit.h"
+#include "emulator/protocol/memory_watch.h"
+#include "emulator/runtime/page_move.h"
+#include "emulator/runtime/solitude.h"
+#include "emulator/runtime/thread.h"
+#include "emulator/runtime/view_mapping.h"
+
+/*
+ * Moving 1 MiB there and back takes about 2 ms, which a buffer that is used once never earns. So
+ * backings are paid for in bytes, from a credit that refills at about 2% of the time.
+ */
+#define MAX_MOVE (256LL << 20)
+#define FULL_CREDIT (64LL << 20)
+#define NS_PER_BYTE 100
+#define FIXED_PRICE (256LL << 10)
+/* After this many regions in a row have met other threads, only every such region looks again. */
+#define THREAD_LOOKS 32
+#define STACK_MARGIN (64 << 10)
+#define THREAD_MARGIN (4 << 10)
+
+struct entry {
+	/* What the watcher compares with. `end` is 0 once the backing has been withdrawn. */
+	_Atomic uintptr_t start, end;
+	void *_Atomic parked;	      /* if its pages have been moved */
+	struct shca_runtime *runtime; /* NULL if the entry is free */
+	struct shca_backed_range range;
+	uint32_t regions;
+};
+
+/* The watcher takes the lock, so whoever holds it blocks signals and allocates nothing. */
+static struct shca_lock lock;
+static struct entry entries[SHCA_BACKINGS];
+static _Atomic uint32_t entries_used;
+static _Atomic uint32_t crowded_regions;
+static uint32_t serial;
+static int64_t credit;
+static uint64_t credited_at;
+
+struct held {
+	uint64_t signals;
+	int error;
+};
+
+static struct held take_lock(void)
+{
+	struct held held = { .error = errno };
+
+	syscall(SYS_rt_sigprocmask, SIG_SETMASK, &(uint64_t){ UINT64_MAX }, &held.signals,
+		sizeof(held.signals));
+	shca_lock_take(&lock);
+	return held;
+}
+
+static void give_lock(struct held held)
+{
+	shca_lock_give(&lock);
+	syscall(SYS_rt_sigprocmask, SIG_SETMASK, &held.signals, NULL, sizeof(held.signals));
+	errno = held.error;
+}
+
+static struct shca_backing *backing_of(const struct entry *entry)
+{
+	return &entry->runtime->host.self->backing[entry - entries];
+}
+
+/* Keeps the library thread, and peers' copies, off @range. Returns false if it cannot. */
+static bool clear_off(struct shca_runtime *runtime, const struct shca_backed_range *range)
+{
+	if (!shca_thread_pause(runtime))
+		return false;
+	atomic_store(&runtime->host.self->moving_start, range->addr);
+	atomic_store(&runtime->host.self->moving_end, range->addr + range->length);
+	shca_fence(&runtime->host);
+	return true;
+}
+
+static void let_back(struct shca_runtime *runtime)
+{
+	atomic_store(&runtime->host.self->moving_end, 0);
+	shca_thread_resume(runtime);
+}
+
+static void withdraw(struct entry *entry, enum shca_reach why)
+{
+	struct shca_runtime *runtime = entry->runtime;
+	void *parked = entry->parked;
+
+	if (!entry->end)
+		return;
+	backing_of(entry)->reach = why;
+	atomic_store(&backing_of(entry)->serial, 0);
+	shca_fence(&runtime->host);
+	if (parked) {
+		bool exclusive = !shca_has_other_threads(runtime) && !shca_has_async_io(runtime) &&
+				 clear_off(runtime, &entry->range);
+
+		shca_pages_return(&entry->range, parked, exclusive, &runtime->maps);
+		if (exclusive)
+			let_back(runtime);
+	}
+	entry->parked = NULL;
+	entry->end = 0;
+	shca_descriptor_close(&entry->range.file);
+	shca_views_recall(&runtime->host, backing_of(entry));
+}
+
+static void end(struct entry *entry, enum shca_reach why)
+{
+	withdraw(entry, why);
+	if (!entry->regions)
+		entry->runtime = NULL;
+}
+
+static bool is_concerned(struct entry *entry, enum shca_memory_change change, uintptr_t start,
+			 size_t length)
+{
+	uintptr_t first = atomic_load(&entry->start);
+
+	if (change != SHCA_CHANGE_MAPPING || length == SIZE_MAX)
+		return atomic_load(&entry->parked);
+	return length && start < atomic_load(&entry->end) &&
+	       (first <= start || first - start < length);
+}
+
+static void watch(enum shca_memory_change change, uintptr_t start, size_t length)
+{
+	static const uint8_t reach_after[] = { [SHCA_CHANGE_MAPPING] = SHCA_REACH_REMAPPED,
+					       [SHCA_CHANGE_FORK] = SHCA_REACH_FORKED,
+					       [SHCA_CHANGE_THREAD] = SHCA_REACH_THREADS,
+					       [SHCA_CHANGE_ASYNC_IO] = SHCA_REACH_ASYNC_IO };
+
+	for (struct entry *entry = entries; entry < entries + atomic_load(&entries_used); entry++) {
+		struct held held;
+
+		if (!is_concerned(entry, change, start, length))
+			continue;
+		held = take_lock();
+		if (is_concerned(entry, change, start, length))
+			end(entry, reach_after[change]);
+		give_lock(held);
+	}
+}
+
+static bool is_watched(void)
+{
+	static shca_memory_watch_entry *_Atomic start_watching;
+
+	if (!start_watching)
+		start_watching =
+			(shca_memory_watch_entry *)dlsym(RTLD_DEFAULT, SHCA_MEMORY_WATCH_ENTRY);
+	return start_watching && start_watching(watch);
+}
+
+/* The price may be more than is left. */
+static bool pay(uint64_t now, int64_t bytes)
+{
+	credit += (int64_t)shca_min((now - credited_at) / NS_PER_BYTE, FULL_CREDIT - credit);
+	if (!credited_at)
+		credit = FULL_CREDIT;
+	credited_at = now;
+	if (credit <= 0)
+		return false;
+	credit -= bytes;
+	return true;
+}
+
+static bool is_crowded(const struct shca_runtime *runtime)
+{
+	if ((crowded_regions < THREAD_LOOKS || crowded_regions % THREAD_LOOKS == 0) &&
+	    !shca_has_other_threads(runtime))
+		crowded_regions = 0;
+	else
+		crowded_regions++;
+	return crowded_regions;
+}
+
+static bool is_near(const struct shca_backed_range *range, uintptr_t address, size_t margin)
+{
+	return address + margin - range->addr < range->length + 2 * margin;
+}
+
+/* The move itself needs this thread's stack and its own variables. */
+static bool is_ordinary(const struct shca_area *area, const struct shca_backed_range *pages)
+{
+	return !area->inode && !(area->rights & PROT_EXEC) && strcmp(area->name, "[stack]") != 0 &&
+	       !is_near(pages, (uintptr_t)__builtin_frame_address(0), STACK_MARGIN) &&
+	       !is_near(pages, (uintptr_t)pthread_self(), THREAD_MARGIN) &&
+	       !is_near(pages, (uintptr_t)&errno, 0);
+}
+
+/* entry->range is the region's whole pages. */
+static enum shca_reach move(struct shca_runtime *runtime, struct entry *entry)
+{
+	struct shca_backed_range *range = &entry->range;
+
+	if (range->length > MAX_MOVE)
+		return SHCA_REACH_TOO_LARGE;
+	if (!pay(runtime->host.system->now(), FIXED_PRICE + (int64_t)range->length))
+		return SHCA_REACH_TOO_OFTEN;
+	if (shca_has_async_io(runtime) || shca_has_pinned_pages())
+		return SHCA_REACH_ASYNC_IO;
+	if (!clear_off(runtime, range))
+		return SHCA_REACH_FAILED;
+	entry->parked = shca_pages_move(range);
+	let_back(runtime);
+	return entry->parked ? SHCA_REACH_MOVED : SHCA_REACH_FAILED;
+}
+
+static enum shca_reach share(struct shca_runtime *runtime, const struct shca_area *area,
+			     struct entry *entry)
+{
+	entry->range = (struct shca_backed_range){ .addr = area->start,
+						   .length = area->end - area->start,
+						   .offset = area->offset };
+	if (!pay(runtime->host.system->now(), FIXED_PRICE))
+		return SHCA_REACH_TOO_OFTEN;
+	return shca_open_area_file(area, &entry->range.file) ? SHCA_REACH_SHARED
+							     : SHCA_REACH_NO_FILE;
+}
+
+static void publish(struct shca_runtime *runtime, struct entry *entry, enum shca_reach reach)
+{
+	struct shca_backing *backing;
+
+	entry->runtime = runtime;
+	backing = backing_of(entry);
+	backing->range = entry->range;
+	backing->reach = reach;
+	atomic_store(&entry->start, entry->range.addr);
+	atomic_store(&entry->end, entry->range.addr + entry->range.length);
+	shca_raise_mark(&entries_used, entry - entries + 1);
+	atomic_store(&backing->serial, runtime->host.self->serial << 32 | ++serial);
+}
+
+static bool backs(const struct entry *entry, const struct shca_area *area)
+{
+	const struct shca_backed_range *range = &entry->range;
+
+	return area->shared && range->file.inode == area->inode &&
+	       range->file.device == area->device &&
+	       range->addr - range->offset == area->start - area->offset &&
+	       range->addr <= area->start && area->end <= atomic_load(&entry->end);
+}
+
+static enum shca_reach attach_locked(struct shca_runtime *runtime, const struct shca_area *area,
+				     const struct shca_backed_range *pages, struct shca_key *key)
+{
+	struct entry *entry, *vacant = NULL;
+	enum shca_reach reach;
+
+	for (entry = entries; entry < entries + SHCA_BACKINGS; entry++) {
+		if (entry->runtime == runtime && backs(entry, area))
+			break;
+		if (!entry->runtime && !vacant)
+			vacant = entry;
+	}
+	if (entry == entries + SHCA_BACKINGS) {
+		entry = vacant;
+		if (!entry)
+			return SHCA_REACH_TOO_MANY;
+		entry->range = *pages;
+		reach = area->shared ? share(runtime, area, entry) : move(runtime, entry);
+		if (!shca_reach_is_mapped(reach))
+			return reach;
+		publish(runtime, entry, reach);
+	}
+	entry->regions++;
+	key->backing = entry - entries + 1;
+	return backing_of(entry)->reach;
+}
+
+static enum shca_reach attach(struct shca_runtime *runtime, struct shca_areas *areas,
+			      const struct shca_grant *grant, struct shca_key *key)
+{
+	uint64_t page = sysconf(_SC_PAGESIZE), first = shca_align_up(grant->addr, page);
+	uint64_t last = shca_max((grant->addr + grant->length) & -page, first);
+	struct shca_backed_range pages = { .addr = first, .length = last - first };
+	const struct shca_area *area = shca_areas_find(areas, pages.length ? first : grant->addr);
+	bool watched = is_watched();
+	enum shca_reach reach;
+	struct held held;
+
+	if (!area || (pages.length && area->end < last))
+		return SHCA_REACH_SCATTERED;
+	if (!(area->rights & PROT_WRITE))
+		return SHCA_REACH_READ_ONLY;
+	if (!area->shared) {
+		if (!pages.length)
+			return SHCA_REACH_NO_PAGE;
+		if (!is_ordinary(area, &pages))
+			return SHCA_REACH_SPECIAL;
+		if (!watched)
+			return SHCA_REACH_UNWATCHED;
+		if (is_crowded(runtime))
+			return SHCA_REACH_THREADS;
+	}
+	held = take_lock();
+	reach = attach_locked(runtime, area, &pages, key);
+	give_lock(held);
+	return reach;
+}
+
+void shca_backing_attach(struct shca_runtime *runtime, struct shca_key *key,
+			 const struct shca_grant *grant)
+{
+	struct shca_areas areas;
+	int saved = errno;
+
+	if (!runtime->host.views) {
+		key->reach = runtime->unmapped;
+	} else if (grant->access & IBV_ACCESS_ON_DEMAND) {
+		key->reach = SHCA_REACH_ON_DEMAND;
+	} else {
+		key->reach = shca_areas_open(&areas, &runtime->maps, true)
+				     ? attach(runtime, &areas, grant, key)
+				     : SHCA_REACH_FAILED;
+		shca_areas_close(&areas);
+	}
+	errno = saved;
+}
+
+void shca_backing_detach(struct shca_key *key)
+{
+	struct entry *entry;
+	struct held held;
+
+	if (!key->backing)
+		return;
+	entry = &entries[key->backing - 1];
+	key->backing = 0;
+	held = take_lock();
+	/* Moved pages that something has pinned since are better left where they are. */
+	if (!--entry->regions && !(entry->parked && shca_has_pinned_pages()))
+		end(entry, SHCA_REACH_REMAPPED);
+	give_lock(held);
+}
+
+int shca_backings_start(struct shca_runtime *runtime)
+{
+	const struct shca_settings *settings = &runtime->settings;
+
+	shca_areas_keep(&runtime->maps);
+	if (settings->map_memory == SHCA_MAP_MEMORY_OFF)
+		runtime->unmapped = SHCA_REACH_OFF;
+	else if (settings->link == SHCA_LINK_CHOICE_SOCKET)
+		runtime->unmapped = SHCA_REACH_SOCKET;
+	else if (settings->check)
+		runtime->unmapped = SHCA_REACH_CHECKED;
+	else if (!shca_guarded_is_available())
+		runtime->unmapped = SHCA_REACH_UNSUPPORTED;
+	else
+		return shca_views_enable(&runtime->host);
+	return 0;
+}
+
+void shca_backings_leave(struct shca_runtime *runtime)
+{
+	struct held held = take_lock();
+
+	for (struct entry *entry = entries; entry < entries + SHCA_BACKINGS; entry++)
+		if (entry->runtime == runtime)
+			end(entry, SHCA_REACH_REMAPPED);
+	give_lock(held);
+}
+
+void shca_backings_before_fork(void)
+{
+	watch(SHCA_CHANGE_FORK, 0, SIZE_MAX);
+}
+
+void shca_backings_forked(void)
+{
+	for (struct entry *entry = entries; entry < entries + SHCA_BACKINGS; entry++) {
+		shca_descriptor_close(&entry->range.file);
+		*entry = (struct entry){ .runtime = NULL };
+	}
+	lock = (struct shca_lock){ 0 };
+	crowded_regions = 0;
+	credited_at = 0;
+}

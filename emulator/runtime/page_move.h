@@ -1,0 +1,28 @@
+/*
+ * Moves private pages onto a memory file at the same address, and back. The original mapping is
+ * parked meanwhile, so that it returns with all that the kernel knew of it, and joins up with its
+ * neighbours again.
+ *
+ * Threads: the caller sees to it that nothing else touches the pages, except where a function says
+ *          otherwise. Nothing is allocated.
+ */
+#ifndef SHCA_RUNTIME_PAGE_MOVE_H
+#define SHCA_RUNTIME_PAGE_MOVE_H
+
+#include "emulator/protocol/fabric.h"
+
+/*
+ * Moves the whole pages from range->addr on, which are in one anonymous mapping, and sets
+ * range->file. Pages that were never touched stay so. Returns where the mapping is parked, or NULL
+ * if nothing has changed.
+ */
+void *shca_pages_move(struct shca_backed_range *range);
+
+/*
+ * Makes whatever is left of them private again. Without @exclusive use no write is lost either, but
+ * they become a private mapping of the emptied file. @maps is as for shca_areas_open().
+ */
+void shca_pages_return(const struct shca_backed_range *range, void *parked, bool exclusive,
+		       const struct shca_descriptor *maps);
+
+#endif

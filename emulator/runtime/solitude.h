@@ -1,0 +1,18 @@
+/*
+ * Whether the calling thread is the only thing in this process that can touch its memory, once the
+ * library thread has been paused and signals are blocked.
+ *
+ * Threads: any. Nothing is allocated.
+ */
+#ifndef SHCA_RUNTIME_SOLITUDE_H
+#define SHCA_RUNTIME_SOLITUDE_H
+
+#include "emulator/runtime/runtime.h"
+
+bool shca_has_other_threads(const struct shca_runtime *runtime);
+/* Could the kernel write to memory behind this thread's back, for io_uring or native AIO? */
+bool shca_has_async_io(const struct shca_runtime *runtime);
+/* Has the kernel pinned pages for good, so that it would go on using them after a move? */
+bool shca_has_pinned_pages(void);
+
+#endif

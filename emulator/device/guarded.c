@@ -62,6 +62,11 @@ bool shca_guarded_is_available(void)
 	return &__rseq_size && __rseq_size;
 }
 
+uintptr_t shca_guarded_area(void)
+{
+	return (uintptr_t)__builtin_thread_pointer() + __rseq_offset;
+}
+
 /* Goes on from *@done, which it keeps up to date. */
 static SEQUENCES uint32_t copy_on(struct shca_visitor *visitor, void *to, const void *from,
 				  size_t length, size_t *done)
@@ -206,6 +211,11 @@ bool shca_guarded_recover(void *context)
 bool shca_guarded_is_available(void)
 {
 	return false;
+}
+
+uintptr_t shca_guarded_area(void)
+{
+	return 0;
 }
 
 enum shca_guarded shca_guarded_copy(SHCA_UNUSED struct shca_visitor *visitor, SHCA_UNUSED void *to,

@@ -21,6 +21,8 @@ enum shca_guarded {
 };
 
 bool shca_guarded_is_available(void);
+/* The address at which the kernel then keeps the calling thread's state for them. */
+uintptr_t shca_guarded_area(void);
 
 /* Programs spin on the last word of a write, so that is stored last, whole, and only once. */
 enum shca_guarded shca_guarded_copy(struct shca_visitor *visitor, void *to, const void *from,

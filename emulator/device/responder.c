@@ -62,6 +62,9 @@ enum shca_step shca_reject(struct shca_response *r, enum shca_outcome outcome,
 	bool by_completion = receive != SHCA_OK;
 	bool committed;
 
+	/* The agent withdraws a dead process's keys, even in the middle of a visit. */
+	if (r->owner && !shca_process_is_alive(r->owner))
+		return shca_after_move(r, SHCA_MOVE_TARGET_GONE, SHCA_OK);
 	if (!is_unchanged(r))
 		return overtaken(r);
 	if (!by_completion && !shca_is_reliable(r->qp->qp.type))

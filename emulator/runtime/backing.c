@@ -26,7 +26,6 @@
 /* After this many regions in a row have met other threads, only every such region looks again. */
 #define THREAD_LOOKS 32
 #define STACK_MARGIN (64 << 10)
-#define THREAD_MARGIN (4 << 10)
 
 struct entry {
 	/* What the watcher compares with. `end` is 0 once the backing has been withdrawn. */
@@ -194,8 +193,8 @@ static bool is_ordinary(const struct shca_area *area, const struct shca_backed_r
 {
 	return !area->inode && !(area->rights & PROT_EXEC) && strcmp(area->name, "[stack]") != 0 &&
 	       !is_near(pages, (uintptr_t)__builtin_frame_address(0), STACK_MARGIN) &&
-	       !is_near(pages, (uintptr_t)pthread_self(), THREAD_MARGIN) &&
-	       !is_near(pages, (uintptr_t)&errno, 0);
+	       !is_near(pages, (uintptr_t)pthread_self(), 0) &&
+	       !is_near(pages, shca_guarded_area(), 0) && !is_near(pages, (uintptr_t)&errno, 0);
 }
 
 /* entry->range is the region's whole pages. */

@@ -23,7 +23,7 @@ status_shows_a_connection_until_it_ends() {
 		"ibv_rc_pingpong 1 RC RTS $client 100 local_write"
 	exits 0 "$softhca" status
 	expect_output last "^  QP 0x[0-9a-f]+ on softhca0: RC, RTS, peer QP .* of pid $server, link direct"
-	expect_output last '^  MR 0x[0-9a-f]+ on softhca0: \[0x[0-9a-f]+, \+100\) local_write$'
+	expect_output last '^  MR 0x[0-9a-f]+ on softhca0: \[0x[0-9a-f]+, \+100\) local_write, copied \(.+\)$'
 	stop client
 	stop server
 	expect_equal "$(status '.processes | length')" 0

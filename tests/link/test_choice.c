@@ -61,6 +61,7 @@ static void a_pair_moves_to_a_socket_when_memory_can_no_longer_be_reached(struct
 static void insist_on_the_direct_link(struct shca_fixture *f, struct shca_peer *parent)
 {
 	setenv("SOFTHCA_LINK", "direct", 1);
+	setenv("SOFTHCA_MAP_MEMORY", "off", 1);
 	assert_true(shca_refuse_process_vm());
 	shca_make_impatient(&f->a);
 	shca_connect_to(&f->a, parent);

@@ -42,9 +42,16 @@ static const struct operation waiting_operations[] = {
 	{ "an atomic, for its answer", IBV_WR_ATOMIC_FETCH_AND_ADD },
 };
 
+/* An atomic on mapped memory would not wait. */
+static void wait_unmapped(struct shca_fixture *f, struct shca_peer *parent)
+{
+	setenv("SOFTHCA_MAP_MEMORY", "off", 1);
+	shca_passive_peer(f, parent);
+}
+
 static void a_request_that_waits_for_a_peer_ends_with_its_death(struct shca_fixture *f)
 {
-	struct shca_peer *peer = shca_fork(f, shca_passive_peer);
+	struct shca_peer *peer = shca_fork(f, wait_unmapped);
 
 	shca_make_impatient(&f->a);
 	shca_connect_to(&f->a, peer);

@@ -1,0 +1,321 @@
+/* No write is lost while pages move, and none arrives after deregistration. */
+#include <dlfcn.h>
+#include <linux/aio_abi.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+#include "tests/mapped/paths.h"
+
+#define PAGES 64
+#define SIZE (PAGES * SHCA_PAGE)
+#define WORDS (SHCA_PAGE / sizeof(uint64_t))
+#define ROUNDS 40
+
+/* Each page has a counter. The region leaves out the first and the last, which share its pages. */
+static struct tally {
+	volatile uint64_t *words;
+	int pipe[2]; /* if open, the kernel writes the counters */
+	uint64_t passes;
+	atomic_bool started, stop;
+} tally;
+
+static void count_once(void)
+{
+	for (size_t page = 0; page < PAGES; page++) {
+		volatile uint64_t *word = &tally.words[page * WORDS + (page ? WORDS - 1 : 0)];
+		uint64_t next = *word + 1;
+
+		if (!tally.pipe[1])
+			*word = next;
+		else if (write(tally.pipe[1], &next, sizeof(next)) < 0 ||
+			 read(tally.pipe[0], (void *)word, sizeof(next)) < 0)
+			abort();
+	}
+	tally.passes++;
+	tally.started = true;
+}
+
+static void *count_on(void *unused)
+{
+	while (!tally.stop)
+		count_once();
+	return unused;
+}
+
+static void count_on_signal(int number)
+{
+	(void)number;
+	count_once();
+}
+
+static void begin_tally(struct shca_fixture *f)
+{
+	tally.words = (uint64_t *)(void *)shca_map(f, SIZE);
+	tally.passes = 0;
+	tally.started = tally.stop = false;
+}
+
+static void assert_tally(void)
+{
+	assert_true(tally.passes > 0);
+	for (size_t page = 0; page < PAGES; page++)
+		assert_int_equal(tally.words[page * WORDS + (page ? WORDS - 1 : 0)], tally.passes);
+}
+
+static struct ibv_mr *register_tally(struct shca_fixture *f)
+{
+	return shca_register(&f->b, (void *)(tally.words + 1), SIZE - 2 * sizeof(uint64_t),
+			     SHCA_ALL_RIGHTS);
+}
+
+typedef __typeof__(pthread_create) thread_starter;
+
+static pthread_t start_counting(thread_starter *start)
+{
+	struct shca_wait wait = { 0 };
+	pthread_t thread;
+
+	assert_int_equal(start(&thread, NULL, count_on, NULL), 0);
+	while (!tally.started)
+		shca_keep_waiting(&wait, "the thread");
+	return thread;
+}
+
+static void stop_counting(pthread_t thread)
+{
+	tally.stop = true;
+	assert_int_equal(pthread_join(thread, NULL), 0);
+	assert_tally();
+}
+
+/* A thread that has been joined is listed for a moment longer. */
+static struct ibv_mr *register_once_alone(struct shca_fixture *f)
+{
+	struct shca_wait wait = { 0 };
+	size_t moved = shca_count_areas("softhca-region");
+
+	for (;;) {
+		struct ibv_mr *mr = register_tally(f);
+
+		if (shca_count_areas("softhca-region") > moved)
+			return mr;
+		shca_release(f, mr);
+		shca_keep_waiting(&wait, "the pages to be moved");
+	}
+}
+
+static const struct writer {
+	const char *name;
+	bool by_system_call;
+} writers[] = { { "by stores", false }, { "by system calls", true } };
+
+static void choose_writer(struct shca_fixture *f)
+{
+	if (((const struct writer *)f->row)->by_system_call)
+		assert_int_equal(pipe(tally.pipe), 0);
+}
+
+SHCA_ALONE(a_thread_that_is_there_keeps_pages_where_they_are)
+{
+	pthread_t thread;
+
+	choose_writer(f);
+	begin_tally(f);
+	thread = start_counting(pthread_create);
+	for (int i = 0; i < ROUNDS; i++)
+		shca_release(f, register_tally(f));
+	shca_expect_path(register_tally(f), "copied", "other threads");
+	stop_counting(thread);
+}
+
+SHCA_ALONE(pages_move_back_before_a_thread_starts)
+{
+	struct ibv_mr *mr;
+	pthread_t thread;
+
+	choose_writer(f);
+	begin_tally(f);
+	mr = register_once_alone(f);
+	thread = start_counting(pthread_create);
+	shca_expect_path(mr, "copied", "other threads");
+	shca_release(f, mr);
+	stop_counting(thread);
+}
+
+/* As libc does for timers and asynchronous I/O. */
+SHCA_ALONE(a_thread_that_starts_unseen_loses_nothing_either)
+{
+	void *libc = dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD);
+	thread_starter *start = dlsym(libc, "pthread_create");
+
+	/* AddressSanitizer has to start threads itself, and comes next. */
+	if (dlsym(RTLD_DEFAULT, "__interceptor_pthread_create"))
+		start = dlsym(RTLD_DEFAULT, "__interceptor_pthread_create");
+	choose_writer(f);
+	for (int i = 0; i < ROUNDS / 4; i++) {
+		struct ibv_mr *mr;
+		pthread_t thread;
+
+		begin_tally(f);
+		mr = register_once_alone(f);
+		thread = start_counting(start);
+		if (!i)
+			shca_expect_path(mr, "mapped", "moved");
+		shca_release(f, mr);
+		stop_counting(thread);
+		assert_int_equal(madvise((void *)tally.words, SIZE, MADV_DONTNEED), 0);
+		shca_assert_zeros((void *)tally.words, SIZE);
+	}
+}
+
+SHCA_ALONE(a_signal_handler_loses_nothing)
+{
+	struct itimerval often = { { .tv_usec = 400 }, { .tv_usec = 400 } };
+	struct sigaction action = { .sa_handler = count_on_signal, .sa_flags = SA_RESTART };
+
+	choose_writer(f);
+	begin_tally(f);
+	assert_int_equal(sigaction(SIGALRM, &action, NULL), 0);
+	assert_int_equal(setitimer(ITIMER_REAL, &often, NULL), 0);
+	for (int i = 0; i < ROUNDS; i++)
+		shca_release(f, register_once_alone(f));
+	signal(SIGALRM, SIG_IGN);
+	assert_tally();
+}
+
+SHCA_ALONE(pages_stay_where_they_are_once_the_kernel_may_write_to_them_by_itself)
+{
+	struct ibv_mr *earlier = shca_register_moved(f, shca_map(f, SIZE), SIZE);
+	aio_context_t context = 0;
+
+	if (syscall(SYS_io_setup, 1, &context))
+		return; /* Then the kernel will not. */
+	shca_expect_path(earlier, "copied", "native AIO");
+	shca_expect_path(shca_register(&f->b, shca_map(f, SIZE), SIZE, SHCA_ALL_RIGHTS), "copied",
+			 "native AIO");
+}
+
+/* ---- Peers ---- */
+
+struct target {
+	void *addr;
+	uint32_t rkey;
+};
+
+/* Its buffer is registered once in a way that is never mapped, and again and again so that it is.
+ */
+static void churn(struct shca_fixture *f, struct shca_peer *parent)
+{
+	struct target target;
+
+	shca_connect_to(&f->b, parent);
+	begin_tally(f);
+	target.addr = (void *)tally.words;
+	target.rkey =
+		shca_register(&f->b, target.addr, SIZE, SHCA_ALL_RIGHTS | IBV_ACCESS_ON_DEMAND)
+			->rkey;
+	shca_tell(parent, &target, sizeof(target));
+	shca_meet(parent);
+	for (int i = 0; i < 2 * ROUNDS; i++)
+		shca_release(f, register_once_alone(f));
+	tally.words[1] = 1;
+	shca_meet(parent);
+}
+
+static uint64_t perform_on(struct shca_fixture *f, enum ibv_wr_opcode opcode, struct target target,
+			   size_t word, uint64_t value)
+{
+	memcpy(f->a.buffer, &value, sizeof(value));
+	shca_aim(&f->a, opcode, sizeof(value), f->a.mr, 0, target.rkey,
+		 (uint64_t *)target.addr + word);
+	if (opcode == IBV_WR_ATOMIC_FETCH_AND_ADD)
+		f->a.wr.wr.atomic.compare_add = 1;
+	shca_complete(&f->a);
+	memcpy(&value, f->a.buffer, sizeof(value));
+	return value;
+}
+
+static void a_peer_loses_nothing(struct shca_fixture *f)
+{
+	struct shca_peer *peer = shca_fork(f, churn);
+	struct target target;
+
+	shca_connect_to(&f->a, peer);
+	shca_hear(peer, &target, sizeof(target));
+	shca_meet(peer);
+	for (uint64_t pass = 0; !perform_on(f, IBV_WR_RDMA_READ, target, 1, 0); pass++) {
+		assert_int_equal(perform_on(f, IBV_WR_ATOMIC_FETCH_AND_ADD, target, WORDS + 1, 0),
+				 pass);
+		for (size_t page = 0; page < PAGES; page++) {
+			assert_int_equal(perform_on(f, IBV_WR_RDMA_READ, target, page * WORDS, 0),
+					 pass);
+			perform_on(f, IBV_WR_RDMA_WRITE, target, page * WORDS, pass + 1);
+		}
+	}
+	shca_meet(peer);
+	shca_join(peer);
+}
+
+static void write_until_refused(struct shca_fixture *f, struct shca_peer *parent)
+{
+	struct target target;
+	struct ibv_wc wc;
+
+	f->b.setup.buffer_size = SHCA_MIB;
+	shca_connect_to(&f->b, parent);
+	shca_fill(f->b.buffer, SHCA_MIB, 1);
+	shca_hear(parent, &target, sizeof(target));
+	do {
+		shca_aim(&f->b, IBV_WR_RDMA_WRITE, SHCA_MIB, f->b.mr, 0, target.rkey, target.addr);
+		shca_post(&f->b);
+		wc = shca_poll(f->b.cq);
+	} while (wc.status == IBV_WC_SUCCESS);
+	assert_int_equal(wc.status, IBV_WC_REM_ACCESS_ERR);
+	f->causes_expected = true;
+}
+
+/* The file stays mapped in the writer, which is nearly always in the middle of a copy. */
+static void a_stopped_writer_adds_nothing_after_deregistration(struct shca_fixture *f)
+{
+	for (int round = 0; round < 5; round++) {
+		struct shca_peer *peer = shca_fork(f, write_until_refused);
+		struct shca_end *end = round ? shca_sibling(&f->a) : &f->a;
+		struct shca_wait wait = { 0 };
+		struct ibv_mr *mr;
+		uint8_t *pages;
+		int fd;
+
+		shca_connect_to(end, peer);
+		pages = shca_map_file(f, SHCA_MIB, &fd);
+		mr = shca_register(end, pages, SHCA_MIB, SHCA_ALL_RIGHTS);
+		close(fd);
+		shca_expect_path(mr, "mapped", "shared memory");
+		shca_tell(peer, &(struct target){ pages, mr->rkey }, sizeof(struct target));
+		while (!((volatile uint8_t *)pages)[SHCA_MIB - 1])
+			shca_keep_waiting(&wait, "the first write");
+		shca_stop(peer);
+		shca_release(f, mr);
+		memset(pages, 0, SHCA_MIB);
+		shca_resume(peer);
+		shca_join(peer);
+		shca_assert_zeros(pages, SHCA_MIB);
+		shca_expect_event(end, IBV_EVENT_QP_ACCESS_ERR, end->qp);
+	}
+	shca_expect_cause(f, "deregistered");
+}
+
+static const struct shca_test tests[] = {
+	SHCA_TABLE(a_thread_that_is_there_keeps_pages_where_they_are, writers),
+	SHCA_TABLE(pages_move_back_before_a_thread_starts, writers),
+	SHCA_TABLE(a_thread_that_starts_unseen_loses_nothing_either, writers),
+	SHCA_TABLE(a_signal_handler_loses_nothing, writers),
+	SHCA_TEST(pages_stay_where_they_are_once_the_kernel_may_write_to_them_by_itself),
+	SHCA_TEST(a_peer_loses_nothing),
+	SHCA_TEST(a_stopped_writer_adds_nothing_after_deregistration),
+};
+
+SHCA_MAIN(tests)

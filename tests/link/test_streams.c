@@ -1,5 +1,6 @@
 /* Streams that are shared, that stall, that break, and that carry rubbish. */
 #include <malloc.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -187,6 +188,70 @@ static void a_stream_that_is_cut_again_and_again_loses_and_repeats_nothing(struc
 	shca_join(peer);
 }
 
+/* Memory that is protected after it was registered. The link reads 16 KiB with a frame's header. */
+static const struct hole {
+	const char *name;
+	size_t offset;
+	enum ibv_wr_opcode opcode;
+	bool local;
+} holes[] = {
+	{ "in the source of a write, at its start", 0, IBV_WR_RDMA_WRITE, true },
+	{ "in the source of a write, in mid-frame", 25 * SHCA_PAGE, IBV_WR_RDMA_WRITE, true },
+	{ "in the target of a write, near its header", SHCA_PAGE, IBV_WR_RDMA_WRITE, false },
+	{ "in the target of a write, in mid-frame", 25 * SHCA_PAGE, IBV_WR_RDMA_WRITE, false },
+	{ "in the source of a read, in mid-frame", 25 * SHCA_PAGE, IBV_WR_RDMA_READ, false },
+	{ "in the target of a read, in mid-frame", 25 * SHCA_PAGE, IBV_WR_RDMA_READ, true },
+};
+
+#define HOLED_SIZE (32 * SHCA_PAGE)
+#define SOUND_AT (26 * SHCA_PAGE)
+
+static void make_hole(struct shca_end *end, const struct hole *hole)
+{
+	assert_int_equal(mprotect(end->buffer + hole->offset, SHCA_PAGE, PROT_NONE), 0);
+}
+
+static void serve_with_hole(struct shca_fixture *f, struct shca_peer *parent)
+{
+	const struct hole *hole = f->row;
+
+	shca_connect_to(&f->b, parent);
+	shca_connect_to(shca_sibling(&f->b), parent);
+	shca_meet(parent);
+	if (!hole->local)
+		make_hole(&f->b, hole);
+	shca_meet(parent);
+	shca_meet(parent);
+	if (!hole->local)
+		shca_expect_event(&f->b, IBV_EVENT_QP_ACCESS_ERR, f->b.qp);
+	shca_assert_filled(f->b.buffer + SOUND_AT, HOLED_SIZE - SOUND_AT, 2);
+}
+
+static void a_fault_in_a_frame_fails_its_own_qp_and_no_other(struct shca_fixture *f)
+{
+	const struct hole *hole = f->row;
+	struct shca_peer *peer;
+	struct shca_end *other;
+
+	f->a.setup.buffer_size = f->b.setup.buffer_size = HOLED_SIZE;
+	peer = shca_fork(f, serve_with_hole);
+	other = connect_two_qps(f, peer);
+	shca_meet(peer);
+	if (hole->local)
+		make_hole(&f->a, hole);
+	shca_meet(peer);
+	shca_submit(&f->a, hole->opcode, HOLED_SIZE);
+	shca_expect_failure(&f->a, hole->local ? IBV_WC_LOC_PROT_ERR : IBV_WC_REM_ACCESS_ERR,
+			    SHCA_ANY_SYNDROME);
+	shca_expect_cause(f, "unmapped");
+
+	shca_fill(f->a.buffer + SOUND_AT, HOLED_SIZE - SOUND_AT, 2);
+	submit_at(other, IBV_WR_RDMA_WRITE, HOLED_SIZE - SOUND_AT, SOUND_AT, SOUND_AT);
+	shca_expect(other, IBV_WC_SUCCESS);
+	shca_meet(peer);
+	shca_join(peer);
+}
+
 static void send_rubbish(struct shca_fixture *f, struct shca_peer *parent)
 {
 	static const char rubbish[] = "This is no frame, whatever else it may be.";
@@ -283,6 +348,7 @@ static const struct shca_test tests[] = {
 	SHCA_TEST(a_qp_that_waits_for_a_receive_does_not_hold_up_another),
 	SHCA_TEST(a_stopped_peer_costs_no_memory_and_loses_nothing),
 	SHCA_TEST(a_stream_that_is_cut_again_and_again_loses_and_repeats_nothing),
+	SHCA_TABLE(a_fault_in_a_frame_fails_its_own_qp_and_no_other, holes),
 	SHCA_TEST(a_bad_frame_closes_its_own_stream_and_no_other),
 	SHCA_TABLE(a_forged_write_is_checked_against_its_key, forgeries),
 };

@@ -61,6 +61,10 @@ plug_in() {
 	printf '%s\n' "link set lo up" "address add $1/24 dev eth0" "link set eth0 up"
 }
 
+is_up() {
+	[[ $("$@" ip link show eth0) == *"state UP"* ]]
+}
+
 # Servers run in this namespace, and clients in that of the anchor.
 between_namespaces() {
 	export SOFTHCA_KEY=key-of-the-benchmark-$SRANDOM-$SRANDOM
@@ -73,9 +77,9 @@ between_namespaces() {
 	ip link add eth0 type veth peer eth0 netns "$anchor"
 	plug_in $server_address | ip -batch -
 	plug_in 10.1.0.2 | "${client_host[@]}" ip -batch -
-	# UCX looks for interfaces in sysfs, which shows the namespace that it was mounted in.
+	# UCX looks for interfaces in sysfs, and this one has an eth0 for both ends.
 	mount -t sysfs sysfs /sys
-	wait_until 5 grep -qx up /sys/class/net/eth0/operstate || fail "veth did not come up"
+	{ wait_until 5 is_up && wait_until 5 is_up "${client_host[@]}"; } || fail "veth did not come up"
 	interface=eth0
 	rows "Between namespaces" TCP uring epoll
 }

@@ -35,6 +35,7 @@ add_library(shca_agent STATIC
 	members.c
 	net/beacon.c
 	net/circuit.c
+	net/custody.c
 	net/endpoint.c
 	net/groups.c
 	net/handshake.c

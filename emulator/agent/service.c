@@ -166,7 +166,7 @@ void shca_service_dismiss(struct shca_service *service, uint16_t index)
 	shca_members_withdraw(&service->members, index);
 	shca_switchboard_unplug(&service->switchboard, index);
 	if (service->net)
-		shca_net_share_attachments(service->net);
+		shca_net_dismiss(service->net, index);
 	on_upkeep(&service->upkeep);
 }
 
@@ -185,6 +185,8 @@ void shca_service_hear(struct shca_service *service, uint16_t index,
 		shca_net_resolve(service->net, index, notice);
 	else if (service->net && notice->kind == SHCA_NOTICE_ATTACHED)
 		shca_net_share_attachments(service->net);
+	else if (service->net && notice->kind == SHCA_NOTICE_CLOSED)
+		shca_net_stream_closed(service->net, index, notice->number);
 	else if (notice->kind == SHCA_NOTICE_CONNECT)
 		shca_switchboard_decline(board, index, notice, SHCA_NOTICE_UNREACHABLE, ESRCH, "%s",
 					 alone);

@@ -5,8 +5,10 @@ add_library(shca_link STATIC
 	links.c
 	mapped_copy.c
 	remote_copy.c
+	socket/conclude.c
 	socket/fifo.c
 	socket/frame.c
+	socket/hold.c
 	socket/io_epoll.c
 	socket/io_uring.c
 	socket/own_memory.c

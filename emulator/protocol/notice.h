@@ -25,6 +25,8 @@ enum shca_notice_kind {
 	SHCA_NOTICE_CONNECT,
 	/* The member has changed the fabric's multicast attachments. */
 	SHCA_NOTICE_ATTACHED,
+	/* The member no longer has the stream whose ticket is `number`. */
+	SHCA_NOTICE_CLOSED,
 
 	/* From the agent. Each RESOLVE and CONNECT gets its answer within about a second. */
 
@@ -34,6 +36,8 @@ enum shca_notice_kind {
 	 * Carries one end of a stream to `peer`, who gets the other end in the same way. It is a
 	 * Unix socket or an authenticated TCP connection, and no byte of the handshake is left in
 	 * it. `text` names the peer for a person, as in "pid 12 (rping) on 10.0.0.2".
+	 * Unless `number` is 0, the agent keeps a copy under that ticket, and sends what is left in
+	 * it if the member dies.
 	 */
 	SHCA_NOTICE_STREAM,
 	/* A CONNECT to `peer` has failed, with `text`. `err` is ESRCH if it is gone for good. */

@@ -182,6 +182,11 @@ struct ibv_qp *shca_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
 	return qp;
 }
 
+static void conclude(struct shca_qp *core)
+{
+	shca_sockets_conclude(&shca_runtime_of(core->local.host)->links.sockets, core);
+}
+
 int shca_destroy_qp(struct ibv_qp *ibv)
 {
 	static const char call[] = "ibv_destroy_qp";
@@ -200,6 +205,8 @@ int shca_destroy_qp(struct ibv_qp *ibv)
 		settle_events(qp);
 		return 0;
 	}
+	if (qp->core)
+		conclude(qp->core);
 	return shca_resource_destroy(&qp->resource, call);
 }
 
@@ -224,7 +231,12 @@ int shca_modify_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask)
 {
 	struct shca_qp *core = core_of(ibv, "ibv_modify_qp");
 
-	return core ? shca_qp_modify(core, attr, mask) : errno;
+	if (!core)
+		return errno;
+	if (mask & IBV_QP_STATE &&
+	    (attr->qp_state == IBV_QPS_ERR || attr->qp_state == IBV_QPS_RESET))
+		conclude(core);
+	return shca_qp_modify(core, attr, mask);
 }
 
 /* Like mlx5, it returns everything, whatever the mask asks for. */

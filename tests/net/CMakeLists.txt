@@ -9,8 +9,10 @@ softhca_add_fuzzer(handshake RUNS 30000 LIBRARIES sodium SOURCES fuzz_handshake.
 	${emulator}/agent/cm/message.c ${emulator}/agent/net/handshake.c
 	${emulator}/agent/net/message.c ${emulator}/agent/net/reader.c ${emulator}/protocol/error.c)
 
-add_executable(checked_stream checked_stream.c)
-target_link_libraries(checked_stream PRIVATE PkgConfig::RDMACM PkgConfig::IBVERBS)
+foreach(name checked_stream last_reply)
+	add_executable(${name} ${name}.c)
+	target_link_libraries(${name} PRIVATE PkgConfig::RDMACM PkgConfig::IBVERBS)
+endforeach()
 add_executable(mock_host mock_host.c)
 target_link_libraries(mock_host PRIVATE shca_agent)
 

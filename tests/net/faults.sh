@@ -148,12 +148,41 @@ a_killed_agent_disconnects() {
 	rping_pair
 }
 
+# a_polled_message_is_acknowledged kill|stop|sleep: its ACK was waiting for a reply that never comes.
+a_polled_message_is_acknowledged() {
+	local words=("$SHCA_BUILD/tests/net/last_reply")
+
+	add_hosts a b
+	on a start_cm_server "${words[@]}" server "${address_of[a]}" "$1"
+	on b run client "${words[@]}" client "${address_of[a]}" "$1"
+	expect_output client '^the last send has succeeded'
+	[[ $1 == kill ]] || kill -KILL "$(program_pid server)"
+	await server any
+}
+
+has_streams() {
+	(($(inside "$1" ss --no-header --tcp --processes state all exclude listening | grep -c softhca) > 1))
+}
+
+# The one connection that stays is the agents' own.
+agents_keep_no_stream_that_is_over() {
+	add_hosts a b
+	hold a
+	hold b
+	rping_pair
+	wait_until "$time_limit" eval '! has_streams a && ! has_streams b' || fail "an agent still has one"
+}
+
 need nft rping
 if [[ $1 == brief ]]; then
 	check a_partition_loses_nothing 1000 19
 	check resets_lose_and_repeat_nothing 2
 	check a_rule_cuts_off_one_host
 	check a_killed_peer_disconnects
+	for fate in kill stop sleep; do
+		check a_polled_message_is_acknowledged $fate
+	done
+	check agents_keep_no_stream_that_is_over
 	check a_long_partition_fails_the_qp_and_disconnects
 else
 	time_limit=300

@@ -49,6 +49,7 @@ static void on_tick(uv_timer_t *timer)
 	shca_questions_expire(net, shca_net_now(net));
 	shca_groups_tick(net);
 	shca_places_prune(net, false);
+	shca_custody_prune(net, false);
 }
 
 static void describe_self(struct shca_net *net)
@@ -124,6 +125,7 @@ void shca_net_close(struct shca_net *net)
 	shca_watch_close(net->beacon);
 	shca_lobby_clear(net);
 	shca_streams_clear(net);
+	shca_custody_prune(net, true);
 	shca_searches_clear(net);
 	shca_questions_expire(net, UINT64_MAX);
 	shca_peers_clear(net);

@@ -67,6 +67,10 @@ void shca_net_list(const struct shca_net *net, uint32_t index, struct shca_reply
 /* Each serves the notice of that name. */
 void shca_net_resolve(struct shca_net *net, uint16_t member, const struct shca_notice *notice);
 void shca_net_connect(struct shca_net *net, uint16_t member, const struct shca_notice *notice);
+void shca_net_stream_closed(struct shca_net *net, uint16_t member, uint32_t ticket);
+
+/* The member has gone: ends its streams in good order, and its attachments on other hosts. */
+void shca_net_dismiss(struct shca_net *net, uint16_t member);
 
 /* Tells the other hosts what has changed in the fabric's multicast attachments. */
 void shca_net_share_attachments(struct shca_net *net);

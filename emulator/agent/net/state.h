@@ -75,6 +75,8 @@ struct shca_net {
 	LIST_HEAD(, shca_question) questions;
 	LIST_HEAD(, shca_call) calls;
 	unsigned int call_count;
+	LIST_HEAD(, shca_kept) kept;
+	uint32_t last_ticket;
 	uint32_t questions_asked;
 	uint64_t parcels_posted;
 	struct shca_groups *groups;
@@ -174,6 +176,13 @@ void shca_questions_expire(struct shca_net *net, uint64_t time);
 void shca_stream_accept(struct shca_net *net, struct shca_circuit *circuit,
 			const struct shca_net_open *request);
 void shca_streams_clear(struct shca_net *net);
+
+/* ---- custody.c ---- */
+
+/* Keeps a copy of the stream @fd. Returns its ticket, or 0 if it cannot. */
+uint32_t shca_custody_take(struct shca_net *net, uint16_t member, int fd);
+/* Closes the copies of streams that are over, or @all. */
+void shca_custody_prune(struct shca_net *net, bool all);
 
 /* ---- groups.c and beacon.c: multicast ---- */
 

@@ -37,7 +37,7 @@ static void introduce(const struct shca_net *net, struct shca_circuit *circuit,
 }
 
 /* If this fails, the other member sees the stream close, and either may ask again. */
-static void hand_over(const struct shca_net *net, struct shca_circuit *circuit, uint16_t member,
+static void hand_over(struct shca_net *net, struct shca_circuit *circuit, uint16_t member,
 		      const struct shca_net_open *peer)
 {
 	struct shca_notice notice = { .kind = SHCA_NOTICE_STREAM, .peer = peer->from };
@@ -48,8 +48,11 @@ static void hand_over(const struct shca_net *net, struct shca_circuit *circuit, 
 	shca_journal_escape(name, sizeof(name), peer->name);
 	snprintf(notice.text.text, sizeof(notice.text.text), "pid %d (%s) on %s", peer->pid, name,
 		 SHCA_AT(&host));
-	if (fd >= 0)
-		shca_switchboard_tell(net->setup.switchboard, member, &notice, fd);
+	if (fd < 0 || !member)
+		return;
+	notice.number = shca_custody_take(net, member, fd);
+	if (shca_switchboard_tell(net->setup.switchboard, member, &notice, fd))
+		shca_net_stream_closed(net, member, notice.number);
 }
 
 void shca_stream_accept(struct shca_net *net, struct shca_circuit *circuit,

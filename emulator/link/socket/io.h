@@ -23,6 +23,7 @@ struct shca_transfer {
 	struct iovec *iov;
 	size_t count;
 	ssize_t result; /* bytes, or a negative errno */
+	int flags;	/* of sendmsg(), besides those that every transfer has */
 };
 
 struct shca_io;

@@ -107,7 +107,7 @@ static void transfer(struct shca_io *io, struct shca_transfer *batch, size_t cou
 			(struct msghdr){ .msg_iov = batch[i].iov, .msg_iovlen = batch[i].count };
 		if (batch[i].out)
 			io_uring_prep_sendmsg(request, batch[i].fd, &messages[i],
-					      MSG_DONTWAIT | MSG_NOSIGNAL);
+					      MSG_DONTWAIT | MSG_NOSIGNAL | batch[i].flags);
 		else
 			io_uring_prep_recvmsg(request, batch[i].fd, &messages[i], MSG_DONTWAIT);
 		io_uring_sqe_set_data64(request, i * TAGS + TRANSFER);

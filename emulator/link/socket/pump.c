@@ -52,8 +52,9 @@ static void read_batch(struct shca_pass *pass, struct shca_stream **streams, siz
 		read[used] = stream;
 		iov[used] =
 			(struct iovec){ shca_fifo_reserve(&stream->input, INPUT_SIZE), INPUT_SIZE };
-		batch[used] = (struct shca_transfer){ shca_descriptor_get(&stream->socket), false,
-						      &iov[used], 1, 0 };
+		batch[used] = (struct shca_transfer){ .fd = shca_stream_fd(pass, stream),
+						      .iov = &iov[used],
+						      .count = 1 };
 		used++;
 	}
 	shca_io_transfer(pass->io, batch, used);
@@ -70,7 +71,7 @@ static void read_batch(struct shca_pass *pass, struct shca_stream **streams, siz
 static void flush_batch(struct shca_pass *pass, struct shca_stream **streams, size_t count)
 {
 	shca_sockets_lock(pass->sockets);
-	shca_streams_flush(pass->io, streams, count);
+	shca_streams_flush(pass, streams, count);
 	shca_sockets_unlock(pass->sockets);
 }
 
@@ -109,7 +110,7 @@ static void renew_budget(struct shca_pass *pass, struct shca_stream *stream)
 {
 	shca_sockets_lock(pass->sockets);
 	stream->budget = SHCA_STREAM_BUDGET;
-	shca_streams_flush(pass->io, &stream, 1);
+	shca_streams_flush(pass, &stream, 1);
 	atomic_store(&stream->has_output,
 		     stream->backlog.length || stream->waiters.length || stream->reads.length);
 	shca_sockets_unlock(pass->sockets);
@@ -179,6 +180,14 @@ static void relink_users(struct shca_host *host, uint64_t id)
 	pthread_mutex_unlock(&host->lock);
 }
 
+void shca_sockets_return_ticket(struct shca_sockets *sockets, uint32_t ticket)
+{
+	struct shca_notice notice = { .kind = SHCA_NOTICE_CLOSED, .number = ticket };
+
+	if (ticket)
+		shca_membership_tell(sockets->membership, &notice);
+}
+
 void shca_stream_close(struct shca_sockets *sockets, struct shca_stream *stream)
 {
 	shca_sockets_lock(sockets);
@@ -189,6 +198,7 @@ void shca_stream_close(struct shca_sockets *sockets, struct shca_stream *stream)
 	/* A poll of io_uring holds the socket open, and this ends it. */
 	syscall(SYS_shutdown, shca_descriptor_get(&stream->socket), SHUT_RDWR);
 	shca_descriptor_close(&stream->socket);
+	shca_sockets_return_ticket(sockets, stream->ticket);
 	shca_fifo_free(&stream->backlog);
 	shca_fifo_free(&stream->waiters);
 	shca_fifo_free(&stream->input);
@@ -213,6 +223,7 @@ static void close_ended(struct shca_pass *pass)
 
 void shca_pump(struct shca_pass *pass)
 {
+	shca_holds_expire(pass);
 	in_batches(pass, is_ready, read_batch);
 	in_batches(pass, has_output, write_batch);
 	if (shca_load_relaxed(&pass->sockets->answering))

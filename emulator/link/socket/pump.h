@@ -1,4 +1,4 @@
-/* One pass over the streams. The caller holds `pump`, but for the last function. */
+/* One pass over the streams. The caller holds `pump`, but for the last two functions. */
 #ifndef SHCA_LINK_SOCKET_PUMP_H
 #define SHCA_LINK_SOCKET_PUMP_H
 
@@ -11,6 +11,8 @@ void shca_pump_find_ready(struct shca_pass *pass);
 void shca_pump(struct shca_pass *pass);
 void shca_stream_close(struct shca_sockets *sockets, struct shca_stream *stream);
 
+/* Tells the agent that it need not keep its copy of a stream. */
+void shca_sockets_return_ticket(struct shca_sockets *sockets, uint32_t ticket);
 /* Lets a QP that was taken off a queue go on; with @again, from its oldest unanswered request. */
 void shca_resume_waiter(struct shca_host *host, uint32_t number, bool again);
 

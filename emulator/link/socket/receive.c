@@ -14,6 +14,11 @@
 #define LAST_WORD sizeof(uint64_t)
 /* How often a request is tried again at once while a polling thread is in its way. */
 #define BUSY_TRIES 1000
+/*
+ * A send up to this size is staged, which saves asking the kernel whether its buffer is mapped.
+ * mlx5 too has the poll copy such a message.
+ */
+#define STAGED_SIZE 64
 
 /* A part of the payload that is arriving, as a mover. */
 struct part {
@@ -47,7 +52,7 @@ static enum shca_moved move(struct shca_mover *mover, const struct shca_process 
 	if (owner != host->self)
 		return SHCA_MOVE_BROKEN;
 	memcpy(ranges, target->iov, target->count * sizeof(ranges[0]));
-	transfer.fd = shca_descriptor_get(&part->stream->socket);
+	transfer.fd = shca_stream_fd(part->pass, part->stream);
 	shca_io_transfer(part->pass->io, &transfer, 1);
 	part->taken = transfer.result > 0 ? transfer.result : 0;
 	if (part->taken == part->length)
@@ -116,6 +121,7 @@ void shca_stream_respond(struct shca_pass *pass, struct shca_stream *stream,
 static bool take_request(struct shca_pass *pass, struct shca_stream *stream, struct part *part)
 {
 	struct shca_packet *packet = &stream->frame.packet;
+	struct shca_payload whole;
 	struct shca_answer answer;
 
 	if (packet->op == SHCA_OP_READ) {
@@ -124,7 +130,13 @@ static bool take_request(struct shca_pass *pass, struct shca_stream *stream, str
 	}
 	if (!shca_op_is_atomic(packet->op))
 		packet->piece = part->length;
+	if (part->bytes && part->length == packet->length && part->length <= STAGED_SIZE) {
+		whole.count = 1;
+		whole.iov[0] = (struct iovec){ (void *)part->bytes, part->length };
+		part->mover.readable = &whole;
+	}
 	shca_stream_respond(pass, stream, &stream->frame, &part->mover, &answer);
+	part->mover.readable = NULL;
 	packet->offset += part->length;
 	return answer.kind == SHCA_ANSWER_NONE;
 }
@@ -196,7 +208,7 @@ static bool next_part(struct shca_stream *stream, struct part *part)
 	if (stream->left <= SHCA_FRAME_WHOLE)
 		return false;
 	if (!have) {
-		syscall(SYS_ioctl, shca_descriptor_get(&stream->socket), FIONREAD, &waiting);
+		syscall(SYS_ioctl, shca_stream_fd(part->pass, stream), FIONREAD, &waiting);
 		part->bytes = NULL;
 		have = waiting;
 	}

@@ -59,7 +59,7 @@ static struct shca_route *find_route(struct shca_sockets *sockets, const struct 
 
 	LIST_FOREACH(route, &sockets->routes, link)
 		if (route->block == block_of(number) &&
-		    (by_gid ? !memcmp(&route->path.dgid, &path->dgid, sizeof(path->dgid))
+		    (by_gid ? shca_same_address(&route->path.dgid, &path->dgid)
 			    : route->path.dlid == path->dlid))
 			break;
 	return route;

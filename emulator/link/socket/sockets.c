@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -15,11 +16,16 @@
 /*
  * While a program's thread spins on the streams, the library thread stands back, since waking it
  * for every frame would take that thread's core. It looks in now and then, and if frames were left
- * waiting, the program does not poll all the time, and it keeps watch for a good while.
+ * waiting, the program has not polled all the time, and it keeps watch: briefly at first, since
+ * that thread may only have lost its core, and twice as long whenever it soon happens again.
  */
 #define STAND_BACK_NS 500000ULL
-#define WATCHFUL_NS 50000000ULL
+#define SHORTEST_WATCH_NS 1000000ULL
+#define LONGEST_WATCH_NS 64000000ULL
+#define SOON_NS (8 * STAND_BACK_NS)
 #define DRAIN_NS 1000000000ULL
+/* TCP finds its own size. A Unix socket's default is less than one frame. */
+#define UNIX_BUFFER (1 << 20)
 
 void shca_sockets_init(struct shca_sockets *sockets, struct shca_host *host,
 		       struct shca_membership *membership, enum shca_io_choice io_choice)
@@ -77,9 +83,14 @@ static int add_stream(struct shca_sockets *sockets, const struct shca_notice *no
 		stream = calloc(1, sizeof(*stream));
 	if (!stream) {
 		shca_descriptor_close(&socket);
+		shca_sockets_return_ticket(sockets, notice->number);
 		return err ? err : ENOMEM;
 	}
+	if (!notice->peer.agent)
+		syscall(SYS_setsockopt, socket.fd, SOL_SOCKET, SO_SNDBUF, &(int){ UNIX_BUFFER },
+			sizeof(int));
 	stream->socket = socket;
+	stream->ticket = notice->number;
 	stream->peer = notice->peer;
 	stream->budget = SHCA_STREAM_BUDGET;
 	snprintf(stream->name, sizeof(stream->name), "%.*s", (int)sizeof(stream->name) - 1,
@@ -139,6 +150,14 @@ static void arm_streams(struct shca_sockets *sockets)
 	sockets->io->ops->submit(sockets->io);
 }
 
+static void keep_watch(struct shca_sockets *sockets, uint64_t now)
+{
+	sockets->watch = now - sockets->watchful_until < SOON_NS
+				 ? shca_min(2 * sockets->watch, LONGEST_WATCH_NS)
+				 : SHORTEST_WATCH_NS;
+	sockets->watchful_until = now + sockets->watch;
+}
+
 int shca_sockets_serve(struct shca_sockets *sockets, uint64_t *deadline)
 {
 	struct shca_pass pass = { .sockets = sockets, .host = sockets->host, .io = sockets->io };
@@ -152,6 +171,7 @@ int shca_sockets_serve(struct shca_sockets *sockets, uint64_t *deadline)
 	 * left. */
 	if (atomic_exchange(&sockets->driven, false) && now >= sockets->watchful_until)
 		sockets->stands_back_until = now + STAND_BACK_NS;
+	atomic_store(&sockets->looks_in, now < sockets->stands_back_until);
 	if (now < sockets->stands_back_until) {
 		*deadline = shca_min(*deadline, sockets->stands_back_until);
 		return -1;
@@ -160,6 +180,7 @@ int shca_sockets_serve(struct shca_sockets *sockets, uint64_t *deadline)
 	if (fd < 0)
 		return SHCA_BACK_END_LOST;
 
+	atomic_fetch_add(&sockets->serving, 1);
 	pthread_mutex_lock(&sockets->pump);
 	if (sockets->stands_back_until)
 		shca_pump_find_ready(&pass);
@@ -167,13 +188,32 @@ int shca_sockets_serve(struct shca_sockets *sockets, uint64_t *deadline)
 	shca_pump(&pass);
 	arm_streams(sockets);
 	pthread_mutex_unlock(&sockets->pump);
+	atomic_fetch_add(&sockets->serving, 1);
 	if (sockets->stands_back_until && pass.received)
-		sockets->watchful_until = now + WATCHFUL_NS;
+		keep_watch(sockets, now);
 	sockets->stands_back_until = 0;
 	return fd;
 }
 
-void shca_sockets_drive(struct shca_sockets *sockets, bool spinning)
+/*
+ * Takes `pump`, or returns false if another thread is doing the work. A poll must not miss what has
+ * arrived before it, so if that is the library thread, this sees it through one whole pass.
+ */
+static bool take_turn(struct shca_sockets *sockets)
+{
+	uint32_t first = atomic_load(&sockets->serving);
+
+	while (pthread_mutex_trylock(&sockets->pump)) {
+		uint32_t serving = atomic_load(&sockets->serving);
+
+		if (serving % 2 == 0 || serving - first > 2)
+			return false;
+		sockets->host->system->yield();
+	}
+	return true;
+}
+
+bool shca_sockets_drive(struct shca_sockets *sockets, bool spinning)
 {
 	struct shca_pass pass = { .sockets = sockets, .host = sockets->host };
 	struct shca_stream *stream;
@@ -182,8 +222,9 @@ void shca_sockets_drive(struct shca_sockets *sockets, bool spinning)
 
 	if (spinning && !shca_load_relaxed(&sockets->driven))
 		atomic_store(&sockets->driven, true);
-	if (pthread_mutex_trylock(&sockets->pump))
-		return;
+	if (!take_turn(sockets))
+		return false;
+	pass.number = ++sockets->last_pass;
 	shca_pump_find_ready(&pass);
 	shca_pump(&pass);
 	/* This may be the thread's last poll, so the library thread must know of what is left. */
@@ -197,6 +238,7 @@ void shca_sockets_drive(struct shca_sockets *sockets, bool spinning)
 	if (unwatched)
 		sockets->host->system->ring(sockets->host, sockets->host->self);
 	errno = saved;
+	return pass.received;
 }
 
 void shca_sockets_settle(struct shca_sockets *sockets)
@@ -216,6 +258,7 @@ static bool flush_all(struct shca_sockets *sockets)
 		int unsent = 0;
 
 		shca_streams_flush(NULL, &stream, 1);
+		shca_hold_release(stream);
 		/* TCP drops what it has not sent if the socket is closed with input unread. */
 		syscall(SYS_ioctl, shca_descriptor_get(&stream->socket), SIOCOUTQNSD, &unsent);
 		done &= stream->ended || (!stream->backlog.length && !unsent);

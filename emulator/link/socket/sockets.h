@@ -26,11 +26,14 @@ struct shca_sockets {
 	/* The library thread's own. */
 	struct shca_io *io;
 	uint64_t watchful_until;
+	uint64_t watch;		    /* how long that last was */
 	uint64_t stands_back_until; /* 0 once it has looked in again */
 
 	_Atomic uint32_t stream_count;
-	_Atomic bool answering; /* a request has been executed, and its answer is not out yet */
-	_Atomic bool driven;	/* a program's thread is spinning on the streams */
+	_Atomic bool answering;	  /* a request has been executed, and its answer is not out yet */
+	_Atomic bool driven;	  /* a program's thread is spinning on the streams */
+	_Atomic bool looks_in;	  /* the library thread will make a pass soon, unasked */
+	_Atomic uint32_t serving; /* it counts that thread's passes, and is odd during one */
 
 	pthread_mutex_t pump;		  /* guards what streams receive */
 	pthread_mutex_t lock;		  /* guards what they send, and the rest */
@@ -39,6 +42,7 @@ struct shca_sockets {
 	LIST_HEAD(, shca_contact) contacts;
 	struct shca_fifo seekers; /* the numbers of QPs that wait for a route or a stream */
 	uint64_t last_id;
+	uint64_t last_pass; /* guarded by `pump` */
 };
 
 /* Where a packet goes. */
@@ -68,10 +72,21 @@ bool shca_sockets_is_slow(struct shca_sockets *sockets, struct shca_qp *qp, uint
 
 /* For a thread that polls a CQ, holding no lock. */
 
-/* Does what the streams are ready for. @spinning promises that it will call again soon. */
-void shca_sockets_drive(struct shca_sockets *sockets, bool spinning);
+/*
+ * Does what the streams are ready for. @spinning promises that it will call again soon. Returns
+ * whether it has received anything.
+ */
+bool shca_sockets_drive(struct shca_sockets *sockets, bool spinning);
 /* Waits for the answers to what has been executed, so that the program may exit once it knows. */
 void shca_sockets_settle(struct shca_sockets *sockets);
+
+/*
+ * For a thread that is about to flush, reset or destroy @qp, holding no lock. A card's answers come
+ * within microseconds, and before any later word from the peer, such as rdma_cm's DISCONNECTED.
+ * Here that word takes another way. So this sends the acknowledgements that wait, and gives the
+ * QP's own requests a moment to be answered.
+ */
+void shca_sockets_conclude(struct shca_sockets *sockets, struct shca_qp *qp);
 
 /* Gives the kernel what is still unsent, for a second at most. Call it before the process leaves.
  */

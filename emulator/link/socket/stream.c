@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <linux/sock_diag.h>
+#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/socket.h>
@@ -27,6 +28,18 @@ void shca_sockets_lock(struct shca_sockets *sockets)
 void shca_sockets_unlock(struct shca_sockets *sockets)
 {
 	pthread_mutex_unlock(&sockets->lock);
+}
+
+/* A program's thread cannot close anything in the middle of its pass, so one check does for that.
+ */
+int shca_stream_fd(const struct shca_pass *pass, struct shca_stream *stream)
+{
+	if (!pass || !pass->number)
+		return shca_descriptor_get(&stream->socket);
+	if (stream->checked_in != pass->number && shca_descriptor_get(&stream->socket) < 0)
+		return -1;
+	stream->checked_in = pass->number;
+	return stream->socket.fd;
 }
 
 struct shca_stream *shca_stream_find(struct shca_sockets *sockets, uint64_t id)
@@ -57,14 +70,19 @@ static void append(struct shca_stream *stream, const void *bytes, size_t count)
 		shca_stream_end(stream, "the peer does not read it");
 	else if (count && !stream->ended && !shca_fifo_push(&stream->backlog, bytes, count))
 		shca_stream_end(stream, "this process is out of memory");
+	stream->hold.lone_ack = false;
 	shca_store_relaxed(&stream->has_output, true);
 }
 
 void shca_stream_queue(struct shca_stream *stream, const struct shca_frame *frame,
 		       const void *payload)
 {
+	bool first = !stream->backlog.length;
+
 	append(stream, frame, shca_frame_size(frame));
 	append(stream, payload, frame->payload);
+	stream->hold.lone_ack =
+		first && frame->type == SHCA_FRAME_ANSWER && frame->reply.kind == SHCA_ANSWER_ACK;
 }
 
 /*
@@ -83,7 +101,7 @@ static size_t taken(struct shca_stream *stream, ssize_t result, size_t offered)
 	return offered;
 }
 
-void shca_streams_flush(struct shca_io *io, struct shca_stream **streams, size_t count)
+void shca_streams_flush(struct shca_pass *pass, struct shca_stream **streams, size_t count)
 {
 	struct shca_transfer batch[SHCA_IO_BATCH];
 	struct shca_stream *flushed[SHCA_IO_BATCH];
@@ -96,27 +114,48 @@ void shca_streams_flush(struct shca_io *io, struct shca_stream **streams, size_t
 		flushed[used] = streams[i];
 		iov[used] = (struct iovec){ shca_fifo_front(&streams[i]->backlog),
 					    streams[i]->backlog.length };
-		batch[used] = (struct shca_transfer){ shca_descriptor_get(&streams[i]->socket),
-						      true, &iov[used], 1, 0 };
+		batch[used] = (struct shca_transfer){ .fd = shca_stream_fd(pass, streams[i]),
+						      .out = true,
+						      .iov = &iov[used],
+						      .count = 1 };
+		if (pass && shca_hold_begin(pass, streams[i]))
+			batch[used].flags = MSG_MORE;
+		else
+			shca_hold_end(streams[i], false);
 		used++;
 	}
-	shca_io_transfer(io, batch, used);
+	shca_io_transfer(pass ? pass->io : NULL, batch, used);
 	for (size_t i = 0; i < used; i++)
 		shca_fifo_drop(&flushed[i]->backlog,
 			       taken(flushed[i], batch[i].result, iov[i].iov_len));
 }
 
 /* An estimate, since the kernel counts its own overhead too. */
-static uint32_t room_in_socket(const struct shca_stream *stream)
+static uint32_t room_in_socket(int fd)
 {
 	uint32_t info[SK_MEMINFO_VARS] = { 0 };
 	socklen_t size = sizeof(info);
 	uint32_t used;
 
-	syscall(SYS_getsockopt, shca_descriptor_get(&stream->socket), SOL_SOCKET, SO_MEMINFO, info,
-		&size);
+	syscall(SYS_getsockopt, fd, SOL_SOCKET, SO_MEMINFO, info, &size);
 	used = shca_max(info[SK_MEMINFO_WMEM_ALLOC], info[SK_MEMINFO_WMEM_QUEUED]);
 	return info[SK_MEMINFO_SNDBUF] > used ? (info[SK_MEMINFO_SNDBUF] - used) / 8 * 7 : 0;
+}
+
+/*
+ * Each frame costs the receiver a dozen system calls. Filling a full socket up with small ones
+ * would slow down the very end that is behind, so that waits until the kernel calls it writable.
+ */
+static uint32_t fit_to_socket(const struct shca_stream *stream, uint32_t piece)
+{
+	struct pollfd socket = { .fd = shca_descriptor_get(&stream->socket), .events = POLLOUT };
+	uint32_t room = room_in_socket(socket.fd) & -SHCA_FRAME_WHOLE;
+
+	if (room >= piece)
+		return piece;
+	if (socket.fd >= 0 && !syscall(SYS_ppoll, &socket, 1UL, &(struct timespec){ 0 }, NULL, 0UL))
+		return 0;
+	return shca_max(room, LEAST_PIECE);
 }
 
 uint32_t shca_stream_allowance(struct shca_stream *stream, uint32_t wanted)
@@ -129,8 +168,12 @@ uint32_t shca_stream_allowance(struct shca_stream *stream, uint32_t wanted)
 	if (stream->backlog.length || !stream->budget)
 		return 0;
 	if (piece > LEAST_PIECE)
-		piece = shca_min(piece,
-				 shca_max(room_in_socket(stream) & -SHCA_FRAME_WHOLE, LEAST_PIECE));
+		piece = fit_to_socket(stream, piece);
+	if (!piece) {
+		/* Nobody need ask again before the next pass. */
+		stream->budget = 0;
+		shca_store_relaxed(&stream->has_output, true);
+	}
 	return piece;
 }
 
@@ -176,6 +219,8 @@ bool shca_stream_send(struct shca_sockets *sockets, struct shca_io *io, struct s
 	}
 	if (transfer.result == -EFAULT)
 		return false;
+	if (transfer.result > 0)
+		shca_hold_end(stream, true);
 	done = taken(stream, transfer.result, length);
 	return done == length || keep_rest(sockets, stream, iov, transfer.count, done);
 }

@@ -10,11 +10,20 @@
 /* How much of large messages goes out before the streams are read, and other QPs get a turn. */
 #define SHCA_STREAM_BUDGET (1U << 20)
 
+/* An acknowledgement that waits in the kernel for a reply to ride with; see hold.c. */
+struct shca_hold {
+	_Atomic uint64_t since; /* 0 if there is none; it may be read without the lock */
+	bool lone_ack;		/* the backlog is one plain acknowledgement */
+	uint32_t skips;		/* how many more are not to wait */
+	uint32_t pause;		/* what that is set to after the next failure */
+};
+
 struct shca_stream {
 	uint64_t id; /* never 0, and never used again */
 	struct shca_descriptor socket;
 	struct shca_member_id peer;
 	char name[96];
+	uint32_t ticket; /* of the agent's copy, or 0 */
 	LIST_ENTRY(shca_stream) link;
 	_Atomic uint64_t heard_at;
 	_Atomic bool has_output; /* something below waits for the socket to take more */
@@ -26,6 +35,7 @@ struct shca_stream {
 	struct shca_fifo backlog; /* what the socket has not taken yet */
 	struct shca_fifo waiters; /* the numbers of QPs that wait for their turn */
 	uint32_t budget;
+	struct shca_hold hold;
 	uint64_t stalled_since; /* 0 unless a QP has been turned away since the socket last took any
 				 */
 
@@ -35,6 +45,7 @@ struct shca_stream {
 	uint32_t left;		 /* of that payload */
 	bool skipping;		 /* it is of no use */
 	struct shca_fifo reads;	 /* the struct shca_frame of each read that has yet to be served */
+	uint64_t checked_in;	 /* the last pass that has found the descriptor to be ours */
 	short armed;
 	bool ready;
 	bool reads_first;
@@ -46,14 +57,17 @@ struct shca_pass {
 	struct shca_sockets *sockets;
 	struct shca_host *host;
 	struct shca_io *io; /* NULL unless it is the library thread */
+	uint64_t number;    /* if it is not, and else 0 */
 	uint8_t visitor_hint;
 	bool received; /* some bytes have come in */
 };
 
-/* stream.c. The caller holds `lock`, but for the first two. */
+/* stream.c. The caller holds `lock`, but for the first three. */
 
 void shca_sockets_lock(struct shca_sockets *sockets);
 void shca_sockets_unlock(struct shca_sockets *sockets);
+/* Returns the stream's descriptor, or -1 if the program has closed it. @pass may be NULL. */
+int shca_stream_fd(const struct shca_pass *pass, struct shca_stream *stream);
 
 struct shca_stream *shca_stream_find(struct shca_sockets *sockets, uint64_t id);
 /* Has the stream closed at the end of the next pass. The first cause counts. */
@@ -61,8 +75,8 @@ void shca_stream_end(struct shca_stream *stream, const char *format, ...) SHCA_P
 /* Adds a frame to the backlog. */
 void shca_stream_queue(struct shca_stream *stream, const struct shca_frame *frame,
 		       const void *payload);
-/* Writes the backlogs of @count streams, as far as their sockets take them. */
-void shca_streams_flush(struct shca_io *io, struct shca_stream **streams, size_t count);
+/* Writes the backlogs of @count streams, as far as their sockets take them. @pass may be NULL. */
+void shca_streams_flush(struct shca_pass *pass, struct shca_stream **streams, size_t count);
 /* How much of @wanted bytes to send in the next frame; 0 if the stream should take no more now. */
 uint32_t shca_stream_allowance(struct shca_stream *stream, uint32_t wanted);
 
@@ -73,6 +87,16 @@ uint32_t shca_stream_allowance(struct shca_stream *stream, uint32_t wanted);
 bool shca_stream_send(struct shca_sockets *sockets, struct shca_io *io, struct shca_stream *stream,
 		      const struct shca_frame *frame, const struct shca_payload *memory,
 		      uint32_t offset);
+
+/* hold.c. The caller holds `lock`, but for the last, for which it holds `pump` instead. */
+
+/* Returns whether the backlog, which is about to be written, should wait for more. */
+bool shca_hold_begin(struct shca_pass *pass, struct shca_stream *stream);
+/* Later bytes have been written. They are @ridden if they are more than another answer. */
+void shca_hold_end(struct shca_stream *stream, bool ridden);
+/* Sends what waits, if anything does. */
+void shca_hold_release(struct shca_stream *stream);
+void shca_holds_expire(struct shca_pass *pass);
 
 /* routes.c. The caller holds `lock`. */
 

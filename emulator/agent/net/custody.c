@@ -1,0 +1,98 @@
+/*
+ * A copy of each stream that a member has been given.
+ *
+ * When the last descriptor of a socket with unread input is closed, TCP resets the connection and
+ * throws away what it has not sent. With this copy, the last acknowledgements of a member that dies
+ * still reach its peers. The agent never reads or writes it.
+ */
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "emulator/agent/net/state.h"
+
+/* How long the peer of a member that has gone gets to read to the end. */
+#define LINGER_MS 2000
+#define REVIEW_TICKS 10
+
+struct shca_kept {
+	LIST_ENTRY(shca_kept) in_net;
+	int fd;
+	uint32_t ticket;
+	uint16_t member;   /* 0 once it has gone */
+	uint64_t deadline; /* from then on */
+};
+
+/* A stream works without a copy, so copies leave half of the descriptors for what does not. */
+static bool is_spare(int fd)
+{
+	struct rlimit limit;
+
+	return !getrlimit(RLIMIT_NOFILE, &limit) && (rlim_t)fd < limit.rlim_cur / 2;
+}
+
+uint32_t shca_custody_take(struct shca_net *net, uint16_t member, int fd)
+{
+	int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	struct shca_kept *kept = copy >= 0 && is_spare(copy) ? calloc(1, sizeof(*kept)) : NULL;
+
+	if (!kept) {
+		if (copy >= 0)
+			close(copy);
+		return 0;
+	}
+	net->last_ticket = net->last_ticket % UINT32_MAX + 1;
+	*kept = (struct shca_kept){ .fd = copy, .ticket = net->last_ticket, .member = member };
+	LIST_INSERT_HEAD(&net->kept, kept, in_net);
+	return kept->ticket;
+}
+
+/* Sends what waits, and then the end of the stream. */
+static void wind_up(struct shca_net *net, struct shca_kept *kept)
+{
+	shutdown(kept->fd, SHUT_WR);
+	kept->member = 0;
+	kept->deadline = shca_net_now(net) + LINGER_MS;
+}
+
+void shca_net_stream_closed(struct shca_net *net, uint16_t member, uint32_t ticket)
+{
+	struct shca_kept *kept;
+
+	LIST_FOREACH(kept, &net->kept, in_net)
+		if (kept->member == member && kept->ticket == ticket)
+			wind_up(net, kept);
+}
+
+void shca_net_dismiss(struct shca_net *net, uint16_t member)
+{
+	struct shca_kept *kept;
+
+	LIST_FOREACH(kept, &net->kept, in_net)
+		if (kept->member == member)
+			wind_up(net, kept);
+	shca_net_share_attachments(net);
+}
+
+static bool has_hung_up(const struct shca_kept *kept)
+{
+	return poll(&(struct pollfd){ .fd = kept->fd }, 1, 0) > 0;
+}
+
+/* A member's word that it has closed a stream can be lost, so the sockets are asked too. */
+void shca_custody_prune(struct shca_net *net, bool all)
+{
+	if (!all && net->ticks % REVIEW_TICKS)
+		return;
+	for (struct shca_kept *kept = LIST_FIRST(&net->kept), *next; kept; kept = next) {
+		next = LIST_NEXT(kept, in_net);
+		if (!all && (kept->member || shca_net_now(net) < kept->deadline) &&
+		    !has_hung_up(kept))
+			continue;
+		close(kept->fd);
+		LIST_REMOVE(kept, in_net);
+		free(kept);
+	}
+}

@@ -1,0 +1,72 @@
+/*
+ * Letting an acknowledgement ride with the program's reply, which on TCP nearly halves a round
+ * trip.
+ *
+ * The kernel gets it at once, with MSG_MORE, so it leaves whatever becomes of the program:
+ * - with the stream's next bytes, or else at a later pass. The library thread makes one soon.
+ * - if the process is stopped, by TCP's own timer, after about 200 ms.
+ * - if it dies, by the agent. That keeps the socket open, since closing one that has unread input
+ *   throws away what is unsent.
+ */
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "emulator/link/socket/stream.h"
+
+/* Programs poll a few times more before they reply. */
+#define GRACE_NS 10000
+/* After each that has waited in vain, twice as many go at once, up to this. */
+#define LONGEST_PAUSE 1024
+
+bool shca_hold_begin(struct shca_pass *pass, struct shca_stream *stream)
+{
+	struct shca_hold *hold = &stream->hold;
+
+	if (!stream->ticket || pass->io || !hold->lone_ack || shca_load_relaxed(&hold->since) ||
+	    !atomic_load(&pass->sockets->looks_in))
+		return false;
+	if (hold->skips) {
+		hold->skips--;
+		return false;
+	}
+	shca_store_relaxed(&hold->since, pass->host->system->now());
+	return true;
+}
+
+void shca_hold_end(struct shca_stream *stream, bool ridden)
+{
+	struct shca_hold *hold = &stream->hold;
+
+	if (!shca_load_relaxed(&hold->since))
+		return;
+	shca_store_relaxed(&hold->since, 0);
+	hold->skips = ridden ? 0 : hold->pause;
+	hold->pause = ridden ? 0 : shca_min(2 * hold->pause + 1, LONGEST_PAUSE);
+}
+
+void shca_hold_release(struct shca_stream *stream)
+{
+	if (!shca_load_relaxed(&stream->hold.since))
+		return;
+	/* It is set already, but setting it sends what waits. */
+	syscall(SYS_setsockopt, shca_descriptor_get(&stream->socket), IPPROTO_TCP, TCP_NODELAY,
+		&(int){ 1 }, sizeof(int));
+	shca_hold_end(stream, false);
+}
+
+void shca_holds_expire(struct shca_pass *pass)
+{
+	struct shca_stream *stream;
+
+	LIST_FOREACH(stream, &pass->sockets->streams, link) {
+		uint64_t since = shca_load_relaxed(&stream->hold.since);
+
+		if (!since || (!pass->io && pass->host->system->now() - since < GRACE_NS))
+			continue;
+		shca_sockets_lock(pass->sockets);
+		shca_hold_release(stream);
+		shca_sockets_unlock(pass->sockets);
+	}
+}

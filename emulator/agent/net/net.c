@@ -67,7 +67,7 @@ static void describe_self(struct shca_net *net)
 
 		hello->device[i].guid = device->guid;
 		hello->device[i].lid = device->lid;
-		hello->device[i].max_mtu = device->profile.max_mtu;
+		hello->device[i].max_mtu = device->profile.active_mtu;
 		hello->device[i].address_count = interface->address_count;
 		memcpy(hello->device[i].address, interface->address, sizeof(interface->address));
 	}

@@ -28,6 +28,9 @@ static void request(struct shca_fixture *f, struct shca_peer *parent)
 	shca_meet(parent);
 	shca_meet(parent);
 	shca_submit(&f->a, IBV_WR_SEND, 8);
+	/* The library thread then leaves the socket to this one for a moment. */
+	for (int i = 0; i < 10; i++)
+		assert_int_equal(ibv_poll_cq(f->a.cq, 1, &wc), 0);
 	raise(SIGSTOP);
 	if (ending->flushes)
 		shca_move(&f->a, IBV_QPS_ERR);

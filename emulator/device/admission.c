@@ -179,6 +179,14 @@ static enum shca_step check_mtu(struct shca_response *r)
 	return shca_reject(r, SHCA_REMOTE_INVALID, SHCA_OK);
 }
 
+/* A receive that could not be reported must not be used up. */
+static bool can_complete(const struct shca_response *r, const struct shca_object *source)
+{
+	const struct shca_object *cq = &r->fabric->object[shca_object_index(source->queue.cq)];
+
+	return shca_heap_at(&r->host->heap, shca_load_acquire(&cq->cq.ring));
+}
+
 static enum shca_step find_queue(struct shca_response *r)
 {
 	const struct shca_shared_qp *qp = &r->qp->qp;
@@ -198,7 +206,9 @@ static enum shca_step find_queue(struct shca_response *r)
 			       r->packet->srqn, r->qpn, SHCA_TARGET(r));
 		return shca_reject(r, SHCA_REMOTE_INVALID, SHCA_OK);
 	}
-	r->ring = r->queue ? shca_heap_at(&r->host->heap, r->queue->queue.ring) : NULL;
+	r->ring = r->queue && can_complete(r, xrc ? r->queue : r->qp)
+			  ? shca_heap_at(&r->host->heap, r->queue->queue.ring)
+			  : NULL;
 	if (!r->ring)
 		return silence(r, "the receive queue of QP %#x of %s cannot be mapped here.",
 			       r->qpn, SHCA_TARGET(r));

@@ -72,8 +72,14 @@ static enum shca_reaped reap(struct shca_cq *cq, uint64_t token, struct ibv_wc *
 
 	if (!source)
 		return SHCA_REAPED_NOTHING;
-	if (shca_token_kind(token) != SHCA_TOKEN_SEND)
-		return shca_recv_reap(source, shca_token_slot(token), wc, time);
+	if (shca_token_kind(token) != SHCA_TOKEN_SEND) {
+		enum shca_reaped reaped = shca_recv_reap(source, shca_token_slot(token), wc, time);
+
+		if (source->recv->ordered)
+			shca_store_relaxed(&cq->likely_slot,
+					   &source->recv->ring->slot[source->recv->oldest]);
+		return reaped;
+	}
 	shca_send_reap(shca_container_of(source, struct shca_qp, local), shca_token_slot(token), wc,
 		       time);
 	return SHCA_REAPED;
@@ -94,6 +100,8 @@ SHCA_FLAT int shca_cq_poll(struct shca_cq *cq, int count, struct ibv_wc *wc, uin
 	uint64_t head, token;
 	int got = 0;
 
+	/* Then a message and its entry come from the sender's cache side by side, not in turn. */
+	__builtin_prefetch(shca_load_relaxed(&cq->likely_slot));
 	if (!is_empty(cq)) {
 		shca_lock_take(&cq->lock);
 		for (head = head_of(cq); got < count && (token = token_at(cq, head));) {

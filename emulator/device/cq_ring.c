@@ -73,8 +73,8 @@ static void fire(struct shca_host *host, struct shca_object *cq, bool urgent)
 	shca_notify(host, cq, SHCA_PENDING_COMPLETION);
 }
 
-SHCA_FLAT void shca_cq_push(struct shca_host *host, struct shca_object *cq, uint64_t token,
-			    bool urgent)
+SHCA_FLAT const void *shca_cq_push(struct shca_host *host, struct shca_object *cq, uint64_t token,
+				   bool urgent)
 {
 	struct vacancy vacancy = { .ticket = shca_load_acquire(&cq->cq.tail) };
 
@@ -84,12 +84,13 @@ SHCA_FLAT void shca_cq_push(struct shca_host *host, struct shca_object *cq, uint
 		    !has_room(&cq->cq, vacancy.ticket)) {
 			atomic_store(&cq->cq.overrun, 1);
 			shca_notify(host, cq, SHCA_PENDING_OVERRUN);
-			return;
+			return NULL;
 		}
 	} while (!fill(&vacancy, token));
 	shca_store_release(&cq->cq.tail, vacancy.ticket + 1);
 	fire(host, cq, urgent);
 	shca_rouse(host, &host->fabric->process[cq->owner % SHCA_MAX_PROCESSES]);
+	return shca_ring_entry(vacancy.ring, vacancy.ticket + 1);
 }
 
 void shca_cq_seal(struct shca_host *host, struct shca_object *cq, struct shca_block next)

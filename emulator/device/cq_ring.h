@@ -73,9 +73,10 @@ static inline bool shca_ring_is_filled(struct shca_cq_ring *ring, uint64_t ticke
 /*
  * Adds @token, and fires the CQ if it is armed for it; an @urgent one fires it however it is armed.
  * If the CQ is full, it is overrun, and takes nothing from then on. Either leaves work for the
- * owner, as shca_notify() does.
+ * owner, as shca_notify() does. Returns where the next entry is likely to go, or NULL.
  */
-void shca_cq_push(struct shca_host *host, struct shca_object *cq, uint64_t token, bool urgent);
+const void *shca_cq_push(struct shca_host *host, struct shca_object *cq, uint64_t token,
+			 bool urgent);
 
 /* The owner, under the CQ's lock. Ends the current ring, and continues in @next. */
 void shca_cq_seal(struct shca_host *host, struct shca_object *cq, struct shca_block next);

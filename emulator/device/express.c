@@ -166,11 +166,12 @@ static bool carry_send(const struct trip *trip)
 		return false;
 	}
 	advance(trip);
-	shca_cq_push(trip->host, route->cq,
-		     shca_token(solicited ? SHCA_TOKEN_SOLICITED : SHCA_TOKEN_RECV, route->qpn,
-				claim.slot),
-		     solicited);
-	shca_recv_prefetch(route->ring);
+	trip->qp->route.next_entry =
+		shca_cq_push(trip->host, route->cq,
+			     shca_token(solicited ? SHCA_TOKEN_SOLICITED : SHCA_TOKEN_RECV,
+					route->qpn, claim.slot),
+			     solicited);
+	trip->qp->route.next_slot = shca_recv_prefetch(route->ring);
 	return true;
 }
 
@@ -203,6 +204,8 @@ static bool carry_write(const struct trip *trip)
 	if (!to || !from ||
 	    shca_guarded_copy(trip->visitor, to, from, trip->length) != SHCA_GUARDED_DONE)
 		return false;
+	trip->qp->route.last_iova = access.iova;
+	trip->qp->route.last_written = to;
 	advance(trip);
 	shca_rouse(trip->host, &trip->fabric->process[route->owner]);
 	return true;
@@ -222,6 +225,23 @@ static void complete(struct shca_qp *qp, const struct ibv_send_wr *wr)
 	shca_request_complete(qp, SHCA_OK);
 }
 
+/*
+ * The peer is probably spinning on the lines that the request will change. Fetching them takes
+ * longer than all the checks do, so it begins before those. A wrong guess does no harm.
+ */
+static void fetch_ahead(const struct trip *trip)
+{
+	const struct shca_express_route *route = trip->route;
+
+	if (trip->wr->opcode == IBV_WR_RDMA_WRITE) {
+		if (trip->wr->wr.rdma.remote_addr == route->last_iova)
+			shca_prefetch_to_write(route->last_written);
+	} else {
+		shca_prefetch_to_write(route->next_slot);
+		shca_prefetch_to_write(route->next_entry);
+	}
+}
+
 static bool travel(struct shca_qp *qp, const struct ibv_send_wr *wr)
 {
 	struct trip trip = { .qp = qp,
@@ -234,6 +254,7 @@ static bool travel(struct shca_qp *qp, const struct ibv_send_wr *wr)
 
 	if (!trip.length || trip.length > qp->route.longest)
 		return false;
+	fetch_ahead(&trip);
 	trip.visitor = shca_visit_begin(trip.host, &qp->requester.visitor_hint);
 	carried = is_admitted(&trip) && find_source(&trip) &&
 		  (wr->opcode == IBV_WR_RDMA_WRITE ? carry_write(&trip) : carry_send(&trip));

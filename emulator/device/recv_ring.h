@@ -165,10 +165,13 @@ static inline bool shca_recv_commit(struct shca_recv_ring *ring, struct shca_cla
 	return true;
 }
 
-/* Fetches the next receive while nobody is waiting for it. */
-static inline void shca_recv_prefetch(struct shca_recv_ring *ring)
+/* Fetches the next receive while nobody is waiting for it, and returns where it is. */
+static inline const void *shca_recv_prefetch(struct shca_recv_ring *ring)
 {
-	shca_prefetch_to_write(&ring->slot[(uint32_t)shca_load_relaxed(&ring->cursor)]);
+	const void *slot = &ring->slot[(uint32_t)shca_load_relaxed(&ring->cursor)];
+
+	shca_prefetch_to_write(slot);
+	return slot;
 }
 
 static inline struct shca_sge *shca_recv_sge(struct shca_recv_ring *ring, uint32_t slot,

@@ -3,7 +3,7 @@
 #include "emulator/runtime/report.h"
 #include "provider/verbs/operations.h"
 
-static int check_handle(struct shca_verbs_qp *qp, const char *call)
+static inline int check_handle(struct shca_verbs_qp *qp, const char *call)
 {
 	if (shca_unlikely(!qp->core))
 		return shca_refuse(qp->resource.context->host, call, EINVAL,

@@ -17,3 +17,5 @@ target_link_libraries(softhca-preload PRIVATE shca_protocol Threads::Threads)
 target_link_options(softhca-preload PRIVATE LINKER:-z,nodelete
 	LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/versions.map)
 softhca_install(softhca-preload)
+# Link-time optimisation loses the symbol versions that are given there.
+set_source_files_properties(wrap_memory.c PROPERTIES COMPILE_OPTIONS -fno-lto)

@@ -28,6 +28,13 @@ foreach(surroundings no-userfaultfd jemalloc ucx libfabric open-mpi)
 	endforeach()
 endforeach()
 
+find_program(VALGRIND valgrind)
+if(VALGRIND)
+	softhca_add_test(mapped.invisible.valgrind LABELS slow TIMEOUT 600
+		COMMAND env SHCA_SURROUNDINGS=valgrind ${PROJECT_SOURCE_DIR}/tests/lib/on-own-fabric.sh --
+			${VALGRIND} --quiet $<TARGET_FILE:test_mapped_invisible>)
+endif()
+
 # The behaviour tests' buffers are mapped, so these run once more for the kernel's copies.
 foreach(topic direct_link memory processes protection survival transfer windows)
 	softhca_add_suite_run(verbs.${topic}.copied test_${topic} --map-memory off)

@@ -8,6 +8,9 @@
 
 #define SHCA_READ_WRITE (PROT_READ | PROT_WRITE)
 
+/* See surroundings.c. */
+bool shca_surroundings_are(const char *name);
+
 /* `softhca status` says of @mr that it is "mapped" or "copied", for a reason that has @words. */
 void shca_expect_path(const struct ibv_mr *mr, const char *path, const char *words);
 

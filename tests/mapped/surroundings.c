@@ -1,12 +1,12 @@
 /*
  * Sets a test program up as SHCA_SURROUNDINGS says, before it starts: with userfaultfd refused,
- * on jemalloc, or with a library's memory hooks in place.
+ * on jemalloc, under valgrind, or with a library's memory hooks in place.
  */
 #include <dlfcn.h>
 #include <stdio.h>
 
-#include "tests/lib/fixture.h"
 #include "tests/lib/refuse.h"
+#include "tests/mapped/paths.h"
 
 #define SKIPPED 77
 #define UCM_EVENT_VM_UNMAPPED (1 << 17)
@@ -92,23 +92,28 @@ static void expect_libc_patched(void (*hook)(void))
 		give_up(EXIT_FAILURE, "the hook has not reached libc's munmap()");
 }
 
+bool shca_surroundings_are(const char *name)
+{
+	const char *chosen = getenv("SHCA_SURROUNDINGS");
+
+	return chosen && !strcmp(chosen, name);
+}
+
 static __attribute__((constructor)) void set_up(void)
 {
-	const char *name = getenv("SHCA_SURROUNDINGS");
-
-	if (!name)
+	if (!getenv("SHCA_SURROUNDINGS") || shca_surroundings_are("valgrind"))
 		return;
-	if (!strcmp(name, "no-userfaultfd")) {
+	if (shca_surroundings_are("no-userfaultfd")) {
 		if (!shca_refuse_userfaultfd())
 			give_up(SKIPPED, "no seccomp");
-	} else if (!strcmp(name, "jemalloc")) {
+	} else if (shca_surroundings_are("jemalloc")) {
 		if (!dlsym(RTLD_DEFAULT, "mallctl"))
 			give_up(SKIPPED, "jemalloc is not installed");
-	} else if (!strcmp(name, "ucx")) {
+	} else if (shca_surroundings_are("ucx")) {
 		expect_libc_patched(hook_ucx);
-	} else if (!strcmp(name, "open-mpi")) {
+	} else if (shca_surroundings_are("open-mpi")) {
 		expect_libc_patched(hook_open_mpi);
-	} else if (!strcmp(name, "libfabric")) {
+	} else if (shca_surroundings_are("libfabric")) {
 		expect_libc_patched(hook_libfabric);
 	} else {
 		give_up(EXIT_FAILURE, "no such surroundings");

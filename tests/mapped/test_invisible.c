@@ -107,10 +107,8 @@ static void fork_after_fork_init(struct shca_fixture *f, struct shca_peer *paren
 
 static void ibv_fork_init_works_as_ever(struct shca_fixture *f)
 {
-	const char *surroundings = getenv("SHCA_SURROUNDINGS");
-
 	/* That has opened a device already, and it is too late then. */
-	if (surroundings && !strcmp(surroundings, "libfabric"))
+	if (shca_surroundings_are("libfabric"))
 		skip();
 	shca_join(shca_fork(f, fork_after_fork_init));
 }

@@ -1,0 +1,222 @@
+/* A QP that has carried many messages takes a short cut, and must still behave as at its first. */
+#include "tests/lib/fixture.h"
+
+#define LENGTH 100
+
+static void warm_up(struct shca_fixture *f)
+{
+	shca_make_impatient(&f->a);
+	f->a.setup.attr.rnr_retry = 0;
+	shca_pair(f, IBV_QPT_RC);
+	for (int i = 0; i < 3; i++)
+		shca_assert_delivers(&f->a, &f->b);
+	for (int i = 0; i < 3; i++)
+		shca_perform(&f->a, IBV_WR_RDMA_WRITE, LENGTH);
+}
+
+static void spoil_lkey(struct shca_fixture *f)
+{
+	f->a.sge.lkey++;
+}
+
+static void run_past_own_region(struct shca_fixture *f)
+{
+	f->a.sge.addr += f->a.mr->length - LENGTH + 1;
+}
+
+static void run_past_their_region(struct shca_fixture *f)
+{
+	f->a.wr.wr.rdma.remote_addr += f->b.mr->length - LENGTH + 1;
+}
+
+static void use_key_without_the_right(struct shca_fixture *f)
+{
+	f->a.wr.wr.rdma.rkey =
+		shca_register(&f->b, f->b.buffer, SHCA_PAGE, IBV_ACCESS_LOCAL_WRITE)->rkey;
+}
+
+static void use_key_of_another_domain(struct shca_fixture *f)
+{
+	f->a.wr.wr.rdma.rkey = shca_register(&f->a, f->b.buffer, SHCA_PAGE, SHCA_ALL_RIGHTS)->rkey;
+}
+
+static void deregister_theirs(struct shca_fixture *f)
+{
+	shca_release(f, f->b.mr);
+}
+
+static void forbid_writes(struct shca_fixture *f)
+{
+	assert_int_equal(ibv_modify_qp(f->b.qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_RTS },
+				       IBV_QP_STATE | IBV_QP_ACCESS_FLAGS),
+			 0);
+}
+
+static void post_nothing(struct shca_fixture *f)
+{
+	(void)f;
+}
+
+static void post_too_little(struct shca_fixture *f)
+{
+	shca_post_recv(&f->b, 0, LENGTH - 1);
+}
+
+static void post_and_deregister(struct shca_fixture *f)
+{
+	shca_post_recv(&f->b, 0, LENGTH);
+	shca_release(f, f->b.mr);
+}
+
+static void fail_theirs(struct shca_fixture *f)
+{
+	shca_move(&f->b, IBV_QPS_ERR);
+}
+
+static void destroy_theirs(struct shca_fixture *f)
+{
+	shca_release(f, f->b.qp);
+}
+
+/* With the very PSN that comes next, so that only the peer is wrong. */
+static void connect_theirs_elsewhere(struct shca_fixture *f)
+{
+	struct ibv_qp_init_attr init;
+	struct ibv_qp_attr attr;
+
+	assert_int_equal(ibv_query_qp(f->a.qp, &attr, IBV_QP_SQ_PSN, &init), 0);
+	shca_move(&f->b, IBV_QPS_RESET);
+	f->b.peer.psn = attr.sq_psn;
+	f->b.peer.qpn = f->b.qp->qp_num;
+	shca_bring_up(&f->b, IBV_QPS_RTS);
+}
+
+static const struct mistake {
+	const char *name;
+	enum ibv_wr_opcode opcode;
+	void (*make)(struct shca_fixture *f);
+	enum ibv_wc_status status;
+	const char *cause;
+} mistakes[] = {
+	{ "lkey of a send", IBV_WR_SEND, spoil_lkey, IBV_WC_LOC_PROT_ERR, "lkey" },
+	{ "lkey of a write", IBV_WR_RDMA_WRITE, spoil_lkey, IBV_WC_LOC_PROT_ERR, "lkey" },
+	{ "own bounds", IBV_WR_RDMA_WRITE, run_past_own_region, IBV_WC_LOC_PROT_ERR, "1 B past" },
+	{ "their bounds", IBV_WR_RDMA_WRITE, run_past_their_region, IBV_WC_REM_ACCESS_ERR,
+	  "1 B past" },
+	{ "right", IBV_WR_RDMA_WRITE, use_key_without_the_right, IBV_WC_REM_ACCESS_ERR,
+	  "not grant" },
+	{ "domain", IBV_WR_RDMA_WRITE, use_key_of_another_domain, IBV_WC_REM_ACCESS_ERR, "domain" },
+	{ "old rkey", IBV_WR_RDMA_WRITE, deregister_theirs, IBV_WC_REM_ACCESS_ERR, "deregistered" },
+	{ "QP's rights", IBV_WR_RDMA_WRITE, forbid_writes, IBV_WC_REM_INV_REQ_ERR, "not allow" },
+	{ "no receive", IBV_WR_SEND, post_nothing, IBV_WC_RNR_RETRY_EXC_ERR, "no receive" },
+	{ "short receive", IBV_WR_SEND, post_too_little, IBV_WC_REM_INV_REQ_ERR, "room for 99 B" },
+	{ "receive's lkey", IBV_WR_SEND, post_and_deregister, IBV_WC_REM_OP_ERR, "deregistered" },
+	{ "in error", IBV_WR_RDMA_WRITE, fail_theirs, IBV_WC_RETRY_EXC_ERR, "state ERR" },
+	{ "destroyed", IBV_WR_RDMA_WRITE, destroy_theirs, IBV_WC_RETRY_EXC_ERR, "destroyed" },
+	{ "other peer", IBV_WR_RDMA_WRITE, connect_theirs_elsewhere, IBV_WC_RETRY_EXC_ERR,
+	  "not to this one" },
+};
+
+static void a_late_mistake_gets_the_usual_answer(struct shca_fixture *f)
+{
+	const struct mistake *mistake = f->row;
+
+	warm_up(f);
+	memset(f->b.buffer, 0, f->b.setup.buffer_size);
+	shca_fill(f->a.buffer, f->a.setup.buffer_size, 1);
+	shca_prepare(&f->a, mistake->opcode, LENGTH);
+	mistake->make(f);
+	shca_post(&f->a);
+	shca_expect_failure(&f->a, mistake->status, SHCA_ANY_SYNDROME);
+	shca_expect_cause(f, "%s", mistake->cause);
+	shca_assert_zeros(f->b.buffer, f->b.setup.buffer_size);
+	if (mistake->status == IBV_WC_REM_ACCESS_ERR)
+		shca_expect_event(&f->b, IBV_EVENT_QP_ACCESS_ERR, f->b.qp);
+	else if (mistake->make == forbid_writes)
+		shca_expect_event(&f->b, IBV_EVENT_QP_REQ_ERR, f->b.qp);
+}
+
+static void the_send_queue_still_fills_up(struct shca_fixture *f)
+{
+	warm_up(f);
+	for (uint32_t i = 0; i < f->a.setup.cap.max_send_wr; i++) {
+		shca_prepare(&f->a, IBV_WR_RDMA_WRITE, LENGTH)->send_flags = 0;
+		shca_post(&f->a);
+	}
+	assert_int_equal(shca_try_post(&f->a), ENOMEM);
+	shca_expect_cause(f, "send queue is full");
+	shca_expect_nothing(&f->a);
+}
+
+struct outcome {
+	struct ibv_wc sent, received;
+	uint32_t sq_psns, rq_psns;
+};
+
+static uint32_t psn_of(const struct shca_end *end, bool sends)
+{
+	struct ibv_qp_init_attr init;
+	struct ibv_qp_attr attr;
+
+	assert_int_equal(ibv_query_qp(end->qp, &attr, IBV_QP_SQ_PSN | IBV_QP_RQ_PSN, &init), 0);
+	return sends ? attr.sq_psn : attr.rq_psn;
+}
+
+static void exchange(struct shca_fixture *f, struct outcome *outcome)
+{
+	uint32_t sq_psn = psn_of(&f->a, true), rq_psn = psn_of(&f->b, false);
+	struct ibv_send_wr *wr;
+
+	shca_perform(&f->a, IBV_WR_RDMA_WRITE, 5000);
+	shca_post_recv(&f->b, 0, SHCA_PAGE);
+	wr = shca_prepare(&f->a, IBV_WR_SEND_WITH_IMM, 1000);
+	wr->imm_data = 0x01020304;
+	outcome->sent = shca_complete(&f->a);
+	outcome->sent.wr_id = 0;
+	outcome->received = shca_expect(&f->b, IBV_WC_SUCCESS);
+	outcome->sq_psns = (psn_of(&f->a, true) - sq_psn) & 0xffffff;
+	outcome->rq_psns = (psn_of(&f->b, false) - rq_psn) & 0xffffff;
+}
+
+static void assert_same_completion(const struct ibv_wc *a, const struct ibv_wc *b)
+{
+	assert_memory_equal(a, b, offsetof(struct ibv_wc, dlid_path_bits) + 1);
+}
+
+static void later_messages_complete_as_the_first_does(struct shca_fixture *f)
+{
+	struct outcome first, later;
+
+	f->a.setup.attr.path_mtu = f->b.setup.attr.path_mtu = IBV_MTU_256;
+	shca_pair(f, IBV_QPT_RC);
+	exchange(f, &first);
+	assert_int_equal(first.sq_psns, 20 + 4);
+	for (int i = 0; i < 3; i++) {
+		exchange(f, &later);
+		assert_same_completion(&later.sent, &first.sent);
+		assert_same_completion(&later.received, &first.received);
+		assert_int_equal(later.sq_psns, first.sq_psns);
+		assert_int_equal(later.rq_psns, first.sq_psns);
+	}
+}
+
+static void a_write_does_not_pass_a_send_to_the_same_place(struct shca_fixture *f)
+{
+	warm_up(f);
+	shca_post_recv(&f->b, 0, LENGTH);
+	shca_fill(f->a.buffer, LENGTH, 1);
+	shca_perform(&f->a, IBV_WR_SEND, LENGTH);
+	shca_fill(f->a.buffer, LENGTH, 2);
+	shca_perform(&f->a, IBV_WR_RDMA_WRITE, LENGTH);
+	shca_expect(&f->b, IBV_WC_SUCCESS);
+	shca_assert_filled(f->b.buffer, LENGTH, 2);
+}
+
+static const struct shca_test tests[] = {
+	SHCA_TABLE(a_late_mistake_gets_the_usual_answer, mistakes),
+	SHCA_TEST(the_send_queue_still_fills_up),
+	SHCA_TEST(later_messages_complete_as_the_first_does),
+	SHCA_TEST(a_write_does_not_pass_a_send_to_the_same_place),
+};
+
+SHCA_MAIN(tests)

@@ -97,8 +97,8 @@ static bool is_admitted(struct trip *trip)
 	trip->resets = atomic_load(&target->resets);
 	return atomic_load(&route->target->number) == route->qpn &&
 	       shca_still_receives(target, trip->resets) &&
-	       atomic_load(&target->changes) == route->stamp && shca_process_is_alive(owner) &&
-	       !shca_has_faults(trip->fabric, owner) &&
+	       atomic_load(&route->target->changes) == route->stamp &&
+	       shca_process_is_alive(owner) && !shca_has_faults(trip->fabric, owner) &&
 	       shca_load_acquire(&target->expected_psn) == trip->qp->requester.next_psn &&
 	       !target->receiving;
 }

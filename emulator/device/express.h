@@ -17,7 +17,7 @@
 /* Call it before the responder runs against the QP @qpn, and pass the result on. */
 static inline uint32_t shca_express_stamp(struct shca_fabric *fabric, uint32_t qpn)
 {
-	return atomic_load(&fabric->object[shca_object_index(qpn)].qp.changes);
+	return atomic_load(&fabric->object[shca_object_index(qpn)].changes);
 }
 
 /* In the visit in which the responder has acknowledged a request of @qp, whose lock is held. */

@@ -168,7 +168,7 @@ enum shca_outcome shca_key_add_sge(struct shca_fabric *fabric, const struct shca
 	struct shca_access access = {
 		.key = sge->lkey, .needs = needs, .iova = sge->addr, .length = sge->length, .pd = pd
 	};
-	struct shca_span span;
+	struct shca_span span = { 0 };
 	enum shca_outcome outcome = shca_key_check(fabric, &access, &span, cause);
 
 	if (outcome != SHCA_OK)

@@ -262,7 +262,7 @@ void shca_qp_reset(struct shca_qp *qp)
 	}
 	atomic_store(&shared->state, IBV_QPS_RESET);
 	atomic_fetch_add(&shared->resets, 1);
-	atomic_fetch_add(&shared->changes, 1);
+	atomic_fetch_add(&qp->local.shared->changes, 1);
 	shca_fence(qp->local.host);
 	release_foreign_receive(qp);
 	purge(qp, qp->recv_cq, true);

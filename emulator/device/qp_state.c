@@ -279,7 +279,7 @@ static int modify(struct shca_qp *qp, const struct ibv_qp_attr *attr, int mask)
 
 	apply(qp, attr, mask, &path);
 	qp->route.target = NULL;
-	atomic_fetch_add(&qp->local.shared->qp.changes, 1);
+	atomic_fetch_add(&qp->local.shared->changes, 1);
 	if (from != to) {
 		qp->attr.sq_draining = to == IBV_QPS_SQD;
 		qp->attr.en_sqd_async_notify = mask & NOTIFY && attr->en_sqd_async_notify;

@@ -31,15 +31,15 @@ static void ask_to_sweep(struct shca_host *host, struct shca_process *process)
 static void fill(struct shca_host *host, struct shca_view *view)
 {
 	struct shca_backing *backing = backing_of(host, view);
+	const struct shca_process *owner = &host->fabric->process[view->owner];
 	struct shca_backed_range range;
 
 	atomic_fetch_or(&backing->viewers[host->index / 64], 1ULL << host->index % 64);
 	range = backing->range;
 	atomic_thread_fence(memory_order_acquire);
-	if (!is_current(host, view))
+	if (!is_current(host, view) || owner->pid_space != host->self->pid_space)
 		return;
-	view->base = host->system->map_view(&host->fabric->process[view->owner], &range,
-					    &view->can_fault);
+	view->base = host->system->map_view(owner, &range, &view->can_fault);
 	view->addr = range.addr;
 	view->length = view->base ? range.length : 0;
 }

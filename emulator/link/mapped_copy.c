@@ -27,7 +27,7 @@ static const struct shca_view *view_of(const struct shca_remote_mover *remote,
 {
 	struct shca_host *host = remote->host;
 
-	if (payload->count != 1 || owner->pid_space != host->self->pid_space)
+	if (payload->count != 1)
 		return NULL;
 	return shca_view_of(host, remote->visitor, owner - host->fabric->process, payload->backing);
 }

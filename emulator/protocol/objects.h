@@ -161,7 +161,6 @@ struct shca_shared_qp {
 	uint8_t max_dest_rd_atomic;
 	uint8_t link; /* enum shca_link_kind, for `softhca status` */
 	_Atomic uint8_t resets;
-	_Atomic uint32_t changes; /* grows with each modification and reset */
 	struct shca_path path;
 
 	/* The responder. In a connected QP only its one peer writes this, from RTR on. */
@@ -224,6 +223,7 @@ struct shca_object {
 	uint8_t device;
 	_Atomic uint32_t pending; /* enum shca_pending: work that waits for the owner */
 	uint32_t generation;	  /* outlives the object, so that its number stays unused */
+	_Atomic uint32_t changes; /* counts the modifications and resets of all the QPs here */
 	struct shca_shared_queue queue;
 	union {
 		struct shca_shared_qp qp;

@@ -12,7 +12,7 @@ static const char *const reasons[SHCA_REACHES] = {
 	[SHCA_REACH_NO_PAGE] = "it has no whole page",
 	[SHCA_REACH_SCATTERED] = "it spans several mappings",
 	[SHCA_REACH_READ_ONLY] = "it is read-only",
-	[SHCA_REACH_SPECIAL] = "it is a stack, code or a private mapping of a file",
+	[SHCA_REACH_SPECIAL] = "it is a stack, code, locked, or a private mapping of a file",
 	[SHCA_REACH_NO_FILE] = "it is shared, but not through a file in memory that peers can open",
 	[SHCA_REACH_UNWATCHED] = "softhca cannot see all of the program's changes to its memory",
 	[SHCA_REACH_THREADS] = "the process has other threads",
@@ -22,7 +22,7 @@ static const char *const reasons[SHCA_REACHES] = {
 	[SHCA_REACH_TOO_MANY] = "the process has 32 mapped ranges already",
 	[SHCA_REACH_FAILED] = "mapping failed, for lack of /proc, descriptors or memory",
 	[SHCA_REACH_FORKED] = "the process has forked since",
-	[SHCA_REACH_REMAPPED] = "the program has changed its mapping since",
+	[SHCA_REACH_REMAPPED] = "the program has changed its mapping",
 };
 
 const char *shca_reach_reason(unsigned int reach)

@@ -107,7 +107,7 @@ bool shca_areas_open(struct shca_areas *areas, const struct shca_descriptor *kep
 	areas->is_text = false;
 	areas->wants_names = wants_names;
 	areas->taken = areas->filled = 0;
-	areas->last.end = 0;
+	areas->last = (struct shca_area){ .name = "" };
 	return areas->fd >= 0;
 }
 

@@ -72,45 +72,64 @@ static struct shca_backing *backing_of(const struct entry *entry)
 	return &entry->runtime->host.self->backing[entry - entries];
 }
 
-/* Keeps the library thread, and peers' copies, off @range. Returns false if it cannot. */
-static bool clear_off(struct shca_runtime *runtime, const struct shca_backed_range *range)
+static bool is_near(const struct shca_backed_range *range, uintptr_t address, size_t margin)
 {
-	if (!shca_thread_pause(runtime))
-		return false;
-	atomic_store(&runtime->host.self->moving_start, range->addr);
-	atomic_store(&runtime->host.self->moving_end, range->addr + range->length);
-	shca_fence(&runtime->host);
-	return true;
+	return address + margin - range->addr < range->length + 2 * margin;
 }
 
-static void let_back(struct shca_runtime *runtime)
+/* A move needs this thread's stack and its own variables, and the library thread its mutex. */
+static bool is_in_use(const struct shca_runtime *runtime, const struct shca_backed_range *range)
 {
-	atomic_store(&runtime->host.self->moving_end, 0);
-	shca_thread_resume(runtime);
+	return is_near(range, (uintptr_t)__builtin_frame_address(0), STACK_MARGIN) ||
+	       is_near(range, (uintptr_t)pthread_self(), 0) ||
+	       is_near(range, shca_guarded_area(), 0) || is_near(range, (uintptr_t)&errno, 0) ||
+	       is_near(range, (uintptr_t)&runtime->awake, sizeof(runtime->awake));
+}
+
+/* Keeps peers' copies off @range, until it is called with NULL. */
+static void hold_peers(struct shca_runtime *runtime, const struct shca_backed_range *range)
+{
+	if (range)
+		atomic_store(&runtime->host.self->moving_start, range->addr);
+	atomic_store(&runtime->host.self->moving_end, range ? range->addr + range->length : 0);
+	if (range)
+		shca_fence(&runtime->host);
+}
+
+static void move_back(struct shca_runtime *runtime, const struct entry *entry)
+{
+	bool exclusive = !is_in_use(runtime, &entry->range) && !shca_has_other_threads(runtime) &&
+			 !shca_has_async_io(runtime) && shca_thread_pause(runtime);
+
+	hold_peers(runtime, &entry->range);
+	shca_pages_return(&entry->range, entry->parked, exclusive, &runtime->maps);
+	hold_peers(runtime, NULL);
+	if (exclusive)
+		shca_thread_resume(runtime);
 }
 
 static void withdraw(struct entry *entry, enum shca_reach why)
 {
 	struct shca_runtime *runtime = entry->runtime;
-	void *parked = entry->parked;
 
 	if (!entry->end)
 		return;
 	backing_of(entry)->reach = why;
 	atomic_store(&backing_of(entry)->serial, 0);
-	shca_fence(&runtime->host);
-	if (parked) {
-		bool exclusive = !shca_has_other_threads(runtime) && !shca_has_async_io(runtime) &&
-				 clear_off(runtime, &entry->range);
-
-		shca_pages_return(&entry->range, parked, exclusive, &runtime->maps);
-		if (exclusive)
-			let_back(runtime);
-	}
+	if (entry->parked)
+		move_back(runtime, entry);
+	else
+		shca_fence(&runtime->host);
 	entry->parked = NULL;
 	entry->end = 0;
 	shca_descriptor_close(&entry->range.file);
 	shca_views_recall(&runtime->host, backing_of(entry));
+}
+
+/* The kernel would go on using pinned pages, so those move back only when they must. */
+static bool may_be_pinned(const struct entry *entry)
+{
+	return entry->parked && shca_has_async_io(entry->runtime);
 }
 
 static void end(struct entry *entry, enum shca_reach why)
@@ -144,7 +163,9 @@ static void watch(enum shca_memory_change change, uintptr_t start, size_t length
 		if (!is_concerned(entry, change, start, length))
 			continue;
 		held = take_lock();
-		if (is_concerned(entry, change, start, length))
+		if (is_concerned(entry, change, start, length) &&
+		    (change == SHCA_CHANGE_MAPPING || change == SHCA_CHANGE_FORK ||
+		     !may_be_pinned(entry)))
 			end(entry, reach_after[change]);
 		give_lock(held);
 	}
@@ -183,18 +204,23 @@ static bool is_crowded(const struct shca_runtime *runtime)
 	return crowded_regions;
 }
 
-static bool is_near(const struct shca_backed_range *range, uintptr_t address, size_t margin)
-{
-	return address + margin - range->addr < range->length + 2 * margin;
-}
-
-/* The move itself needs this thread's stack and its own variables. */
 static bool is_ordinary(const struct shca_area *area, const struct shca_backed_range *pages)
 {
+	/* That call does nothing to anonymous memory, but fails if it is locked. */
 	return !area->inode && !(area->rights & PROT_EXEC) && strcmp(area->name, "[stack]") != 0 &&
-	       !is_near(pages, (uintptr_t)__builtin_frame_address(0), STACK_MARGIN) &&
-	       !is_near(pages, (uintptr_t)pthread_self(), 0) &&
-	       !is_near(pages, shca_guarded_area(), 0) && !is_near(pages, (uintptr_t)&errno, 0);
+	       !syscall(SYS_msync, pages->addr, pages->length, (long)MS_INVALIDATE);
+}
+
+/*
+ * Does a block that glibc has mapped by itself begin at @page? If all of that were moved, realloc()
+ * could take it elsewhere unseen. Without its first page it is copied instead.
+ */
+static __attribute__((no_sanitize("address"))) bool begins_mapped_block(uintptr_t page)
+{
+	const volatile size_t *header = (const volatile size_t *)page;
+	const size_t is_mapped = 2;
+
+	return !header[0] && header[1] % sysconf(_SC_PAGESIZE) == is_mapped;
 }
 
 /* entry->range is the region's whole pages. */
@@ -202,16 +228,26 @@ static enum shca_reach move(struct shca_runtime *runtime, struct entry *entry)
 {
 	struct shca_backed_range *range = &entry->range;
 
+	if (is_in_use(runtime, range))
+		return SHCA_REACH_SPECIAL;
 	if (range->length > MAX_MOVE)
 		return SHCA_REACH_TOO_LARGE;
 	if (!pay(runtime->host.system->now(), FIXED_PRICE + (int64_t)range->length))
 		return SHCA_REACH_TOO_OFTEN;
-	if (shca_has_async_io(runtime) || shca_has_pinned_pages())
+	if (shca_has_async_io(runtime))
 		return SHCA_REACH_ASYNC_IO;
-	if (!clear_off(runtime, range))
+	if (begins_mapped_block(range->addr)) {
+		range->addr += sysconf(_SC_PAGESIZE);
+		range->length -= sysconf(_SC_PAGESIZE);
+	}
+	if (!range->length)
+		return SHCA_REACH_NO_PAGE;
+	if (!shca_thread_pause(runtime))
 		return SHCA_REACH_FAILED;
+	hold_peers(runtime, range);
 	entry->parked = shca_pages_move(range);
-	let_back(runtime);
+	hold_peers(runtime, NULL);
+	shca_thread_resume(runtime);
 	return entry->parked ? SHCA_REACH_MOVED : SHCA_REACH_FAILED;
 }
 
@@ -241,14 +277,17 @@ static void publish(struct shca_runtime *runtime, struct entry *entry, enum shca
 	atomic_store(&backing->serial, runtime->host.self->serial << 32 | ++serial);
 }
 
+static bool has_file_of(const struct entry *entry, const struct shca_area *area)
+{
+	return entry->end && area->shared && entry->range.file.inode == area->inode &&
+	       entry->range.file.device == area->device;
+}
+
+/* Parts of the entry's range may have been replaced unseen, so it must be just that area still. */
 static bool backs(const struct entry *entry, const struct shca_area *area)
 {
-	const struct shca_backed_range *range = &entry->range;
-
-	return area->shared && range->file.inode == area->inode &&
-	       range->file.device == area->device &&
-	       range->addr - range->offset == area->start - area->offset &&
-	       range->addr <= area->start && area->end <= atomic_load(&entry->end);
+	return has_file_of(entry, area) && entry->range.addr == area->start &&
+	       entry->end == area->end && entry->range.offset == area->offset;
 }
 
 static enum shca_reach attach_locked(struct shca_runtime *runtime, const struct shca_area *area,
@@ -260,6 +299,11 @@ static enum shca_reach attach_locked(struct shca_runtime *runtime, const struct 
 	for (entry = entries; entry < entries + SHCA_BACKINGS; entry++) {
 		if (entry->runtime == runtime && backs(entry, area))
 			break;
+		/* That file is softhca's own, and no shared memory of the program. */
+		if (entry->parked && has_file_of(entry, area)) {
+			end(entry, SHCA_REACH_REMAPPED);
+			return SHCA_REACH_REMAPPED;
+		}
 		if (!entry->runtime && !vacant)
 			vacant = entry;
 	}
@@ -296,12 +340,12 @@ static enum shca_reach attach(struct shca_runtime *runtime, struct shca_areas *a
 	if (!area->shared) {
 		if (!pages.length)
 			return SHCA_REACH_NO_PAGE;
-		if (!is_ordinary(area, &pages))
-			return SHCA_REACH_SPECIAL;
 		if (!watched)
 			return SHCA_REACH_UNWATCHED;
 		if (is_crowded(runtime))
 			return SHCA_REACH_THREADS;
+		if (!is_ordinary(area, &pages))
+			return SHCA_REACH_SPECIAL;
 	}
 	held = take_lock();
 	reach = attach_locked(runtime, area, &pages, key);
@@ -338,8 +382,7 @@ void shca_backing_detach(struct shca_key *key)
 	entry = &entries[key->backing - 1];
 	key->backing = 0;
 	held = take_lock();
-	/* Moved pages that something has pinned since are better left where they are. */
-	if (!--entry->regions && !(entry->parked && shca_has_pinned_pages()))
+	if (!--entry->regions && !may_be_pinned(entry))
 		end(entry, SHCA_REACH_REMAPPED);
 	give_lock(held);
 }

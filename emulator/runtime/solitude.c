@@ -18,7 +18,7 @@ bool shca_has_other_threads(const struct shca_runtime *runtime)
 	       tasks.st_nlink != 3U + shca_process_is_alive(runtime->host.self);
 }
 
-bool shca_has_async_io(const struct shca_runtime *runtime)
+static bool has_ring(const struct shca_runtime *runtime)
 {
 	const struct shca_area *area;
 	struct shca_areas areas;
@@ -30,7 +30,7 @@ bool shca_has_async_io(const struct shca_runtime *runtime)
 	return found;
 }
 
-bool shca_has_pinned_pages(void)
+static bool has_pinned_pages(void)
 {
 	static const char label[] = "\nVmPin:";
 	int fd = syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/status", O_RDONLY | O_CLOEXEC);
@@ -45,4 +45,9 @@ bool shca_has_pinned_pages(void)
 	text[length > 0 ? length : 0] = '\0';
 	line = strstr(text, label);
 	return !line || strtoul(line + strlen(label), NULL, 10);
+}
+
+bool shca_has_async_io(const struct shca_runtime *runtime)
+{
+	return has_ring(runtime) || has_pinned_pages();
 }

@@ -10,9 +10,7 @@
 #include "emulator/runtime/runtime.h"
 
 bool shca_has_other_threads(const struct shca_runtime *runtime);
-/* Could the kernel write to memory behind this thread's back, for io_uring or native AIO? */
+/* Could the kernel use memory behind this thread's back: for io_uring, AIO, or a device's DMA? */
 bool shca_has_async_io(const struct shca_runtime *runtime);
-/* Has the kernel pinned pages for good, so that it would go on using them after a move? */
-bool shca_has_pinned_pages(void);
 
 #endif

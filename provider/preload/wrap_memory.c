@@ -14,8 +14,8 @@
 #include "emulator/protocol/memory_watch.h"
 #include "provider/preload/next.h"
 
-/* Memory is mapped only on this architecture; see emulator/device/guarded.h. */
-#ifdef __x86_64__
+/* Memory is mapped only here; see emulator/device/guarded.h. An older dlsym() also allocates. */
+#if defined(__x86_64__) && __GLIBC_PREREQ(2, 35)
 
 static shca_memory_watcher *_Atomic watcher;
 static atomic_bool has_fault_handler;
@@ -42,6 +42,7 @@ static void announce(enum shca_memory_change change, uintptr_t start, size_t len
 		next_##name();                                                                     \
 	}
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are lists and statements */
 #define WRAP(name, parameters, arguments, announcement)                                            \
 	NEXT(name)                                                                                 \
 	SHCA_EXPORT int name parameters                                                            \
@@ -49,6 +50,7 @@ static void announce(enum shca_memory_change change, uintptr_t start, size_t len
 		announcement;                                                                      \
 		return next_##name() arguments;                                                    \
 	}
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /*
  * The memory hooks of UCX, libfabric and Open MPI patch the code that dlsym() finds under these
@@ -123,9 +125,8 @@ WRAP(pthread_create,
      (thread, attr, run, argument), ALL(SHCA_CHANGE_THREAD))
 WRAP(thrd_create, (thrd_t *thread, thrd_start_t run, void *argument), (thread, run, argument),
      ALL(SHCA_CHANGE_THREAD))
-#if __GLIBC_PREREQ(2, 34) /* It is fork() without the handlers, which the runtime has for that. */
+/* For fork() itself the runtime has a handler. */
 WRAP(_Fork, (void), (), ALL(SHCA_CHANGE_FORK))
-#endif
 /* clang-format on */
 
 #if __GLIBC_PREREQ(2, 36)

@@ -3,6 +3,7 @@ if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
 	return()
 endif()
 
+pkg_check_modules(URING REQUIRED IMPORTED_TARGET liburing)
 add_library(shca_mapped OBJECT paths.c surroundings.c)
 target_link_libraries(shca_mapped PUBLIC shca_fixture ${CMAKE_DL_LIBS})
 
@@ -14,6 +15,7 @@ foreach(topic invisible paths races)
 		softhca_add_suite_run(mapped.${topic} test_mapped_${topic} --link direct)
 	endif()
 endforeach()
+target_link_libraries(test_mapped_races PRIVATE PkgConfig::URING)
 
 foreach(surroundings no-userfaultfd jemalloc ucx libfabric open-mpi)
 	set(preload)

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #include "tests/mapped/paths.h"
@@ -222,6 +223,51 @@ SHCA_ALONE(so_are_pages_that_are_mapped_over_a_region)
 	shca_assert_filled(half, SIZE / 2, 2);
 }
 
+SHCA_ALONE(a_new_region_that_ends_on_such_pages_reaches_them)
+{
+	uint8_t *pages = filled_pages(f), *half = pages + SIZE / 2;
+
+	shca_register_moved(f, pages, SIZE);
+	assert_ptr_equal(mmap(half, SIZE / 2, SHCA_READ_WRITE,
+			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0),
+			 half);
+	assert_coherent(f, shca_register(&f->b, pages, SIZE / 2 + 100, SHCA_ALL_RIGHTS),
+			half + 100 - SHCA_PAGE);
+}
+
+SHCA_ALONE(locked_memory_stays_locked)
+{
+	uint8_t *pages = filled_pages(f);
+
+	assert_int_equal(syscall(SYS_mlock, pages, SHCA_PAGE), 0);
+	shca_register(&f->b, pages, SHCA_PAGE, SHCA_ALL_RIGHTS);
+	assert_int_equal(msync(pages, SHCA_PAGE, MS_INVALIDATE), -1);
+	assert_int_equal(errno, EBUSY);
+}
+
+static bool child_has_survived;
+
+static void fork_on_this_stack(void)
+{
+	uint8_t byte = 0;
+
+	child_has_survived = can_touch(&byte, true) && !byte;
+}
+
+SHCA_ALONE(pages_that_have_become_a_stack_move_back_too)
+{
+	uint8_t *pages = shca_map(f, SHCA_MIB);
+	ucontext_t here, there;
+
+	shca_register_moved(f, pages, SHCA_MIB);
+	assert_int_equal(getcontext(&there), 0);
+	there.uc_stack = (stack_t){ .ss_sp = pages, .ss_size = SHCA_MIB };
+	there.uc_link = &here;
+	makecontext(&there, fork_on_this_stack, 0);
+	assert_int_equal(swapcontext(&here, &there), 0);
+	assert_true(child_has_survived);
+}
+
 /* ---- The allocator, which changes mappings without passing through libc's front door ---- */
 
 static const struct block {
@@ -264,6 +310,24 @@ SHCA_ALONE(realloc_keeps_the_bytes_and_they_stay_private)
 		assert_true(can_touch(block + at + SHCA_PAGE, true));
 	shca_release(f, mr);
 	shca_assert_filled(block, 8 * size, 2);
+	free(block);
+}
+
+SHCA_ALONE(a_block_can_be_registered_again_after_realloc)
+{
+	size_t size = 8 * ((const struct block *)f->row)->size;
+	uint8_t *block = allocate_block(f), *page;
+	struct ibv_mr *old = register_block(f, block), *new;
+
+	block = realloc(block, size);
+	assert_non_null(block);
+	page = block + SHCA_PAGE - (uintptr_t)block % SHCA_PAGE;
+	assert_int_equal(madvise(page, SHCA_PAGE, MADV_DONTNEED), 0);
+	shca_assert_zeros(page, SHCA_PAGE);
+	new = shca_register(&f->b, block, size, SHCA_ALL_RIGHTS);
+	shca_release(f, old);
+	assert_coherent(f, new, page);
+	shca_release(f, new);
 	free(block);
 }
 
@@ -338,6 +402,10 @@ static const struct shca_test tests[] = {
 	SHCA_TABLE(mremap_grows_a_mapping_with_a_region_in_it, remappings),
 	SHCA_TEST(new_pages_at_an_unmapped_region_are_left_alone),
 	SHCA_TEST(so_are_pages_that_are_mapped_over_a_region),
+	SHCA_TEST(a_new_region_that_ends_on_such_pages_reaches_them),
+	SHCA_TEST(locked_memory_stays_locked),
+	SHCA_TEST(pages_that_have_become_a_stack_move_back_too),
+	SHCA_TABLE(a_block_can_be_registered_again_after_realloc, blocks),
 	SHCA_TABLE(realloc_keeps_the_bytes_and_they_stay_private, blocks),
 	SHCA_TABLE(calloc_gives_zeros_after_free, blocks),
 	SHCA_TEST(overlapping_regions_are_the_same_memory_in_any_order),

@@ -1,5 +1,6 @@
 /* No write is lost while pages move, and none arrives after deregistration. */
 #include <dlfcn.h>
+#include <liburing.h>
 #include <linux/aio_abi.h>
 #include <pthread.h>
 #include <signal.h>
@@ -146,15 +147,17 @@ SHCA_ALONE(pages_move_back_before_a_thread_starts)
 	stop_counting(thread);
 }
 
-/* As libc does for timers and asynchronous I/O. */
+/* Starts threads as libc does for timers. AddressSanitizer has to hear of them, and comes next. */
+static thread_starter *unseen_starter(void)
+{
+	thread_starter *start = dlsym(RTLD_DEFAULT, "__interceptor_pthread_create");
+
+	return start ? start
+		     : dlsym(dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD), "pthread_create");
+}
+
 SHCA_ALONE(a_thread_that_starts_unseen_loses_nothing_either)
 {
-	void *libc = dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD);
-	thread_starter *start = dlsym(libc, "pthread_create");
-
-	/* AddressSanitizer has to start threads itself, and comes next. */
-	if (dlsym(RTLD_DEFAULT, "__interceptor_pthread_create"))
-		start = dlsym(RTLD_DEFAULT, "__interceptor_pthread_create");
 	choose_writer(f);
 	for (int i = 0; i < ROUNDS / 4; i++) {
 		struct ibv_mr *mr;
@@ -162,7 +165,7 @@ SHCA_ALONE(a_thread_that_starts_unseen_loses_nothing_either)
 
 		begin_tally(f);
 		mr = register_once_alone(f);
-		thread = start_counting(start);
+		thread = start_counting(unseen_starter());
 		if (!i)
 			shca_expect_path(mr, "mapped", "moved");
 		shca_release(f, mr);
@@ -197,6 +200,30 @@ SHCA_ALONE(pages_stay_where_they_are_once_the_kernel_may_write_to_them_by_itself
 	shca_expect_path(earlier, "copied", "native AIO");
 	shca_expect_path(shca_register(&f->b, shca_map(f, SIZE), SIZE, SHCA_ALL_RIGHTS), "copied",
 			 "native AIO");
+}
+
+/* liburing makes its system calls unseen. */
+SHCA_ALONE(a_rings_fixed_buffer_outlasts_the_region_and_a_new_thread)
+{
+	uint8_t *pages = shca_map(f, SIZE);
+	struct ibv_mr *mr = shca_register_moved(f, pages, SIZE);
+	struct io_uring_cqe *done;
+	struct io_uring ring;
+
+	if (io_uring_queue_init(4, &ring, 0))
+		return; /* It is refused here. */
+	assert_int_equal(io_uring_register_buffers(&ring, &(struct iovec){ pages, SHCA_PAGE }, 1),
+			 0);
+	begin_tally(f);
+	stop_counting(start_counting(pthread_create));
+	shca_release(f, mr);
+	assert_int_equal(pipe(tally.pipe), 0);
+	assert_int_equal(write(tally.pipe[1], "hello", 6), 6);
+	io_uring_prep_read_fixed(io_uring_get_sqe(&ring), tally.pipe[0], pages, 6, 0, 0);
+	assert_int_equal(io_uring_submit(&ring), 1);
+	assert_int_equal(io_uring_wait_cqe(&ring, &done), 0);
+	assert_string_equal((char *)pages, "hello");
+	io_uring_queue_exit(&ring);
 }
 
 /* ---- Peers ---- */
@@ -260,6 +287,55 @@ static void a_peer_loses_nothing(struct shca_fixture *f)
 	shca_join(peer);
 }
 
+static void *sleep_for_ever(void *unused)
+{
+	pause();
+	return unused;
+}
+
+/* Each round's region is deregistered, beside a thread, while a write through another is under way.
+ */
+static void deregister_beside_a_thread(struct shca_fixture *f, struct shca_peer *parent)
+{
+	struct ibv_mr *moved[ROUNDS / 2];
+	uint8_t *pages[ROUNDS / 2];
+	pthread_t thread;
+
+	shca_connect_to(&f->b, parent);
+	for (int i = 0; i < ROUNDS / 2; i++) {
+		pages[i] = shca_map(f, SHCA_MIB);
+		moved[i] = shca_register_moved(f, pages[i], SHCA_MIB);
+	}
+	assert_int_equal(unseen_starter()(&thread, NULL, sleep_for_ever, NULL), 0);
+	for (int i = 0; i < ROUNDS / 2; i++) {
+		struct ibv_mr *mr = shca_register(&f->b, pages[i], SHCA_MIB,
+						  SHCA_ALL_RIGHTS | IBV_ACCESS_ON_DEMAND);
+
+		shca_tell(parent, &(struct target){ pages[i], mr->rkey }, sizeof(struct target));
+		usleep(i * 10);
+		shca_release(f, moved[i]);
+		shca_meet(parent);
+		shca_assert_filled(pages[i], SHCA_MIB, 1);
+	}
+}
+
+static void nor_does_it_beside_a_thread_that_started_unseen(struct shca_fixture *f)
+{
+	struct shca_peer *peer = shca_fork(f, deregister_beside_a_thread);
+	struct target target;
+
+	f->a.setup.buffer_size = SHCA_MIB;
+	shca_connect_to(&f->a, peer);
+	shca_fill(f->a.buffer, SHCA_MIB, 1);
+	for (int i = 0; i < ROUNDS / 2; i++) {
+		shca_hear(peer, &target, sizeof(target));
+		shca_aim(&f->a, IBV_WR_RDMA_WRITE, SHCA_MIB, f->a.mr, 0, target.rkey, target.addr);
+		shca_complete(&f->a);
+		shca_meet(peer);
+	}
+	shca_join(peer);
+}
+
 static void write_until_refused(struct shca_fixture *f, struct shca_peer *parent)
 {
 	struct target target;
@@ -314,7 +390,9 @@ static const struct shca_test tests[] = {
 	SHCA_TABLE(a_thread_that_starts_unseen_loses_nothing_either, writers),
 	SHCA_TABLE(a_signal_handler_loses_nothing, writers),
 	SHCA_TEST(pages_stay_where_they_are_once_the_kernel_may_write_to_them_by_itself),
+	SHCA_TEST(a_rings_fixed_buffer_outlasts_the_region_and_a_new_thread),
 	SHCA_TEST(a_peer_loses_nothing),
+	SHCA_TEST(nor_does_it_beside_a_thread_that_started_unseen),
 	SHCA_TEST(a_stopped_writer_adds_nothing_after_deregistration),
 };
 

@@ -136,6 +136,30 @@ static void a_late_mistake_gets_the_usual_answer(struct shca_fixture *f)
 		shca_expect_event(&f->b, IBV_EVENT_QP_REQ_ERR, f->b.qp);
 }
 
+/* The number of a QP comes round again after 64 others in its place. */
+static void a_new_qp_with_the_old_number_is_a_stranger(struct shca_fixture *f)
+{
+	struct shca_wait wait = { 0 };
+	struct ibv_qp_init_attr init;
+	struct ibv_qp_attr attr;
+
+	warm_up(f);
+	assert_int_equal(ibv_query_qp(f->a.qp, &attr, IBV_QP_SQ_PSN, &init), 0);
+	do {
+		shca_release(f, f->b.qp);
+		f->b.qp = NULL;
+		shca_open_end(&f->b);
+		if (f->b.qp->qp_num % 64 == 0)
+			shca_keep_waiting(&wait, "the number to come round");
+	} while (f->b.qp->qp_num != f->a.peer.qpn);
+	f->b.peer.psn = attr.sq_psn;
+	f->b.peer.qpn = f->b.qp->qp_num;
+	shca_bring_up(&f->b, IBV_QPS_RTS);
+	shca_submit(&f->a, IBV_WR_RDMA_WRITE, LENGTH);
+	shca_expect_failure(&f->a, IBV_WC_RETRY_EXC_ERR, SHCA_SYNDROME_RETRY);
+	shca_expect_cause(f, "not to this one");
+}
+
 static void the_send_queue_still_fills_up(struct shca_fixture *f)
 {
 	warm_up(f);
@@ -214,6 +238,7 @@ static void a_write_does_not_pass_a_send_to_the_same_place(struct shca_fixture *
 
 static const struct shca_test tests[] = {
 	SHCA_TABLE(a_late_mistake_gets_the_usual_answer, mistakes),
+	SHCA_TEST(a_new_qp_with_the_old_number_is_a_stranger),
 	SHCA_TEST(the_send_queue_still_fills_up),
 	SHCA_TEST(later_messages_complete_as_the_first_does),
 	SHCA_TEST(a_write_does_not_pass_a_send_to_the_same_place),

@@ -96,7 +96,7 @@ static void hold_peers(struct shca_runtime *runtime, const struct shca_backed_ra
 		shca_fence(&runtime->host);
 }
 
-static void move_back(struct shca_runtime *runtime, const struct entry *entry)
+static void move_back(struct shca_runtime *runtime, struct entry *entry)
 {
 	bool exclusive = !is_in_use(runtime, &entry->range) && !shca_has_other_threads(runtime) &&
 			 !shca_has_async_io(runtime) && shca_thread_pause(runtime);

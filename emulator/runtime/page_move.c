@@ -126,7 +126,7 @@ static bool find_data(int fd, uint64_t *start, uint64_t *end, uint64_t limit)
 	return true;
 }
 
-/* For a program that has closed the file. */
+/* For when the file has been closed. */
 static __attribute__((no_sanitize("address", "thread"))) void
 copy_words(uintptr_t to, uintptr_t from, size_t length)
 {
@@ -169,16 +169,21 @@ static bool is_of(const struct shca_area *area, const struct shca_backed_range *
 }
 
 /* Returns how many bytes it has found, in the areas between @at and @end. */
-static size_t return_between(const struct shca_backed_range *range, void *parked, uintptr_t at,
+static size_t return_between(struct shca_backed_range *range, void *parked, uintptr_t at,
 			     uintptr_t end, const struct shca_descriptor *maps)
 {
-	int fd = shca_descriptor_get(&range->file);
 	const struct shca_area *area;
 	struct shca_areas areas;
 	size_t found = 0;
+	int fd;
 
-	if (!shca_areas_open(&areas, maps, false))
-		return 0;
+	/* The program may have used up every other descriptor. */
+	if (!shca_areas_open(&areas, maps, false)) {
+		shca_descriptor_close(&range->file);
+		if (!shca_areas_open(&areas, maps, false))
+			return 0;
+	}
+	fd = shca_descriptor_get(&range->file);
 	for (; at < end && (area = shca_areas_find(&areas, at)); at = area->end) {
 		bool as_it_was = area->start - area->offset == range->addr &&
 				 area->end <= range->addr + range->length &&
@@ -194,7 +199,7 @@ static size_t return_between(const struct shca_backed_range *range, void *parked
 	return found;
 }
 
-void shca_pages_return(const struct shca_backed_range *range, void *parked, bool exclusive,
+void shca_pages_return(struct shca_backed_range *range, void *parked, bool exclusive,
 		       const struct shca_descriptor *maps)
 {
 	/* free() and realloc() may have taken some away, or elsewhere. */

@@ -22,7 +22,7 @@ void *shca_pages_move(struct shca_backed_range *range);
  * Makes whatever is left of them private again. Without @exclusive use no write is lost either, but
  * they become a private mapping of the emptied file. @maps is as for shca_areas_open().
  */
-void shca_pages_return(const struct shca_backed_range *range, void *parked, bool exclusive,
+void shca_pages_return(struct shca_backed_range *range, void *parked, bool exclusive,
 		       const struct shca_descriptor *maps);
 
 #endif

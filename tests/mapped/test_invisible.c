@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <ucontext.h>
@@ -86,6 +87,23 @@ SHCA_ALONE(parent_and_child_have_private_copies)
 	assert_int_equal(status_of(child), 0);
 	shca_assert_filled(pages, SIZE, 2);
 	shca_expect_path(mr, "copied", "forked");
+}
+
+SHCA_ALONE(that_takes_no_spare_descriptor)
+{
+	uint8_t *pages = filled_pages(f);
+	struct rlimit limit;
+	bool survived;
+
+	shca_register_moved(f, pages, SIZE);
+	assert_int_equal(getrlimit(RLIMIT_NOFILE, &limit), 0);
+	assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 100, limit.rlim_max }), 0);
+	while (dup(STDERR_FILENO) >= 0)
+		;
+	survived = can_touch(pages, true);
+	assert_int_equal(setrlimit(RLIMIT_NOFILE, &limit), 0);
+	assert_true(survived);
+	shca_assert_filled(pages, SIZE, 1);
 }
 
 /* libibverbs then keeps registered pages from a child, until they are deregistered. */
@@ -395,6 +413,7 @@ SHCA_ALONE(untouched_pages_stay_so)
 
 static const struct shca_test tests[] = {
 	SHCA_TABLE(parent_and_child_have_private_copies, forkings),
+	SHCA_TEST(that_takes_no_spare_descriptor),
 	SHCA_TEST(ibv_fork_init_works_as_ever),
 	SHCA_TABLE(dontneed_gives_zeros_and_spares_the_rest, advisings),
 	SHCA_TEST(advice_for_private_memory_is_taken_and_other_advice_is_not),

@@ -2,11 +2,12 @@
 # What the nodes of compose.yaml run. Their keys and programs are in /shared, which both mount.
 #
 #   node.sh serve                  makes the keys, and accepts ssh as an ordinary user
-#   node.sh lead PEER COMMAND...   waits until PEER does, and runs COMMAND
+#   node.sh lead PEER COMMAND...   waits until PEER does, and runs COMMAND under `softhca run`
 #   node.sh example PEER           perftest and an MPI job between this node and PEER
 set -euo pipefail
 
 readonly SSH_PORT=2222
+readonly COUNTER=/sys/class/infiniband/softhca0/ports/1/counters/port_xmit_data
 export SOFTHCA_KEY_FILE=/shared/key
 
 # retry WHAT COMMAND...: for a minute at most.
@@ -41,27 +42,29 @@ lead() {
 	printf '%s\n' "Port $SSH_PORT" 'IdentityFile /shared/ssh-user' 'BatchMode yes' \
 		'UserKnownHostsFile /shared/known-hosts' >~/.ssh/config
 	retry "ssh on $1" ssh -n "$1" true
-	exec "${@:2}"
+	exec softhca run -- "${@:2}"
 }
 
 # report WHAT: fails unless the device has carried something since the last report.
 report() {
 	local words
 
-	words=$(softhca run -- cat /sys/class/infiniband/softhca0/ports/1/counters/port_xmit_data)
+	read -r words <$COUNTER
 	echo "== $1: softhca0 on $HOSTNAME sent $(((words - reported) * 4)) bytes"
 	((words > reported))
 	reported=$words
 }
 
 example() {
-	local peer=$1 reported=0 server
+	local peer=$1 reported server
 
+	# This also makes the shell a user of the fabric, which keeps its counters between programs.
+	read -r reported <$COUNTER
 	ssh -n "$peer" softhca run -- ib_write_bw -F -n 1000 >/dev/null &
 	server=$!
 	# perftest's client does not wait for its server, which listens on TCP port 18515.
 	retry "perftest on $peer" ssh -n "$peer" "grep -qs ':4853 0*:0000 0A' /proc/net/tcp*"
-	softhca run -- ib_write_bw -F -n 1000 "$peer"
+	ib_write_bw -F -n 1000 "$peer"
 	wait $server
 	report perftest
 

@@ -39,8 +39,9 @@ the_job_passes() {
 
 the_package_is_intact_and_can_be_purged() {
 	exits 0 podman run --rm --network none --user 0 --entrypoint sh softhca-runtime -ec '
-		dpkg --verify softhca && dpkg --purge softhca && find /usr /etc -iname "*softhca*" | wc -l'
-	expect_equal "$(grep -v -E '^(\(Reading|Removing|Processing) ' "$work/last.out")" 0
+		dpkg --verify softhca && dpkg --purge softhca && find /usr /etc -iname "*softhca*"'
+	expect_output last '^Removing softhca '
+	! has_printed last / || fail "a file was changed, or is left"
 }
 
 # Docker's own Compose reads the file and drives podman. Its bridge is in a namespace of ours.
@@ -76,7 +77,7 @@ softhca_image bookworm runtime
 softhca_image bookworm test
 check the_container_is_confined
 check the_runtime_image_passes_its_self_test
-check the_runtime_image_passes_its_self_test --read-only --user 12345
+check the_runtime_image_passes_its_self_test --read-only --read-only-tmpfs=false --user 12345
 check the_test_image_shows_the_demo
 check the_job_passes
 check the_job_passes --env SOFTHCA_LINK=socket

@@ -19,7 +19,7 @@ FROM ${BASE} AS runtime
 RUN --mount=type=bind,from=build,source=/build/packages,target=/packages \
 	apt-get update && DEBIAN_FRONTEND=noninteractive \
 	apt-get install -y --no-install-recommends /packages/*.deb tini && \
-	rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb && \
+	apt-get clean && rm -rf /var/lib/apt/lists/* && \
 	useradd --create-home --uid 4791 --user-group rdma-user
 USER rdma-user
 WORKDIR /home/rdma-user
@@ -33,7 +33,7 @@ USER root
 RUN apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
 	ibverbs-utils rdmacm-utils perftest dapl2-utils openmpi-bin libopenmpi-dev \
 	gcc libc6-dev libibverbs-dev librdmacm-dev make pkg-config openssh-server openssh-client && \
-	rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb /etc/ssh/ssh_host_* && \
+	apt-get clean && rm -rf /var/lib/apt/lists/* /etc/ssh/ssh_host_* && \
 	install -d -o rdma-user -m 700 /shared
 COPY tests/lib/host.sh /opt/softhca/tests/lib/
 COPY tools/demo.sh /opt/softhca/tools/

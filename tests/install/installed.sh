@@ -97,6 +97,12 @@ bash_completes() {
 	completes 'softhca run --listen=:5000 -- ibv_devin' ibv_devinfo
 	completes 'softhca run --check ibv_devin' ibv_devinfo
 	completes 'softhca run -- cat k' key.txt
+
+	# With bash-completion, the command that is run gets its own completion.
+	[[ -e /usr/share/bash-completion/bash_completion ]] || skip "bash-completion is not installed"
+	# shellcheck source=/dev/null
+	source /usr/share/bash-completion/bash_completion
+	completes 'softhca run --listen=:5000 --check -- softhca d' decode doctor
 }
 
 the_packages_hold_the_installation() {

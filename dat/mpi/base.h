@@ -21,6 +21,7 @@
 #include <rdma/providers/fi_prov.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -37,6 +38,11 @@
 
 /* For a parameter that libfabric's signature has, and the channel has no use for. */
 #define SHCA_UNUSED __attribute__((unused))
+
+/* libfabric's headers have it only before release 2. */
+#ifndef container_of
+#define container_of(ptr, type, member) ((type *)((char *)(ptr)-offsetof(type, member)))
+#endif
 
 #define shca_fi_explain(...) shca_dat_explain("MPI channel", __VA_ARGS__)
 /* Explains why a call fails, and yields -@err. */

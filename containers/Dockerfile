@@ -28,10 +28,11 @@ ENTRYPOINT ["tini", "--", "softhca", "run", "--"]
 CMD ["softhca", "doctor"]
 
 # Also the stock verbs and DAPL programs, Open MPI, a compiler, and ssh for jobs between containers.
+# The pattern lets a base do without DAPL, as Debian 13 has to.
 FROM runtime AS test
 USER root
 RUN apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-	ibverbs-utils rdmacm-utils perftest dapl2-utils openmpi-bin libopenmpi-dev \
+	ibverbs-utils rdmacm-utils perftest '?exact-name(dapl2-utils)' openmpi-bin libopenmpi-dev \
 	gcc libc6-dev libibverbs-dev librdmacm-dev make pkg-config openssh-server openssh-client && \
 	apt-get clean && rm -rf /var/lib/apt/lists/* /etc/ssh/ssh_host_* && \
 	install -d -o rdma-user -m 700 /shared

@@ -34,7 +34,7 @@ the_test_image_shows_the_demo() {
 the_job_passes() {
 	exits 0 "${unprivileged[@]}" "${job_files[@]}" --env SHCA_BUILD=/usr "$@" softhca-test \
 		/job/tests/install/job.sh
-	expect_output last '^4 passed'
+	expect_output last '^5 passed'
 }
 
 the_package_is_intact_and_can_be_purged() {

@@ -7,7 +7,7 @@ source "$(dirname "$0")/podman.sh"
 
 time_limit=1700
 
-# a_newcomer_succeeds SUITE
+# a_newcomer_succeeds SUITE CHECKS: so many of job.sh's must have run.
 a_newcomer_succeeds() {
 	git clone --quiet --bare --no-hardlinks "$top" "$work/origin" || skip "this is no git checkout"
 	chown -R 4791 "$work/origin"
@@ -25,11 +25,11 @@ a_newcomer_succeeds() {
 	cp "$work/last.out" "$store/newcomer-$1.log"
 	expect_output last '^1000 iters in '
 	expect_output last '^pi is about 3.1415926536 '
-	expect_output last '^4 passed'
+	expect_output last "^$2 passed, 0 failed"
 	expect_silence
 }
 
 use_podman
-check a_newcomer_succeeds bookworm
-check a_newcomer_succeeds trixie
+check a_newcomer_succeeds bookworm 5
+check a_newcomer_succeeds trixie 4
 finish

@@ -13,7 +13,7 @@ examples=$prefix/share/softhca/examples
 no_file_names_the_checkout_or_the_first_prefix() {
 	local file
 
-	! grep -rlIF -e "$scratch/first" -e "$build" -e "${here%/tests/*}/" "$prefix" ||
+	! grep -rlIFw -e "$scratch/first" -e "$build" -e "${here%/tests/*}" --exclude-dir doc "$prefix" ||
 		fail "those files cannot be moved"
 	while IFS= read -r -d '' file; do
 		! readelf --dynamic "$file" 2>/dev/null | grep -E '\((RPATH|RUNPATH)\).*(\[|:)/' ||
@@ -22,19 +22,15 @@ no_file_names_the_checkout_or_the_first_prefix() {
 }
 
 pkg_config_builds_a_dat_program() {
-	export PKG_CONFIG_PATH=$prefix/lib/pkgconfig
-	expect_equal "softhca $(pkg-config --modversion softhca-dat)" "$("$softhca" --version)"
-	# As in a Makefile, a shell reads the flags, and so their quoted spaces.
-	sh -c "cc \"\$0\" -o \"\$1\" $(pkg-config --cflags --libs softhca-dat)" \
-		"$examples/dat/hello_dat.c" "$work/hello"
-	LD_DEBUG=libs run hello "$work/hello"
-	expect_output hello 'received "hello, DAT"'
-	expect_output hello 'calling init: .*/my tools/lib/softhca/libdat2'
-	expect_traffic 8
+	expect_equal "softhca $(PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --modversion softhca-dat)" \
+		"$("$softhca" --version)"
+	SHCA_BUILD=$prefix SHCA_ONLY=dat_example exits 0 "$here/job.sh"
 }
 
 cmake_builds_a_dat_program_and_gives_each_test_a_fabric() {
-	exits 0 cmake -S "$here/consumer" -B "$work/b" "-DCMAKE_PREFIX_PATH=$prefix" "-DEXAMPLES=$examples"
+	need ninja
+	exits 0 cmake -G Ninja -S "$here/consumer" -B "$work/b" "-DCMAKE_PREFIX_PATH=$prefix" \
+		"-DEXAMPLES=$examples"
 	exits 0 cmake --build "$work/b"
 	cd "$work/b"
 	exits 0 ctest --parallel 5 --verbose

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# What every installation must run: the demo, dtest and MPI. SHCA_BUILD names the prefix.
+# What every installation must run: the demo, DAT and MPI. SHCA_BUILD names the prefix.
 # It needs only tests/lib, tests/install and tools, and not the rest of a checkout.
 # shellcheck source=../lib/harness.sh
 source "$(dirname "$0")/../lib/harness.sh"
@@ -25,6 +25,7 @@ demo() {
 dapl_test() {
 	local command=(stdbuf -oL dtest -P ofa-v2-ib0 -b 4096 -B 10 -D)
 
+	need dtest
 	for _ in 1 2 3 4 5; do
 		start server "${command[@]}" -s
 		await_ready server is_listening 15828
@@ -40,6 +41,19 @@ dapl_test() {
 	expect_silence
 }
 
+dat_example() {
+	local flags
+
+	flags=$(PKG_CONFIG_PATH=$SHCA_BUILD/lib/pkgconfig pkg-config --cflags --libs softhca-dat)
+	# As in a Makefile, a shell reads the flags, and so their quoted spaces.
+	sh -c "cc \"\$0\" -o \"\$1\" $flags" "$SHCA_BUILD/share/softhca/examples/dat/hello_dat.c" \
+		"$work/hello"
+	run hello "$work/hello"
+	expect_output hello 'received "hello, DAT"'
+	expect_traffic 8
+	expect_silence
+}
+
 mpi_over_dat() {
 	mpicc.openmpi "$SHCA_BUILD/share/softhca/examples/mpi/cpi.c" -o "$work/cpi"
 	SOFTHCA_MPI=dat run job mpirun.openmpi --oversubscribe --bind-to none -n 4 "$work/cpi"
@@ -48,9 +62,10 @@ mpi_over_dat() {
 	expect_silence
 }
 
-need ibv_devinfo ib_write_bw dtest mpicc.openmpi
+need ibv_devinfo ib_write_bw mpicc.openmpi
 check doctor
 check demo
 check dapl_test
+check dat_example
 check mpi_over_dat
 finish

@@ -19,5 +19,6 @@ fi
 cmake --install build --prefix ~/"my tools" >/dev/null
 cd
 rm -rf softhca
-sudo apt-get install -y -qq --no-install-recommends dapl2-utils
-SHCA_BUILD=~/"my tools" /job/tests/install/job.sh
+sudo apt-get install -y -qq --no-install-recommends '?exact-name(dapl2-utils)'
+# Debian 13 has no dtest. fresh.sh looks at what was skipped.
+SHCA_BUILD=~/"my tools" /job/tests/install/job.sh || (($? == 77))

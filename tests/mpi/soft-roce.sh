@@ -5,4 +5,6 @@ set -euo pipefail
 source "$(dirname "$0")/../dat/device.sh"
 
 enter_vm "$@"
+# A guest may have no name, and Open MPI refuses what the kernel then reports.
+[[ $HOSTNAME != "(none)" ]] || hostname guest
 exec "$(dirname "$0")/jobs.sh" openmpi4 brief

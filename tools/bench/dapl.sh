@@ -12,6 +12,9 @@ scale=${SHCA_SCALE:-1} # divides the number of operations, for a slow device
 mode=p # polling, or b for blocking
 declare -A qualifier=([ours]=62000 [stock]=52000)
 servers=()
+# The speed of a copy depends on the buffers' offsets in their pages, by more than the stacks differ.
+# This gives each large buffer a mapping of its own, wherever a stack's own data has left the heap.
+export MALLOC_MMAP_THRESHOLD_=131072
 
 type -P dapltest >/dev/null || fail "dapltest (dapl2-utils) is not installed"
 work=$(mktemp -d)

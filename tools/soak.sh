@@ -8,7 +8,7 @@ usage() {
 usage: ./dev soak [--seed N] [--strikes N] [--processes N] [LINK...]
   --seed N        repeats an earlier run's strikes; by default it is drawn, and printed
   --strikes N     1000 by default; with 0, the processes only start together and all talk to all
-  --processes N   from 5 to 64; 16 by default
+  --processes N   from 6 to 64; 16 by default
   LINK            direct, uring, epoll or confined; the first three by default
 TEXT
 }
@@ -33,7 +33,7 @@ while (($#)); do
 	esac
 	shift
 done
-((processes >= 5 && processes <= 64)) || refuse "--processes must be from 5 to 64"
+((processes >= 6 && processes <= 64)) || refuse "--processes must be from 6 to 64"
 ((${#links[@]})) || links=(direct uring epoll)
 
 # The conductor finds hangs by itself, and says where they are.

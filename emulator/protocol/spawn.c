@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "emulator/protocol/installation.h"
+#include "emulator/protocol/memcheck.h"
 #include "emulator/protocol/messages.h"
 
 #define STACK_SIZE 65536UL
@@ -25,8 +26,9 @@ int __clone(int (*function)(void *), void *stack, int flags, void *argument, ...
 static const char *const inherited[] = {
 	"XDG_RUNTIME_DIR=",
 	"TMPDIR=",
-#ifdef __SANITIZE_ADDRESS__
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 	"ASAN_OPTIONS=",
+	"TSAN_OPTIONS=",
 	"UBSAN_OPTIONS=",
 #endif
 };
@@ -59,6 +61,9 @@ static IN_CHILD int start_and_orphan(void *argument)
 {
 	struct launch *launch = argument;
 
+	/* Valgrind makes this a fork, and would end it with a report on the program's heap. */
+	shca_ask_valgrind(SHCA_VALGRIND_SET_OPTION, (uintptr_t) "--leak-check=no", 0);
+	shca_ask_valgrind(SHCA_VALGRIND_SET_OPTION, (uintptr_t) "--quiet", 0);
 	if (__clone(become_agent, launch->stacks + STACK_SIZE, CLONE_VM | CLONE_VFORK, launch) < 0)
 		launch->err = errno;
 	return 0;

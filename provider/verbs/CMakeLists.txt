@@ -13,10 +13,15 @@ add_library(softhca-verbs MODULE
 	qp.c
 	query.c
 	srq.c
+	tools.c
 	warnings.c
 	work_request.c
 	xrc.c)
 target_link_libraries(softhca-verbs PRIVATE shca_runtime ${CMAKE_DL_LIBS})
 # Its thread, its fork handlers and libibverbs's list of drivers all point into it.
 target_link_options(softhca-verbs PRIVATE -Wl,-z,nodelete)
+# See tools.c.
+target_link_options(softhca-verbs PRIVATE
+	LINKER:--wrap=memcpy,--wrap=memmove,--wrap=memset,--wrap=syscall)
+set_source_files_properties(tools.c PROPERTIES COMPILE_OPTIONS -fno-lto)
 softhca_install(softhca-verbs)

@@ -14,6 +14,8 @@
 #include "tests/lib/fixture.h"
 
 #define SHCA_SEATS 64
+/* The first seats are stopped and made to fork, but never end, so that a leak adds up there. */
+#define SHCA_SURVIVORS 4
 #define SHCA_BOARD_FD 3
 /* More than the direct link copies in one piece. */
 #define SHCA_LARGEST_WINDOW (3 * SHCA_MIB / 2)
@@ -68,6 +70,7 @@ struct shca_board {
 	/* The conductor's. */
 	uint64_t seed;
 	uint32_t seats;
+	bool survivors_apart; /* then nothing that they hold for a peer is left when they rest */
 	_Atomic uint32_t phase; /* enum shca_phase */
 	_Atomic bool agent_condemned;
 	/* Every byte that travels is a copy of a stretch of this. */
@@ -79,6 +82,11 @@ struct shca_board {
 
 	struct shca_seat seat[SHCA_SEATS];
 };
+
+static inline bool shca_are_peers(const struct shca_board *board, uint32_t a, uint32_t b)
+{
+	return a != b && !(board->survivors_apart && a < SHCA_SURVIVORS && b < SHCA_SURVIVORS);
+}
 
 static inline uint64_t shca_stamp(uint32_t own_life, uint32_t peer_life)
 {

@@ -28,7 +28,7 @@ static const struct {
 	[SHCA_WORKERS_DESCRIPTORS] = { "the survivors' descriptors", 0 },
 	[SHCA_WORKERS_THREADS] = { "the survivors' threads", 0 },
 	[SHCA_WORKERS_MAPPINGS] = { "the survivors' shared mappings", 0 },
-	[SHCA_WORKERS_HEAP] = { "the survivors' heaps, KiB", 512 },
+	[SHCA_WORKERS_HEAP] = { "the survivors' heaps, KiB", 64 },
 	[SHCA_AGENTS_DESCRIPTORS] = { "the agent's descriptors", 0 },
 	[SHCA_AGENTS_MEMORY] = { "the agent's own memory, KiB", AGENT_SLACK },
 	[SHCA_FABRICS_PROCESSES] = { "the fabric's processes", 0 },

@@ -43,6 +43,8 @@ void shca_crew_start(struct shca_crew *crew, uint32_t seat)
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	/* If each life has the same addresses, a write that is meant for the last one is noticed. */
 	personality(ADDR_NO_RANDOMIZE);
+	/* Otherwise freed memory would count as in use. */
+	setenv("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0", 1);
 	dup2(crew->board_fd, SHCA_BOARD_FD);
 	execl(crew->program, crew->program, number, NULL);
 	perror(crew->program);
@@ -146,7 +148,7 @@ void shca_crew_await_traffic(struct shca_crew *crew, uint32_t spared)
 		uint32_t lender = pair / seats % seats, borrower = pair % seats;
 		_Atomic uint64_t *rounds = &crew->board->seat[lender].to[borrower].rounds;
 
-		if (lender == borrower || lender == spared || borrower == spared)
+		if (!shca_are_peers(crew->board, lender, borrower) || lender == spared || borrower == spared)
 			continue;
 		while (!is_connected(crew, lender, borrower))
 			shca_crew_wait(crew, &wait, "seat %u (pid %d) to connect to seat %u", lender,

@@ -183,7 +183,7 @@ void shca_pairings_tend(struct shca_worker *worker, bool wanted)
 			wind_up(worker, pairing);
 			worker->current[i] = NULL;
 		}
-		if (wanted && !worker->current[i] && i != worker->index && life > seat->condemned)
+		if (wanted && !worker->current[i] && shca_are_peers(worker->board, worker->index, i) && life > seat->condemned)
 			worker->current[i] = offer(worker, i, life);
 	}
 	for (pairing = LIST_FIRST(&worker->pairings); pairing; pairing = next) {

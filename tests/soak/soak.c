@@ -11,8 +11,8 @@
 
 #include "tests/soak/census.h"
 
-/* The first seats are stopped and made to fork, but never end, so that a leak adds up there. */
-#define SURVIVORS 4
+/* The seat before this one ends only at a rest, so that some connections last through it all. */
+#define FIRST_MORTAL (SHCA_SURVIVORS + 1)
 #define NOBODY SHCA_SEATS
 #define STRIKES_BETWEEN_FREEZES 50
 #define LONGEST_STOP_US 100000
@@ -77,7 +77,7 @@ static void await_some_traffic(struct soak *soak)
 
 static uint32_t draw_mortal(struct soak *soak)
 {
-	return SURVIVORS + shca_below(&soak->dice, soak->board->seats - SURVIVORS);
+	return FIRST_MORTAL + shca_below(&soak->dice, soak->board->seats - FIRST_MORTAL);
 }
 
 static void strike(struct soak *soak)
@@ -123,12 +123,12 @@ static void come_to_rest(struct soak *soak)
 
 	for (uint32_t seat = 0; seat < soak->board->seats; seat++)
 		await_worker(soak, seat);
-	for (uint32_t seat = SURVIVORS; seat < soak->board->seats; seat++)
+	for (uint32_t seat = SHCA_SURVIVORS; seat < soak->board->seats; seat++)
 		shca_crew_kill(&soak->crew, seat);
-	for (uint32_t seat = 0; seat < SURVIVORS; seat++)
+	for (uint32_t seat = 0; seat < SHCA_SURVIVORS; seat++)
 		shca_crew_condemn(&soak->crew, seat);
 	soak->board->phase = SHCA_PHASE_REST;
-	for (uint32_t seat = 0; seat < SURVIVORS; seat++) {
+	for (uint32_t seat = 0; seat < SHCA_SURVIVORS; seat++) {
 		while (!soak->board->seat[seat].resting)
 			shca_crew_wait(&soak->crew, &wait, "the last requests of seat %u (pid %d)",
 				       seat, soak->crew.hand[seat].pid);
@@ -153,7 +153,7 @@ static struct shca_census take_baseline(struct soak *soak)
 		usleep(100000);
 		shca_crew_wait(&soak->crew, &wait, "the fabric to settle");
 		now = shca_take_census(&soak->crew);
-	} while (now.held[SHCA_FABRICS_PROCESSES] != SURVIVORS ||
+	} while (now.held[SHCA_FABRICS_PROCESSES] != SHCA_SURVIVORS ||
 		 now.held[SHCA_WORKERS_DESCRIPTORS] != last.held[SHCA_WORKERS_DESCRIPTORS]);
 	return now;
 }
@@ -235,16 +235,17 @@ int main(int argc, char **argv)
 	uint64_t seats, strikes;
 
 	if (argc != 4 || !parse(argv[1], 0, UINT64_MAX, &soak.dice) ||
-	    !parse(argv[2], SURVIVORS + 1, SHCA_SEATS, &seats) ||
+	    !parse(argv[2], FIRST_MORTAL + 1, SHCA_SEATS, &seats) ||
 	    !parse(argv[3], 0, UINT32_MAX - 1, &strikes)) {
 		fprintf(stderr, "usage: soak SEED PROCESSES STRIKES, with %d to %d processes\n",
-			SURVIVORS + 1, SHCA_SEATS);
+			FIRST_MORTAL + 1, SHCA_SEATS);
 		return 2;
 	}
 	setenv("CMOCKA_TEST_ABORT", "1", 1);
 	setvbuf(stdout, NULL, _IONBF, 0);
 	shca_crew_init(&soak.crew, seats, soak.dice);
 	soak.board = soak.crew.board;
+	soak.board->survivors_apart = strikes > 0;
 
 	start_together(&soak);
 	if (strikes) {

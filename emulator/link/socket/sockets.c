@@ -2,7 +2,8 @@
 #include "emulator/link/socket/sockets.h"
 
 #include <errno.h>
-#include <linux/sockios.h>
+#include <linux/tcp.h>
+#include <netinet/in.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,6 +13,7 @@
 
 #include "emulator/device/cause.h"
 #include "emulator/link/socket/pump.h"
+#include "emulator/protocol/memcheck.h"
 
 /*
  * While a program's thread spins on the streams, the library thread stands back, since waking it
@@ -32,6 +34,9 @@ void shca_sockets_init(struct shca_sockets *sockets, struct shca_host *host,
 {
 	sockets->host = host;
 	sockets->membership = membership;
+	/* Valgrind does not see what io_uring writes. */
+	if (io_choice == SHCA_IO_CHOICE_AUTO && shca_under_valgrind())
+		io_choice = SHCA_IO_CHOICE_EPOLL;
 	sockets->io_choice = io_choice;
 	pthread_mutex_init(&sockets->pump, NULL);
 	pthread_mutex_init(&sockets->lock, NULL);
@@ -255,13 +260,15 @@ static bool flush_all(struct shca_sockets *sockets)
 	bool done = !atomic_load(&sockets->answering);
 
 	LIST_FOREACH(stream, &sockets->streams, link) {
-		int unsent = 0;
+		struct tcp_info tcp = { 0 };
+		socklen_t size = sizeof(tcp);
 
 		shca_streams_flush(NULL, &stream, 1);
 		shca_hold_release(stream);
 		/* TCP drops what it has not sent if the socket is closed with input unread. */
-		syscall(SYS_ioctl, shca_descriptor_get(&stream->socket), SIOCOUTQNSD, &unsent);
-		done &= stream->ended || (!stream->backlog.length && !unsent);
+		syscall(SYS_getsockopt, shca_descriptor_get(&stream->socket), IPPROTO_TCP, TCP_INFO,
+			&tcp, &size);
+		done &= stream->ended || (!stream->backlog.length && !tcp.tcpi_notsent_bytes);
 	}
 	return done;
 }

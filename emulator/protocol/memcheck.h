@@ -11,7 +11,6 @@
 
 enum shca_valgrind_request {
 	SHCA_VALGRIND_IS_RUNNING = 0x1001,
-	SHCA_VALGRIND_SET_OPTION = 0x1203,
 	SHCA_VALGRIND_MUTE_THREAD = 0x1801,
 	SHCA_VALGRIND_DEFINE_IF_ADDRESSABLE = ('M' << 24 | 'C' << 16) + 11,
 };
@@ -44,7 +43,7 @@ shca_ask_valgrind(enum shca_valgrind_request request, uintptr_t first, uintptr_t
 	return answer;
 }
 
-static inline bool shca_under_valgrind(void)
+static inline __attribute__((always_inline)) bool shca_under_valgrind(void)
 {
 	return shca_ask_valgrind(SHCA_VALGRIND_IS_RUNNING, 0, 0);
 }

@@ -38,6 +38,7 @@ struct launch {
 	const char *envp[SHCA_ARRAY_SIZE(inherited) + 1];
 	char *stacks;
 	int listener;
+	pid_t go_between;
 	int err; /* set by a child that fails */
 };
 
@@ -46,6 +47,9 @@ static IN_CHILD int become_agent(void *argument)
 {
 	struct launch *launch = argument;
 
+	/* Valgrind forks for both clones, and reports on the program's heap when a copy exits. */
+	if (shca_under_valgrind())
+		syscall(SYS_kill, launch->go_between, SIGKILL);
 	syscall(SYS_setsid);
 	if (launch->listener == SHCA_AGENT_LISTENER)
 		syscall(SYS_fcntl, SHCA_AGENT_LISTENER, F_SETFD, 0);
@@ -61,9 +65,7 @@ static IN_CHILD int start_and_orphan(void *argument)
 {
 	struct launch *launch = argument;
 
-	/* Valgrind makes this a fork, and would end it with a report on the program's heap. */
-	shca_ask_valgrind(SHCA_VALGRIND_SET_OPTION, (uintptr_t) "--leak-check=no", 0);
-	shca_ask_valgrind(SHCA_VALGRIND_SET_OPTION, (uintptr_t) "--quiet", 0);
+	launch->go_between = syscall(SYS_getpid);
 	if (__clone(become_agent, launch->stacks + STACK_SIZE, CLONE_VM | CLONE_VFORK, launch) < 0)
 		launch->err = errno;
 	return 0;

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "emulator/protocol/fabric.h"
+
 #define SLOTS 128 /* release 65 has fewer than 100 operations */
 #define NO_SLOT (-1)
 #define OLDEST_ABI 25
@@ -207,7 +209,11 @@ static void *alloc_context(struct ibv_device *device, int cmd_fd, SHCA_UNUSED vo
 
 static struct library_device *alloc_device(SHCA_UNUSED void *sysfs_device)
 {
-	return calloc(1, sizeof(struct library_device));
+	/* libibverbs keeps only a pointer to its middle, which valgrind calls possibly lost. */
+	static void *volatile starts[SHCA_MAX_DEVICES];
+	static unsigned int count;
+
+	return starts[count++ % SHCA_MAX_DEVICES] = calloc(1, sizeof(struct library_device));
 }
 
 static void free_device(struct library_device *device)

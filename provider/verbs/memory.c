@@ -4,6 +4,7 @@
 
 #include "emulator/device/keys.h"
 #include "emulator/device/region.h"
+#include "emulator/protocol/memcheck.h"
 #include "emulator/runtime/address_space.h"
 #include "emulator/runtime/backing.h"
 #include "emulator/runtime/mapping.h"
@@ -98,6 +99,8 @@ static void grant_region(struct shca_mr *mr, uint32_t key)
 			    &mr->grant);
 	shca_key_grant(context->host, key, &mr->grant);
 	shca_check_watch(context->host, key);
+	if (mr->grant.access & ANY_WRITES && !(mr->grant.access & IBV_ACCESS_ON_DEMAND))
+		shca_memcheck_define((void *)mr->grant.addr, mr->grant.length);
 	shca_warn_of_pinning(context, &mr->grant, true);
 }
 

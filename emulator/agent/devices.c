@@ -99,6 +99,8 @@ int shca_devices_create(struct shca_devices *devices, const struct shca_fabric_p
 	if (err)
 		return err;
 	devices->memory = memfd_create("softhca-fabric", MFD_CLOEXEC);
+	if (devices->memory < 0 && errno == EMFILE)
+		return shca_error_set(error, EMFILE, SHCA_AGENT_LACKS_DESCRIPTORS);
 	if (devices->memory < 0)
 		return shca_error_set(error, errno, "cannot create the fabric's memory file: %m");
 	err = map_memory(devices, error);

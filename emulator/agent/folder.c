@@ -90,5 +90,7 @@ static int remove_entry(const char *path, const struct stat *st SHCA_UNUSED, int
 
 void shca_folder_remove(const char *path)
 {
-	nftw(path, remove_entry, 4, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+	/* This also runs when descriptors are short, so it makes do with one, or with none. */
+	if (rmdir(path))
+		nftw(path, remove_entry, 1, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }

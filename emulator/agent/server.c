@@ -263,8 +263,7 @@ static void turn_away(struct server *server)
 	struct shca_welcome welcome = { .layout_version = SHCA_LAYOUT_VERSION };
 	int fd;
 
-	welcome.err = shca_error_set(&welcome.error, EMFILE,
-				     "the agent has no descriptor left; raise ulimit -Hn");
+	welcome.err = shca_error_set(&welcome.error, EMFILE, SHCA_AGENT_LACKS_DESCRIPTORS);
 	close(server->spare_fd);
 	fd = accept4(shca_watch_fd(server->listener), NULL, NULL, SOCK_NONBLOCK);
 	if (fd >= 0) {

@@ -131,7 +131,8 @@ static int admit_member(struct shca_service *service, int32_t pid, struct shca_w
 	welcome->index = shca_members_admit(&service->members, pid);
 	if (!welcome->index)
 		return shca_error_set(&welcome->error, ENOMEM,
-				      "fabric '%s' is full: %d processes have a device open",
+				      "fabric '%s' is full: %d processes have a device open; "
+				      "give other jobs another --fabric",
 				      service->fabric_name, SHCA_MAX_PROCESSES - 1);
 	service->devices.fabric->process[welcome->index].rules.cm_since =
 		shca_cm_rules_since(service->cm, pid);

@@ -76,7 +76,7 @@ int shca_tree_ensure(struct shca_tree *tree, struct shca_error *error)
 	shca_tree_remove(tree);
 	remove_leftovers(tree);
 	shca_error_format(error, "cannot write the device's sysfs files; "
-				 "point TMPDIR at a writable folder. Tried");
+				 "point TMPDIR at a writable folder with room. Tried");
 	for (size_t i = 0; i < SHCA_ARRAY_SIZE(places); i++) {
 		if (!place_at(i))
 			continue;
@@ -85,6 +85,8 @@ int shca_tree_ensure(struct shca_tree *tree, struct shca_error *error)
 			shca_tree_refresh_counters(tree);
 			return 0;
 		}
+		if (err == EMFILE)
+			return shca_error_set(error, err, SHCA_AGENT_LACKS_DESCRIPTORS);
 		shca_error_append(error, " %.80s (%s)", place_at(i), strerror(err));
 	}
 	return err;

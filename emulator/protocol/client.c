@@ -84,7 +84,8 @@ static int start_agent(struct approach *approach, int fd, struct shca_error *err
 
 	if (approach->starts == MAX_STARTS)
 		return shca_error_set(error, ENODEV,
-				      "the agent exits as soon as it starts; try `softhca doctor`");
+				      "the agent exits as soon as it starts; see `ulimit -v`, and "
+				      "try `softhca doctor`");
 	err = open_socket(&listener, error);
 	if (err)
 		return err;

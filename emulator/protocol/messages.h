@@ -13,6 +13,8 @@
 /* The agent is started as `softhca agent FABRIC`, with its listening socket at this number. */
 #define SHCA_AGENT_COMMAND "agent"
 #define SHCA_AGENT_LISTENER 3
+/* It raises its soft limit by itself. */
+#define SHCA_AGENT_LACKS_DESCRIPTORS "the agent has no descriptor left; raise ulimit -Hn"
 
 #define SHCA_TREE_PATH_MAX 320
 /* Programs take a device's bus address from its real path. No real bus has this domain. */

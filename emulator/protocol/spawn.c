@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -15,6 +16,8 @@
 #include "emulator/protocol/messages.h"
 
 #define STACK_SIZE 65536UL
+/* With fewer, the agent would not get as far as saying what it lacks. */
+#define DESCRIPTORS_TO_START 16
 
 /* The two children run in the program's memory, on stacks that no sanitizer knows. */
 #define IN_CHILD __attribute__((no_sanitize("address", "thread", "undefined")))
@@ -107,9 +110,12 @@ int shca_spawn_agent(const char *fabric, int listener, struct shca_error *error)
 	struct launch launch = { .argv = { path, SHCA_AGENT_COMMAND, fabric },
 				 .listener = listener };
 	int err = shca_path_from_library(path, SHCA_COMMAND_FROM_LIBDIR, error);
+	struct rlimit files;
 
 	if (err)
 		return err;
+	if (!getrlimit(RLIMIT_NOFILE, &files) && files.rlim_max < DESCRIPTORS_TO_START)
+		return shca_error_set(error, EMFILE, SHCA_AGENT_LACKS_DESCRIPTORS);
 	choose_environment(&launch);
 	launch.stacks = (char *)syscall(SYS_mmap, NULL, 2 * STACK_SIZE, PROT_READ | PROT_WRITE,
 					MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0L);
@@ -118,7 +124,8 @@ int shca_spawn_agent(const char *fabric, int listener, struct shca_error *error)
 	run_children(&launch);
 	syscall(SYS_munmap, launch.stacks, 2 * STACK_SIZE);
 	if (launch.err)
-		return shca_error_set(error, launch.err, "cannot start the agent, %s: %s", path,
-				      strerror(launch.err));
+		return shca_error_set(error, launch.err, "cannot start the agent, %s: %s%s", path,
+				      strerror(launch.err),
+				      launch.err == EAGAIN ? "; raise ulimit -u" : "");
 	return 0;
 }

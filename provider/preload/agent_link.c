@@ -10,6 +10,9 @@
 
 #include "emulator/protocol/client.h"
 
+/* For the class's folder, a device's folder, and a file. */
+#define DESCRIPTORS_TO_LIST 3
+
 /* Written once, under `started`. */
 static pthread_once_t started = PTHREAD_ONCE_INIT;
 static struct shca_settings settings;
@@ -127,6 +130,23 @@ int shca_preload_view(struct shca_fabric_view *view)
 	memcpy(view->tree, client.welcome.tree, sizeof(view->tree));
 	leave(cancel_state);
 	return err;
+}
+
+void shca_preload_check_descriptors(void)
+{
+	int before = errno, taken[DESCRIPTORS_TO_LIST];
+	size_t count = 0;
+
+	while (count < DESCRIPTORS_TO_LIST &&
+	       (taken[count] = syscall(SYS_openat, AT_FDCWD, "/", O_PATH | O_CLOEXEC)) >= 0)
+		count++;
+	if (count < DESCRIPTORS_TO_LIST && errno == EMFILE)
+		shca_preload_explain(SHCA_LEVEL_ERROR,
+				     "too few descriptors are free to list the devices; "
+				     "raise ulimit -n");
+	while (count)
+		syscall(SYS_close, taken[--count]);
+	errno = before;
 }
 
 void shca_preload_inject(struct shca_request *request)

@@ -23,6 +23,9 @@ bool shca_preload_emulates(void);
 /* Returns 0 or an errno. */
 int shca_preload_view(struct shca_fabric_view *view);
 
+/* Says so if too few descriptors are free to list the devices, which libibverbs does not. */
+void shca_preload_check_descriptors(void);
+
 /* Marks an rdma_cm command that one of the rules of --fault strikes. */
 void shca_preload_inject(struct shca_request *request);
 

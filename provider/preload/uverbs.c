@@ -19,10 +19,25 @@
 
 #define MARK (O_RDONLY | O_SYNC)
 
+/* Returns errno, which it keeps. */
+static int explain_failure(const char *what)
+{
+	struct shca_error error;
+
+	shca_error_format(&error, "cannot %s: %m%s", what,
+			  errno == EMFILE ? "; raise ulimit -n" : "");
+	shca_preload_explain(SHCA_LEVEL_ERROR, error.text);
+	return errno;
+}
+
 int shca_uverbs_open(int flags)
 {
-	return syscall(SYS_openat, AT_FDCWD, "/dev/null",
-		       MARK | (flags & (O_CLOEXEC | O_NONBLOCK | O_DIRECTORY)));
+	int fd = syscall(SYS_openat, AT_FDCWD, "/dev/null",
+			 MARK | (flags & (O_CLOEXEC | O_NONBLOCK | O_DIRECTORY)));
+
+	if (fd < 0 && errno != ENOTDIR)
+		explain_failure("open the device's node");
+	return fd;
 }
 
 bool shca_is_uverbs(int fd, const struct stat *st)
@@ -35,8 +50,7 @@ static int create_comp_channel(const void *body, size_t size)
 {
 	struct ib_uverbs_create_comp_channel_resp response;
 	struct ib_uverbs_create_comp_channel command;
-	struct shca_error error;
-	int fd, err;
+	int fd;
 
 	if (size < sizeof(command))
 		return ENOSPC;
@@ -44,11 +58,8 @@ static int create_comp_channel(const void *body, size_t size)
 	if (!command.response)
 		return EFAULT;
 	fd = shca_event_socket_open();
-	if (fd < 0) {
-		err = shca_error_set(&error, errno, "cannot create a completion channel: %m");
-		shca_preload_explain(SHCA_LEVEL_ERROR, error.text);
-		return err;
-	}
+	if (fd < 0)
+		return explain_failure("create a completion channel");
 	response.fd = fd;
 	memcpy((void *)(uintptr_t)command.response, &response, sizeof(response));
 	return 0;

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "provider/preload/agent_link.h"
 #include "provider/preload/loader.h"
 #include "provider/preload/next.h"
 #include "provider/preload/paths.h"
@@ -25,6 +26,7 @@ SHCA_EXPORT DIR *opendir(const char *path)
 		return NULL;
 	if (redirection.place != SHCA_PLACE_VERBS_CLASS)
 		return SHCA_NEXT(opendir)(path);
+	shca_preload_check_descriptors();
 	shca_load_plugin();
 	listing.folder = SHCA_NEXT(opendir)(path);
 	listing.next_digit = '0';

@@ -19,6 +19,8 @@ endif()
 if(SOFTHCA_SANITIZE)
 	add_compile_options(-fsanitize=${SOFTHCA_SANITIZE} -fno-sanitize-recover=all
 		-fno-omit-frame-pointer)
+	# gcc warns of every fence, because TSan does not follow them.
+	add_compile_options($<$<C_COMPILER_ID:GNU>:-Wno-tsan>)
 	add_link_options(-fsanitize=${SOFTHCA_SANITIZE})
 endif()
 

@@ -9,7 +9,8 @@ usage: ./dev soak [--seed N] [--strikes N] [--processes N] [LINK...]
   --seed N        repeats an earlier run's strikes; by default it is drawn, and printed
   --strikes N     1000 by default; with 0, the processes only start together and all talk to all
   --processes N   from 6 to 64; 16 by default
-  LINK            direct, uring, epoll or confined; the first three by default
+  LINK            direct, copied (direct, with --map-memory off), uring, epoll, or confined (what
+                  is left when seccomp refuses the others); the first four by default
 TEXT
 }
 
@@ -27,14 +28,14 @@ while (($#)); do
 		declare "${1#--}=$2"
 		shift
 		;;
-	direct | uring | epoll | confined) links+=("$1") ;;
+	direct | copied | uring | epoll | confined) links+=("$1") ;;
 	-h | --help) usage && exit ;;
 	*) refuse "'$1' is neither an option nor a link" ;;
 	esac
 	shift
 done
 ((processes >= 6 && processes <= 64)) || refuse "--processes must be from 6 to 64"
-((${#links[@]})) || links=(direct uring epoll)
+((${#links[@]})) || links=(direct copied uring epoll)
 
 # The conductor finds hangs by itself, and says where they are.
 time_limit=$((600 + strikes))
@@ -44,6 +45,7 @@ soak() {
 
 	case $1 in
 	direct) export SOFTHCA_LINK=direct ;;
+	copied) export SOFTHCA_LINK=direct SOFTHCA_MAP_MEMORY=off ;;
 	confined) confine=("$SHCA_BUILD/tests/lib/confined") ;;
 	*) export SOFTHCA_LINK=socket SOFTHCA_IO=$1 ;;
 	esac

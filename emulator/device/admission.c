@@ -210,7 +210,9 @@ static enum shca_step find_queue(struct shca_response *r)
 			  ? shca_heap_at(&r->host->heap, r->queue->queue.ring)
 			  : NULL;
 	if (!r->ring)
-		return silence(r, "the receive queue of QP %#x of %s cannot be mapped here.",
+		return silence(r,
+			       "the receive queue of QP %#x of %s cannot be mapped here. "
+			       "Check `ulimit -v`.",
 			       r->qpn, SHCA_TARGET(r));
 	if (xrc) {
 		r->pd = r->ring->pd;

@@ -6,32 +6,17 @@
 
 #include "emulator/device/host.h"
 
-/*
- * ThreadSanitizer sees these copies but not the atomics that order them, and would report a race
- * that is not there.
- */
-static inline void shca_copy_ordered(void *to, const void *from, size_t length, const void *stage)
-{
-	if (shca_unlikely(shca_tsan_acquire))
-		shca_tsan_acquire(stage);
-	memcpy(to, from, length);
-	if (shca_unlikely(shca_tsan_release))
-		shca_tsan_release(stage);
-}
-
 /* Copies this process's memory that @payload names to @bytes. */
 static inline void shca_payload_gather(const struct shca_payload *payload, uint8_t *bytes)
 {
 	for (size_t i = 0, at = 0; i < payload->count; at += payload->iov[i++].iov_len)
-		shca_copy_ordered(bytes + at, payload->iov[i].iov_base, payload->iov[i].iov_len,
-				  bytes);
+		memcpy(bytes + at, payload->iov[i].iov_base, payload->iov[i].iov_len);
 }
 
 static inline void shca_payload_scatter(const struct shca_payload *payload, const uint8_t *bytes)
 {
 	for (size_t i = 0, at = 0; i < payload->count; at += payload->iov[i++].iov_len)
-		shca_copy_ordered(payload->iov[i].iov_base, bytes + at, payload->iov[i].iov_len,
-				  bytes);
+		memcpy(payload->iov[i].iov_base, bytes + at, payload->iov[i].iov_len);
 }
 
 static inline size_t shca_payload_length(const struct shca_payload *payload)

@@ -238,7 +238,7 @@ static bool scatter_plainly(struct shca_recv_queue *queue, uint16_t index)
 	    access.length > shca_min(slot->first_sge.length, SHCA_STAGE_PAYLOAD) ||
 	    !shca_key_plainly_allows(queue->holder->host->fabric, &access, &span))
 		return false;
-	shca_copy_ordered((void *)span.addr, bytes, access.length, bytes);
+	memcpy((void *)span.addr, bytes, access.length);
 	return true;
 }
 

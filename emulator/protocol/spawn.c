@@ -27,12 +27,9 @@ int __clone(int (*function)(void *), void *stack, int flags, void *argument, ...
 
 /* All that the agent sees of the program's environment. */
 static const char *const inherited[] = {
-	"XDG_RUNTIME_DIR=",
-	"TMPDIR=",
+	"XDG_RUNTIME_DIR=", "TMPDIR=",
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-	"ASAN_OPTIONS=",
-	"TSAN_OPTIONS=",
-	"UBSAN_OPTIONS=",
+	"ASAN_OPTIONS=",    "TSAN_OPTIONS=", "UBSAN_OPTIONS=",
 #endif
 };
 

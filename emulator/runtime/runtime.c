@@ -133,7 +133,7 @@ static int join(struct shca_runtime *runtime, struct shca_error *error)
 	if (runtime->start_error)
 		return failed(error, runtime->start_error,
 			      "set io_uring up, which --io uring asks for");
-	return err ? failed(error, err, "start a thread (see `ulimit -u`)") : 0;
+	return err ? failed(error, err, "start a thread (see `ulimit -u` and `ulimit -v`)") : 0;
 }
 
 static void leave(struct shca_runtime *runtime)

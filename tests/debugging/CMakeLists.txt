@@ -7,5 +7,7 @@ if(NOT SOFTHCA_SANITIZE)
 	foreach(tool gdb valgrind gcc clang)
 		softhca_add_test(debugging.${tool} TIMEOUT 400
 			COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools.sh ${tool})
+		softhca_add_test(debugging.${tool}.thorough LABELS slow TIMEOUT 900
+			COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools.sh ${tool} thorough)
 	endforeach()
 endif()

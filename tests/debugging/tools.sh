@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
-# tools.sh gdb|valgrind|gcc|clang: the tool says nothing of a correct program, and still finds a
-# mistake in one that is not.
+# tools.sh gdb|valgrind|gcc|clang [thorough]: the tool says nothing of a correct program, and still
+# finds a mistake in one that is not.
 # shellcheck source=../lib/harness.sh
 source "$(dirname "$0")/../lib/harness.sh"
 
 patient=$SHCA_BUILD/tests/debugging/patient
+thorough=$(($# > 1))
 time_limit=180
 
 # The program's own line is all that anybody has printed.
@@ -13,15 +14,20 @@ expect_well() {
 	expect_traffic $((4 * 4 * 39000))
 }
 
-# examine LINK COMMAND...
+# examine LINK PARTIES COMMAND...
 examine() {
-	local parties
-
 	export SOFTHCA_LINK=$1
-	for parties in threads processes; do
-		run "$parties" "${@:2}" "$parties" "$port"
-		expect_well "$parties"
-	done
+	run patient "${@:3}" "$2" "$port"
+	expect_well patient
+}
+
+# examine_each_way COMMAND...
+examine_each_way() {
+	check examine direct processes "$@"
+	check examine socket threads "$@"
+	((thorough)) || return 0
+	check examine direct threads "$@"
+	check examine socket processes "$@"
 }
 
 # finds MISTAKE REPORT COMMAND...
@@ -63,7 +69,7 @@ with_gdb() {
 		skip "gdb cannot trace a process here"
 	check a_breakpoint_shows_the_program_and_it_goes_on direct processes
 	check a_breakpoint_shows_the_program_and_it_goes_on socket threads
-	check a_core_file_leaves_the_fabric_out
+	((!thorough)) || check a_core_file_leaves_the_fabric_out
 }
 
 # ---- valgrind ----
@@ -77,8 +83,8 @@ closing_the_device_leaves_no_leak() {
 
 with_valgrind() {
 	need valgrind
-	check examine direct "${memcheck[@]}" "$patient"
-	check examine socket "${memcheck[@]}" "$patient"
+	examine_each_way "${memcheck[@]}" "$patient"
+	((thorough)) || return 0
 	check closing_the_device_leaves_no_leak
 	check finds undefined 'depends on uninitialised value' "${memcheck[@]}" "$patient"
 }
@@ -92,12 +98,13 @@ with_sanitizer() {
 	# Older ones cannot start on kernels that randomise addresses widely.
 	! setarch --addr-no-randomize true 2>/dev/null ||
 		program=(setarch --addr-no-randomize "${program[@]}")
-	echo 'int main(void) { return 0; }' | "$1" -fsanitize="$2" -x c - -o "${program[-1]}" &&
-		"${program[@]}" || skip "$1's -fsanitize=$2 does not work here"
+	if ! "$1" -fsanitize="$2" -x c - -o "${program[-1]}" <<<'int main(void) { return 0; }' ||
+		! "${program[@]}"; then
+		skip "$1's -fsanitize=$2 does not work here"
+	fi
 	"$1" -g -O1 -fsanitize="$2" "$(dirname "$0")/patient.c" -o "${program[-1]}" -pthread \
 		-libverbs -lrdmacm
-	check examine direct "${program[@]}"
-	check examine socket "${program[@]}"
+	examine_each_way "${program[@]}"
 	check finds "$3" "$4" "${program[@]}"
 }
 

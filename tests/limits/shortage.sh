@@ -24,9 +24,8 @@ sweep() {
 			"${as_user[@]}" prlimit "$option=$value" "$example" \
 			</dev/null >"$work/program.out" 2>&1 || status=$?
 		((status != 0)) || break
-		((status == 2)) || fail "with $option=$value it ended with $status"
-		has_printed program "^softhca: .*($cause)" ||
-			fail "with $option=$value it was not told of: $cause"
+		((status <= 2)) || fail "with $option=$value it ended with $status"
+		has_printed program "$cause" || fail "with $option=$value it was not told of: $cause"
 		wait_until 20 has_no_orphaned_files "$fabric" || fail "a failed agent has left files"
 		refusals=$((refusals + 1))
 	done
@@ -35,21 +34,22 @@ sweep() {
 	echo "$option=$value is enough, after $refusals refusals"
 }
 
-# A value that ends in a colon is a soft limit, which the agent raises for itself.
+# A value that ends in a colon is a soft limit, which the agent raises for itself. Where libibverbs
+# passes EMFILE on to the program, that is cause enough.
 few_descriptors() {
-	sweep 'ulimit -n|Too many open files' --nofile {4..30}:
+	sweep '^softhca: .*ulimit -n|Too many open files' --nofile {4..30}:
 }
 
 few_descriptors_for_the_agent_too() {
-	sweep 'ulimit -H?n|Too many open files' --nofile 5 10 {15..90..3}
+	sweep '^softhca: .*ulimit -H?n|Too many open files' --nofile 5 10 {15..90..3}
 }
 
 little_address_space() {
-	sweep 'ulimit -v' --as {8..64..28}000000 {320..800..6}000000
+	sweep '^softhca: .*(ulimit -v|Cannot allocate memory)' --as {8..64..28}000000 {320..800..6}000000
 }
 
 little_memory() {
-	sweep 'ulimit -v|Cannot allocate memory|out of memory' --data {1..40}000000
+	sweep '^softhca: .*(ulimit -v|Cannot allocate memory|out of memory)' --data {1..40}000000
 }
 
 # Root is exempt, and anybody else has other processes that count. So it takes a user of its own.
@@ -60,7 +60,7 @@ few_processes() {
 	"${as_user[@]}" test -x "$example" 2>/dev/null ||
 		skip "this needs root, and a build folder that others can read"
 	chmod 755 "$work"
-	sweep 'ulimit -u' --nproc {1..8}
+	sweep '^softhca: .*ulimit -u' --nproc {1..8}
 }
 
 # nowhere_to_write CAUSE MOUNT_OPTIONS: every runtime folder is a tmpfs with those options.

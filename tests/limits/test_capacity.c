@@ -66,7 +66,8 @@ static struct crowd *gather(struct shca_fixture *f, size_t count)
 static void take_the_rest(const struct crowd *crowd, _Atomic uint16_t *owners, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
-		atomic_compare_exchange_strong(&owners[i], &(uint16_t){ 0 }, crowd->member[0].index);
+		atomic_compare_exchange_strong(&owners[i], &(uint16_t){ 0 },
+					       crowd->member[0].index);
 }
 
 #define TAKE_THE_REST(crowd, owners)                                                               \
@@ -249,7 +250,7 @@ static void a_peer_that_there_is_no_room_for_is_explained(struct shca_fixture *f
 	shca_submit(&f->a, IBV_WR_SEND, 8);
 	shca_expect_failure(&f->a, IBV_WC_RETRY_EXC_ERR, SHCA_SYNDROME_RETRY);
 	setrlimit(resource, &usual);
-	shca_expect_cause(f, sockets ? "send.*Too many open files" : "send.*cannot be mapped");
+	shca_expect_cause(f, sockets ? "send.*Too many open files" : "send.*ulimit -v");
 	shca_meet(peer);
 	shca_join(peer);
 }

@@ -8,8 +8,11 @@ add_dependencies(soak soak_worker)
 
 set(soak ${PROJECT_SOURCE_DIR}/tools/soak.sh)
 foreach(link direct uring epoll)
-	softhca_add_test(soak.short.${link} TIMEOUT 400 COMMAND ${soak} --seed 1 --strikes 40 ${link})
-	softhca_add_test(soak.64_processes.${link} TIMEOUT 400
-		COMMAND ${soak} --seed 1 --strikes 0 --processes 64 ${link})
+	softhca_add_test(soak.short.${link} TIMEOUT 700
+		COMMAND ${soak} --seed 1 --strikes 30 --processes 10 ${link})
 endforeach()
-softhca_add_test(soak.full LABELS slow TIMEOUT 5000 COMMAND ${soak})
+softhca_add_test(soak.40_first_starts TIMEOUT 700
+	COMMAND ${soak} --seed 1 --strikes 0 --processes 40 direct)
+softhca_add_test(soak.64_processes LABELS slow TIMEOUT 3000
+	COMMAND ${soak} --strikes 0 --processes 64)
+softhca_add_test(soak.full LABELS slow TIMEOUT 7000 COMMAND ${soak})

@@ -70,7 +70,7 @@ struct shca_board {
 	/* The conductor's. */
 	uint64_t seed;
 	uint32_t seats;
-	bool survivors_apart; /* then nothing that they hold for a peer is left when they rest */
+	bool survivors_apart;	/* then nothing that they hold for a peer is left when they rest */
 	_Atomic uint32_t phase; /* enum shca_phase */
 	_Atomic bool agent_condemned;
 	/* Every byte that travels is a copy of a stretch of this. */

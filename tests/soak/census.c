@@ -20,7 +20,8 @@
 #define AGENT_SLACK 512
 #endif
 
-/* Allocators keep some of what is freed, and a ring's pages count once it has come round to them. */
+/* Allocators keep some of what is freed, and a ring's pages count once it has come round to them.
+ */
 static const struct {
 	const char *name;
 	uint64_t slack;

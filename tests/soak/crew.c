@@ -41,7 +41,8 @@ void shca_crew_start(struct shca_crew *crew, uint32_t seat)
 	if (hand->pid)
 		return;
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	/* If each life has the same addresses, a write that is meant for the last one is noticed. */
+	/* If each life has the same addresses, a write that is meant for the last one is noticed.
+	 */
 	personality(ADDR_NO_RANDOMIZE);
 	/* Otherwise freed memory would count as in use. */
 	setenv("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0", 1);
@@ -148,20 +149,21 @@ void shca_crew_await_traffic(struct shca_crew *crew, uint32_t spared)
 		uint32_t lender = pair / seats % seats, borrower = pair % seats;
 		_Atomic uint64_t *rounds = &crew->board->seat[lender].to[borrower].rounds;
 
-		if (!shca_are_peers(crew->board, lender, borrower) || lender == spared || borrower == spared)
+		if (!shca_are_peers(crew->board, lender, borrower) || lender == spared ||
+		    borrower == spared)
 			continue;
 		while (!is_connected(crew, lender, borrower))
-			shca_crew_wait(crew, &wait, "seat %u (pid %d) to connect to seat %u", lender,
-				       crew->hand[lender].pid, borrower);
+			shca_crew_wait(crew, &wait, "seat %u (pid %d) to connect to seat %u",
+				       lender, crew->hand[lender].pid, borrower);
 		/* The first pass only takes note. Two rounds on, one has begun after that. */
 		if (pair < seats * seats) {
 			before[pair] = *rounds;
 			continue;
 		}
 		while (*rounds < before[pair - seats * seats] + 2)
-			shca_crew_wait(crew, &wait,
-				       "seat %u (pid %d) to get its window back from seat %u (pid %d)",
-				       lender, crew->hand[lender].pid, borrower,
-				       crew->hand[borrower].pid);
+			shca_crew_wait(
+				crew, &wait,
+				"seat %u (pid %d) to get its window back from seat %u (pid %d)",
+				lender, crew->hand[lender].pid, borrower, crew->hand[borrower].pid);
 	}
 }

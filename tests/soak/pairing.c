@@ -153,8 +153,8 @@ static void advance(struct shca_worker *worker, struct shca_pairing *pairing)
 
 	if (pairing->stage == OFFERED)
 		accept_offer(worker, pairing);
-	if (pairing->stage == CONNECTED &&
-	    pairing->peer->to[worker->index].ready == shca_stamp(pairing->peer_life, worker->life)) {
+	if (pairing->stage == CONNECTED && pairing->peer->to[worker->index].ready ==
+						   shca_stamp(pairing->peer_life, worker->life)) {
 		pairing->stage = RUNNING;
 		shca_flow_start(flow);
 	}
@@ -183,7 +183,8 @@ void shca_pairings_tend(struct shca_worker *worker, bool wanted)
 			wind_up(worker, pairing);
 			worker->current[i] = NULL;
 		}
-		if (wanted && !worker->current[i] && shca_are_peers(worker->board, worker->index, i) && life > seat->condemned)
+		if (wanted && !worker->current[i] &&
+		    shca_are_peers(worker->board, worker->index, i) && life > seat->condemned)
 			worker->current[i] = offer(worker, i, life);
 	}
 	for (pairing = LIST_FIRST(&worker->pairings); pairing; pairing = next) {
@@ -224,6 +225,7 @@ static void take(struct shca_worker *worker, const struct ibv_wc *wc)
 	struct shca_pairing *pairing = find(worker, wc->qp_num);
 	struct shca_end *end = pairing->flow.end;
 
+	worker->idle_turns = 0;
 	if (wc->status != IBV_WC_SUCCESS)
 		judge_failure(worker, pairing, wc);
 	if (!(wc->wr_id & RECEIVE_BIT)) {

@@ -18,7 +18,13 @@
 #define LONGEST_STOP_US 100000
 #define SETTLING_US 20000000
 
-enum strike { KILL, STOP, FORK, EXEC, STRIKE_KINDS };
+enum strike {
+	KILL,
+	STOP,
+	FORK,
+	EXEC,
+	STRIKE_KINDS
+};
 
 struct soak {
 	struct shca_crew crew;

@@ -35,7 +35,7 @@ struct shca_flow {
 	struct shca_worker *worker;
 	struct shca_end *end;
 	struct shca_offer *offer;
-	bool stopped; /* nothing more is posted, but what arrives is still checked */
+	bool stopped;		    /* nothing more is posted, but what arrives is still checked */
 	uint64_t sent, received;    /* messages, counted from a number that both ends know */
 	uint64_t posted, completed; /* requests */
 

@@ -8,6 +8,9 @@
 #include "tests/soak/area.h"
 #include "tests/soak/pairing.h"
 
+/* After so many without a completion, a worker leaves the cores to the others. */
+#define BUSY_TURNS 8
+
 static void begin_life(struct shca_worker *worker)
 {
 	worker->life = worker->seat->life + 1;
@@ -34,6 +37,8 @@ static void take_a_turn(struct shca_worker *worker, bool wanted)
 {
 	shca_pairings_listen(worker);
 	shca_pairings_tend(worker, wanted && !worker->device_failed);
+	if (++worker->idle_turns > BUSY_TURNS)
+		usleep(1000);
 	/* Polls in a row let the library see that this process has nothing else to do. */
 	for (int i = 0; i < 16 && shca_pairings_poll(worker); i++) {
 		if (worker->fixture.a.channel) {

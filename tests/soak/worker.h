@@ -21,6 +21,7 @@ struct shca_worker {
 	char **argv;
 	uint64_t dice;
 	bool device_failed;
+	uint32_t idle_turns; /* since the last completion */
 	/* Its `a` has the device, the CQ, any SRQ, and that one's buffers. */
 	struct shca_fixture fixture;
 	struct shca_pairing *current[SHCA_SEATS];

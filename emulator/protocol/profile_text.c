@@ -177,7 +177,7 @@ static int read_profile(struct reader *r, struct shca_profile_draft *draft,
 }
 
 /* A built-in profile has no base. The tests read them all. */
-static void apply_builtin(const struct shca_builtin_profile *builtin, struct shca_profile *profile)
+static void read_builtin(const struct shca_builtin_profile *builtin, struct shca_profile *profile)
 {
 	const struct shca_builtin_profile *base = NULL;
 	struct shca_profile_draft draft = { .given = 0 };
@@ -188,6 +188,26 @@ static void apply_builtin(const struct shca_builtin_profile *builtin, struct shc
 	start(&r, builtin->text, strlen(builtin->text), &error);
 	if (next_line(&r) && r.value && !read_profile(&r, &draft, &base))
 		shca_draft_apply(&draft, profile);
+}
+
+/* Keeps what it has read, because a listing is compared with every one. It never waits. */
+static void apply_builtin(const struct shca_builtin_profile *builtin, struct shca_profile *profile)
+{
+	static struct {
+		_Atomic bool taken, filled;
+		struct shca_profile profile;
+	} kept[16];
+	size_t index = builtin - shca_profile_builtin(0);
+
+	if (index < SHCA_ARRAY_SIZE(kept) && atomic_load(&kept[index].filled)) {
+		*profile = kept[index].profile;
+		return;
+	}
+	read_builtin(builtin, profile);
+	if (index < SHCA_ARRAY_SIZE(kept) && !atomic_exchange(&kept[index].taken, true)) {
+		kept[index].profile = *profile;
+		atomic_store(&kept[index].filled, true);
+	}
 }
 
 /* ---- Listings of ibv_devinfo -v ---- */

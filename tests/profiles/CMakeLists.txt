@@ -13,6 +13,6 @@ softhca_add_test(profiles.programs.all LABELS slow
 	COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/programs.sh all)
 
 set(protocol ${PROJECT_SOURCE_DIR}/emulator/protocol)
-softhca_add_fuzzer(profile RUNS 3000 MAX_LEN 1024 SOURCES fuzz_profile.c ${protocol}/error.c
+softhca_add_fuzzer(profile RUNS 20000 MAX_LEN 1024 SOURCES fuzz_profile.c ${protocol}/error.c
 	${protocol}/journal.c ${protocol}/profile.c ${protocol}/profile_fields.c
 	${protocol}/profile_text.c ${SOFTHCA_PROFILES_SOURCE})

@@ -51,7 +51,9 @@ a_connection_fails() {
 }
 
 ports_come_and_go() {
-	SOFTHCA_FAULT=port-down,after=10ms,for=500ms start watch stdbuf -oL ibv_asyncwatch
+	start watch stdbuf -oL ibv_asyncwatch
+	await_ready watch has_printed watch 'async event FD'
+	"$softhca" fault add port-down,after=10ms,for=1s
 	await_ready watch has_printed watch IBV_EVENT_PORT_ACTIVE
 	expect_output watch 'IBV_EVENT_PORT_ERR.*port 1'
 }

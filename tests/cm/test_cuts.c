@@ -118,6 +118,8 @@ static void infiniband_forgets_the_groups_of_a_port_that_is_down(struct shca_fix
 	else
 		shca_cm_expect(id, RDMA_CM_EVENT_MULTICAST_ERROR, -ETIMEDOUT);
 	shca_cm_fault("clear");
+	assert_int_equal(rdma_leave_multicast(id, old), 0);
+	assert_int_equal(rdma_leave_multicast(id, new), 0);
 }
 
 static const struct shca_test tests[] = {

@@ -46,6 +46,7 @@ static void print(const char *call, DAT_RETURN ret, const char *format, va_list 
 {
 	char text[1024];
 	char code[128] = "";
+	char line[sizeof(text) + sizeof(code) + 256];
 
 	vsnprintf(text, sizeof(text), format, args);
 	if (ret != DAT_SUCCESS)
@@ -54,8 +55,10 @@ static void print(const char *call, DAT_RETURN ret, const char *format, va_list 
 			 DAT_GET_SUBTYPE(ret) ? shca_dat_subtype_name(ret) : "");
 	if (!strncmp(call, "shca_", strlen("shca_")))
 		call += strlen("shca_");
-	fprintf(stderr, "softhca: %s: %s%s%s\n", call, text, code,
-		last ? " (more like this are held back; SOFTHCA_EXPLAIN=all shows them)" : "");
+	snprintf(line, sizeof(line), "softhca: %.100s: %s%s%s\n", call, text, code,
+		 last ? " (more like this are held back; SOFTHCA_EXPLAIN=all shows them)" : "");
+	/* Since glibc 2.37, fprintf() would write it in pieces, and ranks would mix their lines. */
+	fputs(line, stderr);
 }
 
 void shca_dat_report(const char *call, DAT_RETURN ret, const char *format, ...)

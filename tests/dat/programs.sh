@@ -79,7 +79,14 @@ converse() {
 			await_ready server is_listening $EXCHANGE_PORT
 		fi
 		launch client "${client:-ours}" "$program" -P ofa-v2-ib0 "${as_client[@]}" "$@"
-		await client any
+		# Over UD, dtestx goes on waiting after it has been turned away.
+		[[ $program != dtestx ]] ||
+			wait_until "$time_limit" holds_or_has_ended client has_printed client "$TURNED_AWAY"
+		if has_printed client "$TURNED_AWAY"; then
+			stop client
+		else
+			await client any
+		fi
 		has_printed client "$TURNED_AWAY" || break
 		stop server
 	done

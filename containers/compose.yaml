@@ -7,7 +7,6 @@
 name: softhca
 
 x-node: &node
-  image: softhca-test
   build:
     context: ..
     dockerfile: containers/Dockerfile

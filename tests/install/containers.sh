@@ -50,6 +50,8 @@ two_nodes_run_perftest_and_mpi() {
 
 	need ip iptables /usr/lib/podman/{netavark,aardvark-dns}
 	conda_programs docker-compose
+	# Compose would build the same image under these names, but its namespace has no network.
+	podman tag softhca-test softhca-node1 softhca-node2
 	unshare --net sh -c 'ip link set lo up && exec "$@"' sh \
 		podman system service --time 0 "unix://$work/socket" >"$work/service.out" 2>&1 &
 	pid_of[service]=$!

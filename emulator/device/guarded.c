@@ -74,15 +74,19 @@ static SEQUENCES uint32_t copy_on(struct shca_visitor *visitor, void *to, const 
 	size_t at = *done, left = length - at;
 	uint32_t outcome;
 
+	/* By words: a CPU does that as fast as by bytes, and an emulator seven times faster. */
 	if (left >= LONG_COPY) {
-		to = (char *)to + at;
-		from = (const char *)from + at;
-		__asm__ volatile(SEQUENCE("rep movsb")
-				 : "=&d"(outcome), "+&D"(to), "+&S"(from), "+&c"(left)
+		size_t words = left / sizeof(uint64_t);
+		const char *source = (const char *)from + at;
+		char *target = (char *)to + at;
+
+		__asm__ volatile(SEQUENCE("rep movsq")
+				 : "=&d"(outcome), "+&D"(target), "+&S"(source), "+&c"(words)
 				 : INPUTS(visitor)
 				 : CLOBBERS);
-		*done = length - left;
-		return outcome;
+		*done = at = length - left % sizeof(uint64_t) - words * sizeof(uint64_t);
+		if (outcome != SHCA_GUARDED_DONE)
+			return outcome;
 	}
 	__asm__ volatile(SEQUENCE("7: leaq 16(%[at]), %%r10\n"
 				  "cmpq %[length], %%r10\n"

@@ -59,7 +59,8 @@ struct shca_payload {
 	struct iovec iov[SHCA_MAX_SGE];
 	uint32_t count;
 	bool on_demand;	 /* it may be unmapped, so only the kernel may touch it */
-	uint8_t backing; /* of the last range, as in its key */
+	uint32_t key;	 /* of the last range */
+	uint8_t backing; /* as in that */
 };
 
 /* The most that the direct link moves in one visit, since the target may be waiting for its end. */

@@ -7,6 +7,10 @@
 #define CHANGE (1ULL << 32)
 /* Under --check an rkey differs from its lkey. Both still work, so that the program can go on. */
 #define FLIP 0x6b /* not a change that a test of wrong keys would make */
+/* Costs, in calls of process_vm_writev(), or in the bytes that take as long as one. */
+#define CALLS_PER_MOVE 2000
+#define COPIED_PER_CALL (16 << 10)
+#define MOVED_PER_CALL 256
 
 uint32_t shca_key_create(struct shca_host *host, enum shca_key_kind kind, uint8_t device)
 {
@@ -19,7 +23,7 @@ uint32_t shca_key_create(struct shca_host *host, enum shca_key_kind kind, uint8_
 	entry->kind = kind;
 	entry->device = device;
 	entry->flip = host->auditor && kind == SHCA_KEY_REGION ? FLIP : 0;
-	entry->backing = 0;
+	shca_store_relaxed(&entry->backing, 0);
 	shca_store_relaxed(&entry->staged, 0);
 	shca_store_relaxed(&entry->findings, 0);
 	return index << 8 | entry->next_tag++;
@@ -176,7 +180,22 @@ enum shca_outcome shca_key_add_sge(struct shca_fabric *fabric, const struct shca
 	payload->iov[payload->count++] = (struct iovec){ (void *)span.addr, sge->length };
 	payload->on_demand |= span.on_demand;
 	payload->backing = span.backing;
+	payload->key = sge->lkey;
 	return SHCA_OK;
+}
+
+void shca_key_note_copy(struct shca_fabric *fabric, uint32_t key, uint32_t length)
+{
+	struct shca_key *entry = shca_key_entry(fabric, key);
+	uint64_t heat;
+
+	if (entry->kind != SHCA_KEY_REGION || entry->reach != SHCA_REACH_NOT_YET)
+		return;
+	heat = shca_min(shca_load_relaxed(&entry->heat) + 1 + length / COPIED_PER_CALL, UINT16_MAX);
+	shca_store_relaxed(&entry->heat, heat);
+	if (heat >= shca_min(CALLS_PER_MOVE + entry->grant.length / MOVED_PER_CALL, UINT16_MAX))
+		shca_store_relaxed(&fabric->process[entry->owner % SHCA_MAX_PROCESSES].hot_key,
+				   key);
 }
 
 bool shca_key_can_invalidate(struct shca_fabric *fabric, uint32_t key, uint64_t pd,

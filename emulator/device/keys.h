@@ -112,6 +112,12 @@ enum shca_outcome shca_key_add_sge(struct shca_fabric *fabric, const struct shca
 				   uint64_t pd, uint32_t needs, struct shca_payload *payload,
 				   struct shca_cause *cause);
 
+/*
+ * The kernel has had to copy @length bytes of @key's region. If that is only waiting to be used
+ * enough, and its copies have now cost what mapping it would, this tells its owner.
+ */
+void shca_key_note_copy(struct shca_fabric *fabric, uint32_t key, uint32_t length);
+
 /* Returns true if @key is a bound type 2 window of @pd, the only thing that can be invalidated. */
 bool shca_key_can_invalidate(struct shca_fabric *fabric, uint32_t key, uint64_t pd,
 			     struct shca_cause *cause);

@@ -228,6 +228,7 @@ static enum shca_step find_target(struct shca_response *r, struct shca_payload *
 	target->count = packet->piece > 0;
 	target->on_demand = span.on_demand;
 	target->backing = span.backing;
+	target->key = packet->rkey;
 	return shca_deliver_staged_before(r, target);
 }
 

@@ -1,6 +1,7 @@
 #include "emulator/link/mapped_copy.h"
 
 #include "emulator/device/guarded.h"
+#include "emulator/device/keys.h"
 #include "emulator/device/views.h"
 
 /* A shorter mapped part does not pay for a second call of the kernel. */
@@ -29,6 +30,8 @@ static const struct shca_view *view_of(const struct shca_remote_mover *remote,
 
 	if (payload->count != 1)
 		return NULL;
+	if (!payload->backing && host->views)
+		shca_key_note_copy(host->fabric, payload->key, remote->packet->piece);
 	return shca_view_of(host, remote->visitor, owner - host->fabric->process, payload->backing);
 }
 

@@ -199,6 +199,7 @@ struct shca_process {
 	/* The pages between these addresses are being replaced, so copies must wait. */
 	_Atomic uint64_t moving_start;
 	_Atomic uint64_t moving_end;
+	_Atomic uint32_t hot_key;     /* a region that has earned a backing, or 0 */
 	_Atomic bool has_stale_views; /* a backing that it has mapped is gone */
 
 	SHCA_OWN_LINE _Atomic uint32_t asleep;	/* its library thread needs the doorbell to wake */

@@ -64,9 +64,9 @@ struct shca_key {
 	_Atomic uint8_t staged;	  /* some send to this region has been staged */
 	uint8_t flip;		  /* under --check, what makes an rkey of the lkey; else 0 */
 	_Atomic uint8_t findings; /* enum shca_finding */
-	/* These two change only while the key is not valid. */
-	uint8_t backing; /* 1 + the index of the owner's backing that has its pages, or 0 */
-	uint8_t reach;	 /* enum shca_reach, if it has no backing */
+	_Atomic uint8_t backing; /* 1 + the index of the owner's backing that has its pages, or 0 */
+	_Atomic uint8_t reach;	 /* enum shca_reach, if it has no backing */
+	_Atomic uint16_t heat;	 /* see shca_key_note_copy() */
 };
 
 /* ---- Receive queues ---- */

@@ -22,7 +22,7 @@ enum shca_reach {
 	SHCA_REACH_THREADS,
 	SHCA_REACH_ASYNC_IO,
 	SHCA_REACH_TOO_LARGE,
-	SHCA_REACH_TOO_OFTEN,
+	SHCA_REACH_NOT_YET, /* until it has earned a backing; see shca_key_note_copy() */
 	SHCA_REACH_TOO_MANY,
 	SHCA_REACH_FAILED,
 	SHCA_REACH_FORKED,

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "emulator/device/guarded.h"
+#include "emulator/device/keys.h"
 #include "emulator/device/views.h"
 #include "emulator/device/visit.h"
 #include "emulator/protocol/memory_watch.h"
@@ -23,9 +24,8 @@
 #define FULL_CREDIT (64LL << 20)
 #define NS_PER_BYTE 100
 #define FIXED_PRICE (256LL << 10)
-/* After this many regions in a row have met other threads, only every such region looks again. */
-#define THREAD_LOOKS 32
-#define STACK_MARGIN (64 << 10)
+/* The rest are kept for regions that have earned theirs. */
+#define UNEARNED_BACKINGS (SHCA_BACKINGS / 2)
 
 struct entry {
 	/* What the watcher compares with. `end` is 0 once the backing has been withdrawn. */
@@ -36,11 +36,18 @@ struct entry {
 	uint32_t regions;
 };
 
+/* A region that is to have a backing. */
+struct applicant {
+	struct shca_key *key;
+	uint64_t version; /* of that, as long as it is the same region */
+	struct shca_grant grant;
+	bool earned; /* copies of it have cost as much as a backing does */
+};
+
 /* The watcher takes the lock, so whoever holds it blocks signals and allocates nothing. */
 static struct shca_lock lock;
 static struct entry entries[SHCA_BACKINGS];
 static _Atomic uint32_t entries_used;
-static _Atomic uint32_t crowded_regions;
 static uint32_t serial;
 static int64_t credit;
 static uint64_t credited_at;
@@ -72,20 +79,6 @@ static struct shca_backing *backing_of(const struct entry *entry)
 	return &entry->runtime->host.self->backing[entry - entries];
 }
 
-static bool is_near(const struct shca_backed_range *range, uintptr_t address, size_t margin)
-{
-	return address + margin - range->addr < range->length + 2 * margin;
-}
-
-/* A move needs this thread's stack and its own variables, and the library thread its mutex. */
-static bool is_in_use(const struct shca_runtime *runtime, const struct shca_backed_range *range)
-{
-	return is_near(range, (uintptr_t)__builtin_frame_address(0), STACK_MARGIN) ||
-	       is_near(range, (uintptr_t)pthread_self(), 0) ||
-	       is_near(range, shca_guarded_area(), 0) || is_near(range, (uintptr_t)&errno, 0) ||
-	       is_near(range, (uintptr_t)&runtime->awake, sizeof(runtime->awake));
-}
-
 /* Keeps peers' copies off @range, until it is called with NULL. */
 static void hold_peers(struct shca_runtime *runtime, const struct shca_backed_range *range)
 {
@@ -98,8 +91,9 @@ static void hold_peers(struct shca_runtime *runtime, const struct shca_backed_ra
 
 static void move_back(struct shca_runtime *runtime, struct entry *entry)
 {
-	bool exclusive = !is_in_use(runtime, &entry->range) && !shca_has_other_threads(runtime) &&
-			 !shca_has_async_io(runtime) && shca_thread_pause(runtime);
+	bool exclusive = !shca_pages_are_in_use(runtime, &entry->range) &&
+			 !shca_has_other_threads(runtime) && !shca_has_async_io(runtime) &&
+			 shca_thread_pause(runtime);
 
 	hold_peers(runtime, &entry->range);
 	shca_pages_return(&entry->range, entry->parked, exclusive, &runtime->maps);
@@ -194,49 +188,20 @@ static bool pay(uint64_t now, int64_t bytes)
 	return true;
 }
 
-static bool is_crowded(const struct shca_runtime *runtime)
-{
-	if ((crowded_regions < THREAD_LOOKS || crowded_regions % THREAD_LOOKS == 0) &&
-	    !shca_has_other_threads(runtime))
-		crowded_regions = 0;
-	else
-		crowded_regions++;
-	return crowded_regions;
-}
-
-static bool is_ordinary(const struct shca_area *area, const struct shca_backed_range *pages)
-{
-	/* That call does nothing to anonymous memory, but fails if it is locked. */
-	return !area->inode && !(area->rights & PROT_EXEC) && strcmp(area->name, "[stack]") != 0 &&
-	       !syscall(SYS_msync, pages->addr, pages->length, (long)MS_INVALIDATE);
-}
-
-/*
- * Does a block that glibc has mapped by itself begin at @page? If all of that were moved, realloc()
- * could take it elsewhere unseen. Without its first page it is copied instead.
- */
-static __attribute__((no_sanitize("address"))) bool begins_mapped_block(uintptr_t page)
-{
-	const volatile size_t *header = (const volatile size_t *)page;
-	const size_t is_mapped = 2;
-
-	return !header[0] && header[1] % sysconf(_SC_PAGESIZE) == is_mapped;
-}
-
 /* entry->range is the region's whole pages. */
-static enum shca_reach move(struct shca_runtime *runtime, struct entry *entry)
+static enum shca_reach move(struct shca_runtime *runtime, struct entry *entry, bool earned)
 {
 	struct shca_backed_range *range = &entry->range;
 
-	if (is_in_use(runtime, range))
+	if (shca_pages_are_in_use(runtime, range))
 		return SHCA_REACH_SPECIAL;
 	if (range->length > MAX_MOVE)
 		return SHCA_REACH_TOO_LARGE;
-	if (!pay(runtime->host.system->now(), FIXED_PRICE + (int64_t)range->length))
-		return SHCA_REACH_TOO_OFTEN;
+	if (!earned && !pay(runtime->host.system->now(), FIXED_PRICE + (int64_t)range->length))
+		return SHCA_REACH_NOT_YET;
 	if (shca_has_async_io(runtime))
 		return SHCA_REACH_ASYNC_IO;
-	if (begins_mapped_block(range->addr)) {
+	if (shca_page_begins_block(range->addr)) {
 		range->addr += sysconf(_SC_PAGESIZE);
 		range->length -= sysconf(_SC_PAGESIZE);
 	}
@@ -252,13 +217,13 @@ static enum shca_reach move(struct shca_runtime *runtime, struct entry *entry)
 }
 
 static enum shca_reach share(struct shca_runtime *runtime, const struct shca_area *area,
-			     struct entry *entry)
+			     struct entry *entry, bool earned)
 {
 	entry->range = (struct shca_backed_range){ .addr = area->start,
 						   .length = area->end - area->start,
 						   .offset = area->offset };
-	if (!pay(runtime->host.system->now(), FIXED_PRICE))
-		return SHCA_REACH_TOO_OFTEN;
+	if (!earned && !pay(runtime->host.system->now(), FIXED_PRICE))
+		return SHCA_REACH_NOT_YET;
 	return shca_open_area_file(area, &entry->range.file) ? SHCA_REACH_SHARED
 							     : SHCA_REACH_NO_FILE;
 }
@@ -291,7 +256,8 @@ static bool backs(const struct entry *entry, const struct shca_area *area)
 }
 
 static enum shca_reach attach_locked(struct shca_runtime *runtime, const struct shca_area *area,
-				     const struct shca_backed_range *pages, struct shca_key *key)
+				     const struct shca_backed_range *pages,
+				     const struct applicant *applicant)
 {
 	struct entry *entry, *vacant = NULL;
 	enum shca_reach reach;
@@ -309,81 +275,115 @@ static enum shca_reach attach_locked(struct shca_runtime *runtime, const struct 
 	}
 	if (entry == entries + SHCA_BACKINGS) {
 		entry = vacant;
+		if (!applicant->earned && (!entry || entry - entries >= UNEARNED_BACKINGS))
+			return SHCA_REACH_NOT_YET;
 		if (!entry)
 			return SHCA_REACH_TOO_MANY;
 		entry->range = *pages;
-		reach = area->shared ? share(runtime, area, entry) : move(runtime, entry);
+		reach = area->shared ? share(runtime, area, entry, applicant->earned)
+				     : move(runtime, entry, applicant->earned);
 		if (!shca_reach_is_mapped(reach))
 			return reach;
 		publish(runtime, entry, reach);
 	}
 	entry->regions++;
-	key->backing = entry - entries + 1;
+	applicant->key->backing = entry - entries + 1;
 	return backing_of(entry)->reach;
 }
 
-static enum shca_reach attach(struct shca_runtime *runtime, struct shca_areas *areas,
-			      const struct shca_grant *grant, struct shca_key *key)
+static enum shca_reach check_area(struct shca_runtime *runtime, const struct shca_area *area,
+				  const struct shca_backed_range *pages)
 {
+	bool watched = is_watched();
+
+	if (!(area->rights & PROT_WRITE))
+		return SHCA_REACH_READ_ONLY;
+	if (area->shared)
+		return SHCA_REACH_SHARED;
+	if (!pages->length)
+		return SHCA_REACH_NO_PAGE;
+	if (!watched)
+		return SHCA_REACH_UNWATCHED;
+	if (shca_seems_crowded(runtime))
+		return SHCA_REACH_THREADS;
+	return shca_pages_can_move(area, pages) ? SHCA_REACH_MOVED : SHCA_REACH_SPECIAL;
+}
+
+static void attach(struct shca_runtime *runtime, const struct applicant *applicant)
+{
+	const struct shca_grant *grant = &applicant->grant;
 	uint64_t page = sysconf(_SC_PAGESIZE), first = shca_align_up(grant->addr, page);
 	uint64_t last = shca_max((grant->addr + grant->length) & -page, first);
 	struct shca_backed_range pages = { .addr = first, .length = last - first };
-	const struct shca_area *area = shca_areas_find(areas, pages.length ? first : grant->addr);
-	bool watched = is_watched();
-	enum shca_reach reach;
-	struct held held;
+	uint64_t start = pages.length ? first : grant->addr;
+	enum shca_reach reach = SHCA_REACH_FAILED;
+	const struct shca_area *area = NULL;
+	struct shca_key *key = applicant->key;
+	struct shca_areas areas;
+	int saved = errno;
 
-	if (!area || (pages.length && area->end < last))
-		return SHCA_REACH_SCATTERED;
-	if (!(area->rights & PROT_WRITE))
-		return SHCA_REACH_READ_ONLY;
-	if (!area->shared) {
-		if (!pages.length)
-			return SHCA_REACH_NO_PAGE;
-		if (!watched)
-			return SHCA_REACH_UNWATCHED;
-		if (is_crowded(runtime))
-			return SHCA_REACH_THREADS;
-		if (!is_ordinary(area, &pages))
-			return SHCA_REACH_SPECIAL;
+	if (shca_areas_open(&areas, &runtime->maps, true)) {
+		area = shca_areas_find(&areas, start);
+		reach = !area || area->start > start || (pages.length && area->end < last)
+				? SHCA_REACH_SCATTERED
+				: check_area(runtime, area, &pages);
 	}
-	held = take_lock();
-	reach = attach_locked(runtime, area, &pages, key);
-	give_lock(held);
-	return reach;
+	if (applicant->earned || shca_reach_is_mapped(reach)) {
+		struct held held = take_lock();
+
+		if (atomic_load(&key->version) == applicant->version && !key->backing)
+			key->reach = shca_reach_is_mapped(reach)
+					     ? attach_locked(runtime, area, &pages, applicant)
+					     : reach;
+		give_lock(held);
+	} else {
+		key->reach = reach;
+	}
+	shca_areas_close(&areas);
+	errno = saved;
 }
 
 void shca_backing_attach(struct shca_runtime *runtime, struct shca_key *key,
 			 const struct shca_grant *grant)
 {
-	struct shca_areas areas;
-	int saved = errno;
-
-	if (!runtime->host.views) {
+	shca_store_relaxed(&key->heat, 0);
+	if (!runtime->host.views)
 		key->reach = runtime->unmapped;
-	} else if (grant->access & IBV_ACCESS_ON_DEMAND) {
+	else if (grant->access & IBV_ACCESS_ON_DEMAND)
 		key->reach = SHCA_REACH_ON_DEMAND;
-	} else {
-		key->reach = shca_areas_open(&areas, &runtime->maps, true)
-				     ? attach(runtime, &areas, grant, key)
-				     : SHCA_REACH_FAILED;
-		shca_areas_close(&areas);
-	}
-	errno = saved;
+	else
+		attach(runtime,
+		       &(struct applicant){ key, atomic_load(&key->version), *grant, false });
+}
+
+void shca_backing_promote(struct shca_runtime *runtime)
+{
+	struct shca_fabric *fabric = runtime->host.fabric;
+	uint32_t number = atomic_exchange(&runtime->host.self->hot_key, 0);
+	struct applicant applicant = { .key = shca_key_entry(fabric, number), .earned = true };
+
+	applicant.version = atomic_load(&applicant.key->version);
+	if (shca_key_read(fabric, number, &applicant.grant) &&
+	    applicant.key->owner == runtime->host.index && applicant.key->kind == SHCA_KEY_REGION &&
+	    applicant.key->reach == SHCA_REACH_NOT_YET)
+		attach(runtime, &applicant);
 }
 
 void shca_backing_detach(struct shca_key *key)
 {
-	struct entry *entry;
 	struct held held;
 
-	if (!key->backing)
+	/* Otherwise another thread may be giving it a backing. */
+	if (key->reach != SHCA_REACH_NOT_YET && !key->backing)
 		return;
-	entry = &entries[key->backing - 1];
-	key->backing = 0;
 	held = take_lock();
-	if (!--entry->regions && !may_be_pinned(entry))
-		end(entry, SHCA_REACH_REMAPPED);
+	if (key->backing) {
+		struct entry *entry = &entries[key->backing - 1];
+
+		key->backing = 0;
+		if (!--entry->regions && !may_be_pinned(entry))
+			end(entry, SHCA_REACH_REMAPPED);
+	}
 	give_lock(held);
 }
 
@@ -427,6 +427,6 @@ void shca_backings_forked(void)
 		*entry = (struct entry){ .runtime = NULL };
 	}
 	lock = (struct shca_lock){ 0 };
-	crowded_regions = 0;
+	shca_solitude_forked();
 	credited_at = 0;
 }

@@ -3,7 +3,7 @@
  * it away before the program could notice it. docs/memory.md has the rules and their reasons.
  *
  * Ownership: the backings are the process's. Regions on the same pages share one.
- * Threads:   any, outside a visit, holding no lock of the device.
+ * Threads:   any, outside a visit, holding no lock of the device but a QP's post_lock.
  */
 #ifndef SHCA_RUNTIME_BACKING_H
 #define SHCA_RUNTIME_BACKING_H
@@ -13,6 +13,8 @@
 /* Sets `backing` and `reach` in @key, which is not valid yet, for the memory that @grant names. */
 void shca_backing_attach(struct shca_runtime *runtime, struct shca_key *key,
 			 const struct shca_grant *grant);
+/* Does so after all for host.self->hot_key. A thread of the program calls it, not the library's. */
+void shca_backing_promote(struct shca_runtime *runtime) SHCA_COLD;
 /* Undoes that, once @key has been withdrawn. */
 void shca_backing_detach(struct shca_key *key);
 

@@ -7,7 +7,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "emulator/runtime/address_space.h"
 #include "emulator/runtime/mapping.h"
 #include "emulator/runtime/view_mapping.h"
 
@@ -15,6 +14,21 @@
 #define FILE_SIZE (1LL << 46)
 #define PRESENT_OR_SWAPPED (3ULL << 62)
 #define READ_WRITE (PROT_READ | PROT_WRITE)
+
+bool shca_pages_can_move(const struct shca_area *area, const struct shca_backed_range *pages)
+{
+	/* That call does nothing to anonymous memory, but fails if it is locked. */
+	return !area->inode && !(area->rights & PROT_EXEC) && strcmp(area->name, "[stack]") != 0 &&
+	       !syscall(SYS_msync, pages->addr, pages->length, (long)MS_INVALIDATE);
+}
+
+__attribute__((no_sanitize("address"))) bool shca_page_begins_block(uintptr_t page)
+{
+	const volatile size_t *header = (const volatile size_t *)page;
+	const size_t is_mapped = 2;
+
+	return !header[0] && header[1] % sysconf(_SC_PAGESIZE) == is_mapped;
+}
 
 /* The kernel copies, so that a sanitizer does not mind the bytes between allocations. */
 static bool transfer(long call, int fd, uintptr_t memory, uint64_t start, uint64_t end)

@@ -10,6 +10,15 @@
 #define SHCA_RUNTIME_PAGE_MOVE_H
 
 #include "emulator/protocol/fabric.h"
+#include "emulator/runtime/address_space.h"
+
+/* Are @pages, which are in the private @area, plain anonymous memory? */
+bool shca_pages_can_move(const struct shca_area *area, const struct shca_backed_range *pages);
+/*
+ * Does a block that glibc has mapped by itself begin at @page? If all of that were moved, realloc()
+ * could take it elsewhere unseen. Without its first page it is copied instead.
+ */
+bool shca_page_begins_block(uintptr_t page);
 
 /*
  * Moves the whole pages from range->addr on, which are in one anonymous mapping, and sets

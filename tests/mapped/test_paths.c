@@ -114,14 +114,41 @@ SHCA_ALONE(a_shared_file_is_found_by_its_name)
 	shca_expect_path(f->a.mr, "mapped", "is shared memory");
 }
 
-SHCA_ALONE(buffers_that_are_registered_all_the_time_stop_being_moved)
+static void use_up_the_credit(struct shca_fixture *f)
 {
-	const size_t size = 200 * SHCA_MIB;
-	uint8_t *pages = shca_map(f, size);
+	const size_t size = 250 * SHCA_MIB; /* It takes twenty seconds to recover from this. */
 
-	/* The credit takes more than ten seconds to recover from this. */
-	shca_release(f, shca_register(&f->b, pages, size, SHCA_ALL_RIGHTS));
-	shca_expect_path(shca_register(&f->b, pages, SIZE, SHCA_ALL_RIGHTS), "copied", "too often");
+	shca_release(f, shca_register(&f->b, shca_map(f, size), size, SHCA_ALL_RIGHTS));
+}
+
+static void use_up_the_backings(struct shca_fixture *f)
+{
+	for (int i = 0; i < 100; i++)
+		shca_register(&f->b, shca_map(f, SHCA_PAGE), SHCA_PAGE, SHCA_ALL_RIGHTS);
+}
+
+static const struct excess {
+	const char *name;
+	void (*commit)(struct shca_fixture *f);
+} excesses[] = { { "bytes", use_up_the_credit }, { "regions", use_up_the_backings } };
+
+SHCA_ALONE(after_many_registrations_a_region_is_mapped_once_it_is_busy)
+{
+	uint8_t *pages = shca_map(f, 2 * SHCA_PAGE);
+	struct ibv_mr *busy, *idle;
+
+	((const struct excess *)f->row)->commit(f);
+	busy = shca_register(&f->b, pages, SHCA_PAGE, SHCA_ALL_RIGHTS);
+	idle = shca_register(&f->b, pages + SHCA_PAGE, SHCA_PAGE, SHCA_ALL_RIGHTS);
+	shca_expect_path(busy, "copied", "not used enough yet");
+	for (uint32_t i = 0; i < 3000; i++) {
+		shca_fill(f->a.buffer, 8, i);
+		shca_aim(&f->a, IBV_WR_RDMA_WRITE, 8, f->a.mr, 0, busy->rkey, pages);
+		shca_complete(&f->a);
+		shca_assert_filled(pages, 8, i);
+	}
+	shca_expect_path(busy, "mapped", "moved");
+	shca_expect_path(idle, "copied", "not used enough yet");
 }
 
 /* ---- Transfers ---- */
@@ -351,7 +378,7 @@ static const struct shca_test tests[] = {
 	SHCA_TABLE(status_shows_the_path_and_why, kinds),
 	SHCA_TEST(a_stack_is_not_moved),
 	SHCA_TEST(a_shared_file_is_found_by_its_name),
-	SHCA_TEST(buffers_that_are_registered_all_the_time_stop_being_moved),
+	SHCA_TABLE(after_many_registrations_a_region_is_mapped_once_it_is_busy, excesses),
 	SHCA_TABLE(mapped_memory_needs_neither_the_kernel_nor_its_owner, mapped_kinds),
 	SHCA_TEST(every_length_and_alignment_arrives_whole),
 	SHCA_TEST(the_programs_own_bus_error_goes_its_usual_way),

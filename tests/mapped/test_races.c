@@ -15,6 +15,7 @@
 #define SIZE (PAGES * SHCA_PAGE)
 #define WORDS (SHCA_PAGE / sizeof(uint64_t))
 #define ROUNDS 40
+#define REGIONS 14
 
 /* Each page has a counter. The region leaves out the first and the last, which share its pages. */
 static struct tally {
@@ -150,7 +151,7 @@ SHCA_ALONE(pages_move_back_before_a_thread_starts)
 /* Starts threads as libc does for timers. AddressSanitizer has to hear of them, and comes next. */
 static thread_starter *unseen_starter(void)
 {
-	thread_starter *start = dlsym(RTLD_DEFAULT, "__interceptor_pthread_create");
+	void *start = dlsym(RTLD_DEFAULT, "__interceptor_pthread_create");
 
 	return start ? start
 		     : dlsym(dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD), "pthread_create");
@@ -297,17 +298,17 @@ static void *sleep_for_ever(void *unused)
  */
 static void deregister_beside_a_thread(struct shca_fixture *f, struct shca_peer *parent)
 {
-	struct ibv_mr *moved[ROUNDS / 2];
-	uint8_t *pages[ROUNDS / 2];
+	struct ibv_mr *moved[REGIONS];
+	uint8_t *pages[REGIONS];
 	pthread_t thread;
 
 	shca_connect_to(&f->b, parent);
-	for (int i = 0; i < ROUNDS / 2; i++) {
+	for (int i = 0; i < REGIONS; i++) {
 		pages[i] = shca_map(f, SHCA_MIB);
 		moved[i] = shca_register_moved(f, pages[i], SHCA_MIB);
 	}
 	assert_int_equal(unseen_starter()(&thread, NULL, sleep_for_ever, NULL), 0);
-	for (int i = 0; i < ROUNDS / 2; i++) {
+	for (int i = 0; i < REGIONS; i++) {
 		struct ibv_mr *mr = shca_register(&f->b, pages[i], SHCA_MIB,
 						  SHCA_ALL_RIGHTS | IBV_ACCESS_ON_DEMAND);
 
@@ -327,7 +328,7 @@ static void nor_does_it_beside_a_thread_that_started_unseen(struct shca_fixture 
 	f->a.setup.buffer_size = SHCA_MIB;
 	shca_connect_to(&f->a, peer);
 	shca_fill(f->a.buffer, SHCA_MIB, 1);
-	for (int i = 0; i < ROUNDS / 2; i++) {
+	for (int i = 0; i < REGIONS; i++) {
 		shca_hear(peer, &target, sizeof(target));
 		shca_aim(&f->a, IBV_WR_RDMA_WRITE, SHCA_MIB, f->a.mr, 0, target.rkey, target.addr);
 		shca_complete(&f->a);

@@ -38,6 +38,7 @@ struct launch {
 	const char *envp[SHCA_ARRAY_SIZE(inherited) + 1];
 	char *stacks;
 	int listener;
+	bool under_valgrind;
 	pid_t go_between;
 	int err; /* set by a child that fails */
 };
@@ -48,7 +49,7 @@ static IN_CHILD int become_agent(void *argument)
 	struct launch *launch = argument;
 
 	/* Valgrind forks for both clones, and reports on the program's heap when a copy exits. */
-	if (shca_under_valgrind())
+	if (launch->under_valgrind)
 		syscall(SYS_kill, launch->go_between, SIGKILL);
 	syscall(SYS_setsid);
 	if (launch->listener == SHCA_AGENT_LISTENER)
@@ -104,7 +105,8 @@ static void run_children(struct launch *launch)
 int shca_spawn_agent(const char *fabric, int listener, struct shca_error *error)
 {
 	char path[PATH_MAX];
-	struct launch launch = { .argv = { path, SHCA_AGENT_COMMAND, fabric },
+	struct launch launch = { .under_valgrind = shca_under_valgrind(),
+				 .argv = { path, SHCA_AGENT_COMMAND, fabric },
 				 .listener = listener };
 	int err = shca_path_from_library(path, SHCA_COMMAND_FROM_LIBDIR, error);
 	struct rlimit files;

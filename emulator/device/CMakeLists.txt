@@ -27,6 +27,7 @@ add_library(shca_device STATIC
 	retry.c
 	send_queue.c
 	srq.c
+	stall.c
 	timer.c
 	views.c
 	visit.c)

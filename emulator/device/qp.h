@@ -8,6 +8,7 @@
 #define SHCA_DEVICE_QP_H
 
 #include "emulator/device/recv_queue.h"
+#include "emulator/device/stall.h"
 
 /* One work request in the send queue. Its SGEs, its inline data or a struct shca_bind follow it. */
 struct shca_wqe {
@@ -73,6 +74,7 @@ struct shca_requester {
 	uint64_t burst_time;
 	uint64_t declined; /* with a tap: 1 + the index of a request that the link has not taken */
 	struct shca_timer timer;
+	struct shca_stall stall;
 	struct shca_cause silence; /* why the last attempt got no answer */
 };
 

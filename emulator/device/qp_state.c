@@ -215,8 +215,8 @@ static void share(struct shca_qp *qp)
 	shared->dest_qpn = attr->dest_qp_num;
 	shared->min_rnr_timer = attr->min_rnr_timer;
 	shared->max_dest_rd_atomic = attr->max_dest_rd_atomic;
-	shared->log_mtu =
-		qp->type == IBV_QPT_UD ? shca_log2_up(port->profile.max_mtu) : attr->path_mtu + 7;
+	shared->log_mtu = qp->type == IBV_QPT_UD ? shca_log2_up(port->profile.active_mtu)
+						 : attr->path_mtu + 7;
 }
 
 static void apply(struct shca_qp *qp, const struct ibv_qp_attr *attr, int mask,

@@ -93,6 +93,8 @@ void shca_retry_not_ready(struct shca_qp *qp, const struct shca_answer *answer)
 	if (qp->attr.rnr_retry == RNR_FOREVER || qp->requester.rnr_retries_left--) {
 		shca_retry_go_back(qp);
 		shca_retry_pause(qp, rnr_delay(answer->rnr_timer));
+		if (qp->attr.rnr_retry == RNR_FOREVER)
+			shca_stall_note(qp, rnr_delay(answer->rnr_timer), answer->cause.text);
 		return;
 	}
 	shca_cause_set(&cause, "rnr_retry is %u, and %s", qp->attr.rnr_retry, answer->cause.text);
@@ -107,6 +109,8 @@ void shca_retry_unanswered(struct shca_qp *qp, const struct shca_answer *answer)
 	if (answer->injected)
 		shca_explain(qp->local.host, SHCA_LEVEL_NOTE, NULL, 0, "QP %#x: %s",
 			     qp->local.number, answer->cause.text);
+	else if (qp->attr.timeout)
+		shca_stall_note(qp, ack_timeout(qp), answer->cause.text);
 	if (!qp->attr.timeout)
 		shca_request_explain(qp, SHCA_LEVEL_ERROR,
 				     "gets no answer, and with timeout 0 will wait for ever",

@@ -14,6 +14,7 @@ add_library(softhca-verbs MODULE
 	query.c
 	srq.c
 	tools.c
+	vigil.c
 	warnings.c
 	work_request.c
 	xrc.c)

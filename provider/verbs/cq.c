@@ -5,6 +5,7 @@
 #include "emulator/runtime/poll.h"
 #include "emulator/runtime/report.h"
 #include "provider/verbs/operations.h"
+#include "provider/verbs/vigil.h"
 
 #define TIMESTAMPS                                                                                 \
 	(IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK)
@@ -15,6 +16,7 @@ static const char create_call[] = "ibv_create_cq";
 struct shca_channel {
 	const struct ibv_comp_channel *ibv;
 	struct shca_events events;
+	struct shca_vigil vigil;
 	uint32_t cqs;
 	LIST_ENTRY(shca_channel) link;
 };
@@ -36,6 +38,7 @@ static int join_channel(struct shca_verbs_cq *cq, const struct ibv_comp_channel 
 			      : ENOMEM;
 		if (channel && !err) {
 			channel->ibv = ibv;
+			shca_vigil_init(&channel->vigil, context->host, channel, ibv->fd);
 			LIST_INSERT_HEAD(&context->channels, channel, link);
 		}
 	}
@@ -58,14 +61,18 @@ static void leave_channel(struct shca_verbs_cq *cq)
 {
 	struct shca_context *context = cq->resource.context;
 	struct shca_channel *channel = cq->channel;
+	bool last;
 
 	pthread_mutex_lock(&context->lock);
-	if (channel && !--channel->cqs) {
+	last = channel && !--channel->cqs;
+	if (last)
 		LIST_REMOVE(channel, link);
+	pthread_mutex_unlock(&context->lock);
+	if (last) {
+		shca_vigil_end(&channel->vigil);
 		shca_events_destroy(&channel->events);
 		free(channel);
 	}
-	pthread_mutex_unlock(&context->lock);
 }
 
 static void signal_channel(struct shca_cq *core)
@@ -87,8 +94,10 @@ void shca_cq_event_read(struct ibv_cq *ibv)
 {
 	struct shca_verbs_cq *cq = shca_cq_of(ibv);
 
-	if (!cq->resource.context->runtime->inherited)
-		shca_events_refill(&cq->channel->events);
+	if (cq->resource.context->runtime->inherited)
+		return;
+	shca_events_refill(&cq->channel->events);
+	shca_vigil_alert(&cq->channel->vigil);
 }
 
 static void destroy(struct shca_resource *resource)
@@ -159,6 +168,8 @@ static struct shca_verbs_cq *create(struct ibv_context *ibv, const struct ibv_cq
 		leave_channel(cq);
 		return shca_resource_free(&cq->resource);
 	}
+	if (cq->channel)
+		shca_vigil_alert(&cq->channel->vigil);
 	cq->resource.destroy = destroy;
 	cq->shell.cq.handle = cq->core.local.number;
 	cq->shell.cq.cqe = shca_cq_capacity(&cq->core);
@@ -197,8 +208,11 @@ int shca_resize_cq(struct ibv_cq *cq, int cqe)
 	int err = shca_context_begin(shca_cq_of(cq)->resource.context, "ibv_resize_cq",
 				     SHCA_RULE_ANY);
 
-	if (!err)
+	if (!err) {
+		/* It is so slow on a card that what was posted before has completed. */
+		shca_check_release(core->local.host);
 		err = shca_cq_resize(core, cqe);
+	}
 	if (!err)
 		cq->cqe = shca_cq_capacity(core);
 	return err;

@@ -19,5 +19,6 @@ add_library(shca_link STATIC
 	socket/sockets.c
 	socket/stream.c
 	socket/transmit.c
-	trace.c)
+	trace.c
+	trace_packets.c)
 target_link_libraries(shca_link PUBLIC shca_device shca_protocol PRIVATE PkgConfig::URING)

@@ -31,6 +31,8 @@ static enum shca_link_kind try_process(struct shca_links *links, struct shca_hos
 								: SHCA_LINK_UNIX_CHOSEN;
 	if (process->pid_space != host->self->pid_space)
 		return SHCA_LINK_UNIX_NAMESPACE;
+	if (process->capture && process->capture != host->self->capture)
+		return SHCA_LINK_UNIX_TRACED;
 	return shca_remote_is_reachable(process) ? SHCA_LINK_DIRECT : SHCA_LINK_UNIX_REFUSED;
 }
 

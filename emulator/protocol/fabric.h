@@ -81,7 +81,7 @@ struct shca_gid_entry {
 	char netdev[16]; /* RoCE only */
 };
 
-/* A device has one port, number 1: 4X EDR, active, at the profile's largest MTU. */
+/* A device has one port, number 1: 4X EDR, active, at the profile's active MTU. */
 struct shca_device {
 	char name[16];
 	struct shca_profile profile;
@@ -186,7 +186,8 @@ struct shca_process {
 	char name[16];
 	char doorbell[16]; /* the abstract address of its datagram socket */
 	uint32_t doorbell_length;
-	uint32_t io; /* enum shca_io_kind */
+	uint32_t io;	  /* enum shca_io_kind */
+	uint16_t capture; /* the identity of its --trace file, or 0 */
 	/* A robust mutex that the library thread holds, so that the kernel marks it at death. */
 	pthread_mutex_t life;
 	uint64_t dm_held[SHCA_MAX_DEVICES]; /* its part of each device's dm_used */

@@ -69,7 +69,8 @@ struct shca_packet {
 	struct shca_path path;
 	uint32_t attempt;	   /* changes whenever the requester goes back; answers repeat it */
 	uint8_t reads_outstanding; /* counting this one */
-	uint8_t refuse; /* by a fault rule: the enum shca_outcome to refuse it with, or 0 */
+	uint8_t refuse;	  /* by a fault rule: the enum shca_outcome to refuse it with, or 0 */
+	uint16_t capture; /* the identity of the --trace file that has it already, or 0 */
 };
 
 /* How a work request ends. emulator/device/cause.c has the status and vendor_err of each. */

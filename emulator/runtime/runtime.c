@@ -144,6 +144,7 @@ static void leave(struct shca_runtime *runtime)
 		shca_backings_leave(runtime);
 		shca_faults_save(runtime);
 		shca_check_stop(&runtime->host);
+		shca_trace_stop(&runtime->trace);
 		shca_host_destroy(&runtime->host);
 		self->uses_memory = false;
 		shca_unmap(runtime->host.fabric, sizeof(struct shca_fabric));

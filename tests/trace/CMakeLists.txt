@@ -8,3 +8,4 @@ softhca_add_test(trace.tshark
 	COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tshark.sh $<TARGET_FILE:trace_traffic>)
 softhca_add_test(trace.tshark.all LABELS slow TIMEOUT 300
 	COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tshark.sh $<TARGET_FILE:trace_traffic> all)
+softhca_add_test(trace.hosts LABELS slow COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/hosts.sh)

@@ -2,6 +2,8 @@
 # tshark.sh TRAFFIC [all]: Wireshark's own dissectors read what --trace writes.
 # shellcheck source=../cm/lib.sh
 source "$(dirname "$0")/../cm/lib.sh"
+# shellcheck source=lib.sh
+source "$(dirname "$0")/lib.sh"
 
 traffic=$1
 
@@ -9,20 +11,6 @@ traffic=$1
 traced() {
 	export SOFTHCA_TRACE=$work/all.pcapng
 	"$@"
-}
-
-# dissect FIELD...: `packets` gets a line for each packet. None may be malformed.
-dissect() {
-	local field fields=()
-
-	for field in "$@" infiniband.bth.destqp _ws.malformed; do
-		fields+=(-e "$field")
-	done
-	timeout "$time_limit" tshark -n -r "$SOFTHCA_TRACE" -T fields -E separator=';' "${fields[@]}" \
-		>"$work/packets.out" 2>"$work/tshark.out" || fail "tshark cannot read the capture"
-	[[ -s $work/packets.out ]] || fail "the capture is empty"
-	! grep -Ev ';0x[0-9a-f]+;$' "$work/packets.out" >&2 ||
-		fail "those packets are malformed, or have no BTH"
 }
 
 # expect_opcodes LIST: those are the first field of each packet.
@@ -69,6 +57,25 @@ two_processes_connect_and_are_turned_away() {
 	[[ $(grep -c '^RC Send Only' "$work/packets.out") == 8 ]] || fail "each side sent 4 times"
 }
 
+# ends_have_files SERVERS CLIENTS: the name of each one's capture, or - for none.
+ends_have_files() {
+	local rping=(rping -a 127.0.0.1 -p 7174 -C 2 -S 60000 -V) name
+	local -A file=([-]='' [one]=$work/one.pcapng [two]=$work/two.pcapng)
+
+	SOFTHCA_TRACE=${file[$1]} start_cm_server "${rping[@]}" -s
+	SOFTHCA_TRACE=${file[$2]} run client "${rping[@]}" -c
+	await server
+	for name; do
+		[[ $name == - ]] || SOFTHCA_TRACE=${file[$name]} expect_whole_rping 2
+	done
+}
+
+# Wireshark's guess of RPC over RDMA reads 16 B of a send before it looks at the length.
+small_sends_are_sound_without_that_guess() {
+	tshark_options=(--disable-protocol rpcordma)
+	stock 80 ib_send_lat -n 20
+}
+
 has_grown() {
 	(($(stat -c %s "$SOFTHCA_TRACE") > 2000000))
 }
@@ -106,6 +113,7 @@ a_bad_file_is_refused_and_left_alone() {
 need tshark rping ib_write_bw
 check traced every_kind_of_packet erf:infiniband
 SOFTHCA_LINK_LAYER=roce check traced two_processes_connect_and_are_turned_away
+check ends_have_files - one
 check a_bad_file_is_refused_and_left_alone
 if [[ ${2-} == all ]]; then
 	SOFTHCA_LINK=socket check traced every_kind_of_packet erf:infiniband
@@ -115,7 +123,11 @@ if [[ ${2-} == all ]]; then
 	check traced stock 200 ibv_rc_pingpong -n 20
 	check traced stock 40 ibv_ud_pingpong -n 20 -g 0
 	check traced stock 80 ibv_xsrq_pingpong -n 20
-	check traced stock 80 ib_send_lat -n 20 -s 16 # Wireshark trips over less; see docs/trace.md
+	check traced stock 80 ib_send_lat -n 20 -s 16
+	check traced small_sends_are_sound_without_that_guess
+	check ends_have_files one -
+	check ends_have_files one two
+	SOFTHCA_LINK=socket check ends_have_files one one
 	check traced stock 40 ib_atomic_lat -n 20 -A CMP_AND_SWAP
 	for gid in 0 1 3; do
 		SOFTHCA_LINK_LAYER=roce check traced stock 200 ibv_rc_pingpong -n 20 -g $gid

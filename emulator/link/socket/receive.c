@@ -10,6 +10,7 @@
 #include "emulator/device/requester.h"
 #include "emulator/device/visit.h"
 #include "emulator/link/socket/stream.h"
+#include "emulator/link/trace.h"
 
 #define LAST_WORD sizeof(uint64_t)
 /* How often a request is tried again at once while a polling thread is in its way. */
@@ -90,6 +91,8 @@ void shca_stream_respond(struct shca_pass *pass, struct shca_stream *stream,
 {
 	const struct shca_packet *packet = &frame->packet;
 	struct shca_host *host = pass->host;
+	struct shca_arrival *arrival =
+		shca_unlikely(host->tap) ? shca_trace_arrival(host, packet, &mover) : NULL;
 
 	*answer = (struct shca_answer){ .kind = SHCA_ANSWER_BUSY };
 	atomic_store(&pass->sockets->answering, true);
@@ -102,6 +105,8 @@ void shca_stream_respond(struct shca_pass *pass, struct shca_stream *stream,
 		shca_respond(host, visitor, frame->qpn, packet, mover, answer);
 		shca_visit_end(visitor);
 	}
+	if (shca_unlikely(arrival))
+		shca_trace_executed(host, arrival, answer);
 	if (!shca_is_reliable(packet->transport)) {
 		/* The rest of a UC message whose beginning was dropped is out of sequence. */
 		if (answer->kind > SHCA_ANSWER_ACK && answer->kind != SHCA_ANSWER_SEQUENCE)

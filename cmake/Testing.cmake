@@ -17,8 +17,13 @@ function(softhca_add_test name)
 	if(NOT arg_TIMEOUT)
 		set(arg_TIMEOUT 120)
 	endif()
+	set(environment SHCA_BUILD=${PROJECT_BINARY_DIR})
+	if(SOFTHCA_SANITIZE MATCHES thread)
+		list(APPEND environment
+			"TSAN_OPTIONS=atexit_sleep_ms=0:suppressions='${PROJECT_SOURCE_DIR}/tests/lib/tsan.supp'")
+	endif()
 	add_test(NAME ${name} COMMAND ${arg_COMMAND})
 	set_tests_properties(${name} PROPERTIES
 		LABELS "${arg_LABELS}" TIMEOUT ${arg_TIMEOUT} RUN_SERIAL ${arg_SERIAL}
-		SKIP_RETURN_CODE 77 ENVIRONMENT "SHCA_BUILD=${PROJECT_BINARY_DIR}")
+		SKIP_RETURN_CODE 77 ENVIRONMENT "${environment}")
 endfunction()

@@ -267,7 +267,9 @@ static enum shca_step execute_read(struct shca_response *r)
 								 : SHCA_ANSWER_NONE);
 }
 
-static uint64_t apply(const struct shca_packet *packet, _Atomic uint64_t *word)
+/* TSan cannot follow what orders this with the program's accesses: it runs through the peer. */
+__attribute__((no_sanitize("thread"))) static uint64_t apply(const struct shca_packet *packet,
+							     _Atomic uint64_t *word)
 {
 	uint64_t found = packet->operand;
 

@@ -141,8 +141,12 @@ static void *run(void *argument)
 	failure = err ? NULL : serve(runtime, &cause);
 	shca_sockets_stop(&runtime->links.sockets);
 	pthread_mutex_unlock(&self->life);
-	if (failure)
-		fail_device(runtime, failure);
+	if (!failure)
+		return NULL;
+	fail_device(runtime, failure);
+	/* The program may never close the device. This is the last use of the runtime. */
+	if (!atomic_exchange(&runtime->stopping, true))
+		pthread_detach(pthread_self());
 	pthread_mutex_unlock(&runtime->awake);
 	return NULL;
 }
@@ -172,7 +176,8 @@ void shca_thread_stop(struct shca_runtime *runtime)
 {
 	int cancellation;
 
-	atomic_store(&runtime->stopping, true);
+	if (atomic_exchange(&runtime->stopping, true))
+		return; /* The device has failed, and the thread has left by itself. */
 	shca_doorbell_ring(&runtime->host, runtime->host.self);
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
 	pthread_join(runtime->thread, NULL);

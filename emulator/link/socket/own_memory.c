@@ -2,8 +2,12 @@
 #include "emulator/device/payload.h"
 #include "emulator/link/socket/stream.h"
 
-/* Programs spin on the last bytes of a write, so those are stored last, and once. */
-static void copy_in_order(const struct shca_payload *target, const uint8_t *bytes)
+/*
+ * Programs spin on the last bytes of a write, so those are stored last, and once. TSan cannot
+ * follow what orders that with the program's accesses: it runs through the peer.
+ */
+__attribute__((no_sanitize("thread"))) static void copy_in_order(const struct shca_payload *target,
+								 const uint8_t *bytes)
 {
 	size_t length = shca_payload_length(target);
 	size_t body = length - shca_min(length, sizeof(uint64_t));

@@ -80,6 +80,10 @@ static void a_signal_ends_the_wait_unless_it_restarts(struct shca_fixture *f)
 	struct sigaction action = { .sa_handler = take_signal, .sa_flags = row->flags };
 	struct waiter waiter = { .channel = shca_cm_channel(f), .result = -1 };
 
+#ifdef __SANITIZE_THREAD__ /* It runs no handler until the call has returned. */
+	if (row->flags)
+		skip();
+#endif
 	signals_taken = 0;
 	sigaction(SIGUSR1, &action, NULL);
 	assert_int_equal(pthread_create(&waiter.thread, NULL, wait_for_event, &waiter), 0);

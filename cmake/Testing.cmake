@@ -19,8 +19,10 @@ function(softhca_add_test name)
 	endif()
 	set(environment SHCA_BUILD=${PROJECT_BINARY_DIR})
 	if(SOFTHCA_SANITIZE MATCHES thread)
-		list(APPEND environment
-			"TSAN_OPTIONS=atexit_sleep_ms=0:suppressions='${PROJECT_SOURCE_DIR}/tests/lib/tsan.supp'")
+		# A suppression can match an earlier access only while that is in the history.
+		set(known "suppressions='${PROJECT_SOURCE_DIR}/tests/lib/tsan.supp'")
+		list(APPEND environment "TSAN_OPTIONS=atexit_sleep_ms=0:history_size=7:${known}")
+		math(EXPR arg_TIMEOUT "${arg_TIMEOUT} * 5")
 	endif()
 	add_test(NAME ${name} COMMAND ${arg_COMMAND})
 	set_tests_properties(${name} PROPERTIES

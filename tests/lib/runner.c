@@ -5,7 +5,11 @@
 #include "tests/lib/fixture.h"
 
 /* Ends a test that is stuck in a call, where no deadline can be looked at. */
+#ifdef __SANITIZE_THREAD__
+#define WATCHDOG_SECONDS 500
+#else
 #define WATCHDOG_SECONDS 100
+#endif
 
 struct test_case {
 	char name[200];

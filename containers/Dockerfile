@@ -32,7 +32,7 @@ CMD ["softhca", "doctor"]
 FROM runtime AS test
 USER root
 RUN apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-	ibverbs-utils rdmacm-utils perftest '?exact-name(dapl2-utils)' openmpi-bin libopenmpi-dev \
+	ibverbs-utils rdmacm-utils perftest '~n^dapl2-utils$ ~V.' openmpi-bin libopenmpi-dev \
 	gcc libc6-dev libibverbs-dev librdmacm-dev make pkg-config openssh-server openssh-client && \
 	apt-get clean && rm -rf /var/lib/apt/lists/* /etc/ssh/ssh_host_* && \
 	install -d -o rdma-user -m 700 /shared

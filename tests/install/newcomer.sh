@@ -19,6 +19,6 @@ fi
 cmake --install build --prefix ~/"my tools" >/dev/null
 cd
 rm -rf softhca
-sudo apt-get install -y -qq --no-install-recommends '?exact-name(dapl2-utils)'
+sudo apt-get install -y -qq --no-install-recommends '~n^dapl2-utils$ ~V.'
 # Debian 13 has no dtest. fresh.sh looks at what was skipped.
 SHCA_BUILD=~/"my tools" /job/tests/install/job.sh || (($? == 77))

@@ -16,18 +16,23 @@ static int agent_has_gone(void)
 	return ENODEV;
 }
 
+/* @err is what shca_preload_call() returned. */
+static int take_reply(int err, const struct shca_reply *reply)
+{
+	if (err)
+		return err == ENODEV ? agent_has_gone() : err;
+	if (reply->cause.text[0])
+		shca_preload_explain(reply->level, reply->cause.text);
+	if (reply->out_size)
+		memcpy((void *)(uintptr_t)reply->out_address, reply->out, reply->out_size);
+	return reply->err;
+}
+
 static int ask(const struct shca_request *request, int *passed)
 {
 	struct shca_reply reply;
-	int err = shca_preload_call(request, &reply, passed);
 
-	if (err)
-		return err == ENODEV ? agent_has_gone() : err;
-	if (reply.cause.text[0])
-		shca_preload_explain(reply.level, reply.cause.text);
-	if (reply.out_size)
-		memcpy((void *)(uintptr_t)reply.out_address, reply.out, reply.out_size);
-	return reply.err;
+	return take_reply(shca_preload_call(request, &reply, passed), &reply);
 }
 
 int shca_ucma_open(int flags)
@@ -51,18 +56,33 @@ int shca_ucma_open(int flags)
 	return fd;
 }
 
-/* The agent can find no event after all, if another thread took it or its id was destroyed. */
+static bool was_closed(int fd, uint64_t channel)
+{
+	struct stat st;
+
+	return syscall(SYS_fstat, fd, &st) || !shca_is_ucma(st.st_mode) || st.st_ino != channel;
+}
+
+/*
+ * The agent can find no event after all, if another thread took it or its id was destroyed. If that
+ * thread has also closed the channel, the kernel would go on waiting, and so this does.
+ */
 static int get_event(int fd, const struct shca_request *request)
 {
+	bool blocks = !(syscall(SYS_fcntl, fd, F_GETFL) & O_NONBLOCK);
 	int err = EAGAIN;
 
 	while (err == EAGAIN) {
+		struct shca_reply reply;
 		char byte;
 		ssize_t length = SHCA_NEXT(read)(fd, &byte, 1);
 
-		if (length < 0)
-			return errno;
-		err = length ? ask(request, NULL) : agent_has_gone();
+		if (length <= 0)
+			return length ? errno : agent_has_gone();
+		err = shca_preload_call(request, &reply, NULL);
+		if (!err && reply.err && was_closed(fd, request->channel))
+			return blocks && pause() ? EINTR : EAGAIN;
+		err = take_reply(err, &reply);
 	}
 	return err;
 }

@@ -133,6 +133,44 @@ static void threads_on_one_channel_get_each_event_once(struct shca_fixture *f)
 	shca_cm_expect_nothing(id);
 }
 
+static void *wait_to_the_end(void *argument)
+{
+	struct waiter *waiter = argument;
+	struct rdma_cm_event *event;
+
+	waiter->result =
+		rdma_get_cm_event(waiter->channel, &event) ? errno : rdma_ack_cm_event(event);
+	return NULL;
+}
+
+/* As rping's main thread does to its other one, which has been woken but has yet to get a core. */
+static void closing_a_channel_does_not_fail_a_wait_that_has_begun(struct shca_fixture *f)
+{
+	const struct sched_param batch = { 0 };
+
+	for (int i = 0; i < 50; i++) {
+		struct rdma_event_channel *channel = rdma_create_event_channel(), copy = *channel;
+		struct waiter waiter = { .channel = &copy, .result = -1 };
+		struct rdma_cm_id *id;
+
+		assert_int_equal(rdma_create_id(channel, &id, NULL, RDMA_PS_TCP), 0);
+		assert_int_equal(pthread_create(&waiter.thread, NULL, wait_to_the_end, &waiter), 0);
+		usleep(1000);
+		pthread_setschedparam(waiter.thread, SCHED_BATCH, &batch);
+		/* An event that librdmacm asks nothing more about. */
+		assert_int_equal(rdma_resolve_addr(id, NULL, shca_cm_ip(f, SHCA_CM_NOWHERE, 1), 1),
+				 0);
+		assert_int_equal(rdma_destroy_id(id), 0);
+		rdma_destroy_event_channel(channel);
+		usleep(1000);
+		pthread_cancel(waiter.thread);
+		pthread_join(waiter.thread, NULL);
+		/* EBADF is for one that had not begun. */
+		assert_true(waiter.result <= 0 || waiter.result == EBADF);
+	}
+	shca_expect_cause(f, "ADDR_ERROR");
+}
+
 static void an_id_migrates_with_its_unread_events(struct shca_fixture *f)
 {
 	struct rdma_event_channel *to = shca_cm_channel(f), *from = shca_cm_channel(f);
@@ -243,6 +281,7 @@ static const struct shca_test tests[] = {
 	SHCA_TEST(a_channel_is_readable_just_while_events_wait),
 	SHCA_TABLE(a_signal_ends_the_wait_unless_it_restarts, interruptions),
 	SHCA_TEST(threads_on_one_channel_get_each_event_once),
+	SHCA_TEST(closing_a_channel_does_not_fail_a_wait_that_has_begun),
 	SHCA_TEST(an_id_migrates_with_its_unread_events),
 	SHCA_TEST(a_listener_migrates_with_its_unread_requests),
 	SHCA_TEST(a_forked_child_shares_the_channel),

@@ -148,6 +148,7 @@ static void closing_a_channel_does_not_fail_a_wait_that_has_begun(struct shca_fi
 {
 	const struct sched_param batch = { 0 };
 
+	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = take_signal }, NULL);
 	for (int i = 0; i < 50; i++) {
 		struct rdma_event_channel *channel = rdma_create_event_channel(), copy = *channel;
 		struct waiter waiter = { .channel = &copy, .result = -1 };
@@ -163,10 +164,13 @@ static void closing_a_channel_does_not_fail_a_wait_that_has_begun(struct shca_fi
 		assert_int_equal(rdma_destroy_id(id), 0);
 		rdma_destroy_event_channel(channel);
 		usleep(1000);
-		pthread_cancel(waiter.thread);
+		while (waiter.result < 0) {
+			pthread_kill(waiter.thread, SIGUSR1);
+			usleep(1000);
+		}
 		pthread_join(waiter.thread, NULL);
 		/* EBADF is for one that had not begun. */
-		assert_true(waiter.result <= 0 || waiter.result == EBADF);
+		assert_true(!waiter.result || waiter.result == EINTR || waiter.result == EBADF);
 	}
 	shca_expect_cause(f, "ADDR_ERROR");
 }

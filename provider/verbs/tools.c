@@ -42,11 +42,16 @@ void *__wrap_memset(void *to, int byte, size_t length)
 	return fill(to, byte, length);
 }
 
+static bool sends_payload(long number)
+{
+	return number == SYS_process_vm_writev || number == SYS_sendmsg || number == SYS_sendto;
+}
+
 long __wrap_syscall(long number, long a, long b, long c, long d, long e, long f)
 {
 	long result;
 
-	if (!under_valgrind || (number != SYS_process_vm_writev && number != SYS_sendmsg))
+	if (!under_valgrind || !sends_payload(number))
 		return __real_syscall(number, a, b, c, d, e, f);
 	shca_memcheck_mute(true);
 	result = __real_syscall(number, a, b, c, d, e, f);

@@ -229,7 +229,11 @@ __attribute__((constructor)) static void be_the_successor(void)
 static void connect_and_exec(struct shca_fixture *f, struct shca_peer *parent)
 {
 	/* Far from where the kernel or a sanitizer would put anything. */
+#ifdef __SANITIZE_THREAD__
+	void *address = (void *)0x4000000000;
+#else
 	void *address = (void *)0x200000000000;
+#endif
 	char order[64];
 
 	f->b.buffer = mmap(address, f->b.setup.buffer_size, PROT_READ | PROT_WRITE,

@@ -37,11 +37,14 @@ sweep() {
 # A value that ends in a colon is a soft limit, which the agent raises for itself. Where libibverbs
 # passes EMFILE on to the program, that is cause enough.
 few_descriptors() {
-	sweep '^softhca: .*ulimit -n|Too many open files' --nofile {4..30}:
+	local values
+
+	mapfile -t values < <(seq --format %g: "$least_descriptors" 40)
+	sweep '^softhca: .*ulimit -n|Too many open files' --nofile "${values[@]}"
 }
 
 few_descriptors_for_the_agent_too() {
-	sweep '^softhca: .*ulimit -H?n|Too many open files' --nofile 5 10 {15..90..3}
+	sweep '^softhca: .*ulimit -H?n|Too many open files' --nofile "$least_descriptors" {15..90..3}
 }
 
 little_address_space() {
@@ -79,6 +82,11 @@ nowhere_to_write() {
 }
 
 need prlimit setpriv unshare
+# The dynamic loader needs one, beside those that this script has inherited.
+least_descriptors=4
+until prlimit --nofile=$least_descriptors true 2>/dev/null; do
+	least_descriptors=$((least_descriptors + 1))
+done
 check few_descriptors
 SOFTHCA_LINK=socket check few_descriptors on sockets
 check few_descriptors_for_the_agent_too

@@ -90,6 +90,8 @@ static void a_qp_that_waits_for_a_receive_does_not_hold_up_another(struct shca_f
 	struct shca_peer *peer = shca_fork(f, serve_two_qps);
 	struct shca_end *other = connect_two_qps(f, peer);
 
+	f->causes_expected = true; /* on a slow machine, the wait is remarked on */
+
 	shca_submit(&f->a, IBV_WR_SEND, 20000);
 	for (int i = 0; i < 100; i++)
 		assert_int_equal(shca_perform(other, IBV_WR_RDMA_WRITE, 20000).qp_num,

@@ -60,7 +60,7 @@ soak() {
 	expect_traffic $((processes * (processes - 1) * 100))
 
 	agent=$("$softhca" status --json | jq .agent_pid)
-	[[ $agent == null ]] || kill -TERM "$agent"
+	[[ $agent == null ]] || kill -TERM "$agent" 2>/dev/null || true # it may just have left
 	wait_until 20 has_ended "$agent" || fail "the agent stays"
 	rmdir "$XDG_RUNTIME_DIR" || fail "files are left: $(ls "$XDG_RUNTIME_DIR")"
 }

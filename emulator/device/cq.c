@@ -9,6 +9,8 @@
 #include "emulator/device/visit.h"
 
 #define MIN_LOG_SIZE 6
+#define STREAM 64	    /* receives in a row */
+#define HOLD_BACK_PAUSES 24 /* about half a microsecond */
 
 static uint64_t head_of(const struct shca_cq *cq)
 {
@@ -66,6 +68,28 @@ static struct shca_local *source_of(struct shca_cq *cq, uint64_t token)
 	return shca_load_acquire(&host->local[shca_object_index(number)]);
 }
 
+/* A QP that replies is waited for, and one that only receives is probably sent a stream. */
+static void foresee(struct shca_cq *cq, struct shca_qp *qp)
+{
+	struct shca_recv_queue *queue = &qp->own_queue;
+	uint32_t posts = shca_load_relaxed(&qp->posts);
+	bool streams;
+
+	qp->unanswered = posts == qp->posts_seen ? shca_min(qp->unanswered + 1, STREAM) : 0;
+	qp->posts_seen = posts;
+	streams = qp->unanswered == STREAM;
+	shca_store_relaxed(&cq->likely_slot, streams ? NULL : &queue->ring->slot[queue->oldest]);
+	cq->in_stream = streams;
+}
+
+/* Reading the lines that the sender is writing slows it down, so let it get ahead. */
+static void hold_back(struct shca_cq *cq)
+{
+	shca_store_relaxed(&cq->caught_up, false);
+	for (int i = 0; i < HOLD_BACK_PAUSES; i++)
+		shca_pause();
+}
+
 static enum shca_reaped reap(struct shca_cq *cq, uint64_t token, struct ibv_wc *wc, uint64_t *time)
 {
 	struct shca_local *source = source_of(cq, token);
@@ -76,13 +100,26 @@ static enum shca_reaped reap(struct shca_cq *cq, uint64_t token, struct ibv_wc *
 		enum shca_reaped reaped = shca_recv_reap(source, shca_token_slot(token), wc, time);
 
 		if (source->recv->ordered)
-			shca_store_relaxed(&cq->likely_slot,
-					   &source->recv->ring->slot[source->recv->oldest]);
+			foresee(cq, shca_container_of(source, struct shca_qp, local));
 		return reaped;
 	}
 	shca_send_reap(shca_container_of(source, struct shca_qp, local), shca_token_slot(token), wc,
 		       time);
 	return SHCA_REAPED;
+}
+
+/* Asks for the slots of a batch all at once, so that they come side by side. */
+static void fetch_receives(struct shca_cq *cq, int count)
+{
+	uint64_t head = head_of(cq), token;
+
+	for (int i = 1; i < count && (token = token_at(cq, head + i)); i++) {
+		struct shca_local *source =
+			shca_token_kind(token) != SHCA_TOKEN_SEND ? source_of(cq, token) : NULL;
+
+		if (source)
+			shca_prefetch_to_write(&source->recv->ring->slot[shca_token_slot(token)]);
+	}
 }
 
 /* A sealed ring looks filled, and the head moves before the ring does. */
@@ -100,10 +137,13 @@ SHCA_FLAT int shca_cq_poll(struct shca_cq *cq, int count, struct ibv_wc *wc, uin
 	uint64_t head, token;
 	int got = 0;
 
+	if (shca_load_relaxed(&cq->caught_up))
+		hold_back(cq);
 	/* Then a message and its entry come from the sender's cache side by side, not in turn. */
 	__builtin_prefetch(shca_load_relaxed(&cq->likely_slot));
 	if (!is_empty(cq)) {
 		shca_lock_take(&cq->lock);
+		fetch_receives(cq, count);
 		for (head = head_of(cq); got < count && (token = token_at(cq, head));) {
 			enum shca_reaped reaped =
 				reap(cq, token, &wc[got], times ? &times[got] : NULL);
@@ -112,6 +152,7 @@ SHCA_FLAT int shca_cq_poll(struct shca_cq *cq, int count, struct ibv_wc *wc, uin
 			if (reaped != SHCA_REAPED_EARLIER)
 				move_head(cq, ++head);
 		}
+		shca_store_relaxed(&cq->caught_up, cq->in_stream && got < count);
 		shca_lock_give(&cq->lock);
 	}
 	/* Last, so that the cause of a failed completion is out before the program sees it. */

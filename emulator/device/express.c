@@ -153,7 +153,7 @@ static bool carry_send(const struct trip *trip)
 		return false;
 	slot = &route->ring->slot[claim.slot];
 	stage = shca_recv_stage(route->ring, claim.slot, trip->length);
-	memcpy(stage, (const void *)trip->source.addr, trip->length);
+	shca_copy_staged(stage, (const void *)trip->source.addr, trip->length);
 	slot->result = route->result;
 	slot->result.byte_len = trip->length;
 	if (trip->wr->opcode == IBV_WR_SEND_WITH_IMM) {

@@ -6,6 +6,13 @@
 
 #include "emulator/device/host.h"
 
+/* Given a bound, gcc would copy with `rep`, which takes longer to start than this to finish. */
+static inline void shca_copy_staged(void *to, const void *from, size_t length)
+{
+	__asm__("" : "+r"(length));
+	memcpy(to, from, length);
+}
+
 /* Copies this process's memory that @payload names to @bytes. */
 static inline void shca_payload_gather(const struct shca_payload *payload, uint8_t *bytes)
 {

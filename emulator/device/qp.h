@@ -112,6 +112,10 @@ struct shca_qp {
 	struct shca_send_queue sq;
 	struct shca_requester requester;
 	struct shca_express_route route;
+	/* For the guesses in cq.c. The receive CQ's lock guards the last two. */
+	_Atomic uint32_t posts;
+	uint32_t posts_seen;
+	uint32_t unanswered;
 	void *audit; /* the auditor's; freed with the QP */
 	struct {
 		uint64_t stream;   /* that it last sent on; 0 for the direct link */

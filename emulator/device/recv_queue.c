@@ -13,6 +13,8 @@
 #define NO_SLOT UINT16_MAX
 /* One is always open. The others stand in for slots that are void or in limbo. */
 #define SPARE_SLOTS 8
+/* In a shorter one, the sender would be reading the line of hints that is being written. */
+#define LONG_QUEUE 64
 
 /* The part of a slot that only the owner uses. */
 struct shca_recv_entry {
@@ -119,6 +121,9 @@ static void publish(struct shca_recv_queue *queue, uint64_t wr_id, uint8_t num_s
 	queue->entry[queue->open] = (struct shca_recv_entry){ .wr_id = wr_id, .in_use = true };
 	slot->num_sge = num_sge;
 	slot->next = next;
+	if (queue->count >= LONG_QUEUE)
+		shca_store_relaxed(&queue->ring->upcoming[queue->ticket % SHCA_UPCOMING],
+				   queue->open);
 	shca_store_relaxed(&queue->holder->shared->posted, queue->ticket + 1);
 	shca_store_release(&slot->state, shca_state_posted(queue->ticket++));
 	queue->open = next;
@@ -238,7 +243,7 @@ static bool scatter_plainly(struct shca_recv_queue *queue, uint16_t index)
 	    access.length > shca_min(slot->first_sge.length, SHCA_STAGE_PAYLOAD) ||
 	    !shca_key_plainly_allows(queue->holder->host->fabric, &access, &span))
 		return false;
-	memcpy((void *)span.addr, bytes, access.length);
+	shca_copy_staged((void *)span.addr, bytes, access.length);
 	return true;
 }
 

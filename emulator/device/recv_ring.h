@@ -165,11 +165,17 @@ static inline bool shca_recv_commit(struct shca_recv_ring *ring, struct shca_cla
 	return true;
 }
 
-/* Fetches the next receive while nobody is waiting for it, and returns where it is. */
+/* Fetches the next receives while nobody is waiting for them, and returns where the first is. */
 static inline const void *shca_recv_prefetch(struct shca_recv_ring *ring)
 {
-	const void *slot = &ring->slot[(uint32_t)shca_load_relaxed(&ring->cursor)];
+	const uint32_t lead = 4;
+	uint64_t cursor = shca_load_relaxed(&ring->cursor);
+	const void *slot = &ring->slot[(uint32_t)cursor];
+	uint16_t later = shca_load_relaxed(
+		&ring->upcoming[(shca_cursor_ticket(cursor) + lead) % SHCA_UPCOMING]);
 
+	if (later)
+		shca_prefetch_to_write(&ring->slot[later]);
 	shca_prefetch_to_write(slot);
 	return slot;
 }

@@ -205,6 +205,7 @@ static void describe_bind(struct shca_wqe *wqe, const struct ibv_send_wr *wr)
 void shca_send_begin(struct shca_qp *qp)
 {
 	shca_lock_take(&qp->post_lock);
+	shca_store_relaxed(&qp->posts, shca_load_relaxed(&qp->posts) + 1);
 	qp->sq.resets = atomic_load(&qp->local.shared->qp.resets);
 }
 

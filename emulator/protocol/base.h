@@ -38,6 +38,14 @@ static inline void shca_prefetch_to_write(const volatile void *address)
 #endif
 }
 
+/* Waits a few dozen cycles, in a loop that spins. */
+static inline void shca_pause(void)
+{
+#ifdef __x86_64__
+	__builtin_ia32_pause();
+#endif
+}
+
 static inline uint64_t shca_min(uint64_t a, uint64_t b)
 {
 	return a < b ? a : b;

@@ -98,6 +98,8 @@ struct shca_recv_slot {
 	uint8_t tiny[15]; /* the stage of the smallest messages */
 };
 
+#define SHCA_UPCOMING 768 /* no power of two, which the usual depths are */
+
 /* Followed by the slots, by their further SGEs and by their stages, each an array. */
 struct shca_recv_ring {
 	uint64_t pd;
@@ -107,6 +109,9 @@ struct shca_recv_ring {
 	uint32_t stages_offset;
 	/* The oldest receive that nobody has claimed: its ticket above, its slot below. */
 	SHCA_OWN_LINE _Atomic uint64_t cursor;
+	/* By ticket, the slots of a long queue, so that senders can fetch them early. Only a hint.
+	 */
+	SHCA_OWN_LINE _Atomic uint16_t upcoming[SHCA_UPCOMING];
 	SHCA_OWN_LINE struct shca_recv_slot slot[];
 };
 

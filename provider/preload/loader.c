@@ -4,8 +4,8 @@
 #include <errno.h>
 
 #include "emulator/protocol/installation.h"
+#include "emulator/protocol/plugin.h"
 #include "provider/preload/agent_link.h"
-#include "provider/preload/plugin.h"
 
 static int register_with(void *libibverbs, struct shca_error *error)
 {

@@ -1,5 +1,5 @@
 /* The plug-in's entry point, and the table of its operations. */
-#include "provider/preload/plugin.h"
+#include "emulator/protocol/plugin.h"
 
 #include "emulator/runtime/report.h"
 #include "provider/verbs/operations.h"

@@ -2,8 +2,8 @@
  * What the preload layer knows of the plug-in, which it loads with dlopen() just before libibverbs
  * first looks for devices. Both libraries are in one folder.
  */
-#ifndef SHCA_PRELOAD_PLUGIN_H
-#define SHCA_PRELOAD_PLUGIN_H
+#ifndef SHCA_PROTOCOL_PLUGIN_H
+#define SHCA_PROTOCOL_PLUGIN_H
 
 #define SHCA_PLUGIN_FILE "libsofthca-verbs.so"
 #define SHCA_PLUGIN_ENTRY "shca_plugin_register"

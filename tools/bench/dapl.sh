@@ -10,7 +10,8 @@ source "$(dirname "$0")/lib/pairs.sh"
 address=${SHCA_DAT_ADDRESS:-127.0.0.1}
 scale=${SHCA_SCALE:-1} # divides the number of operations, for a slow device
 mode=p # polling, or b for blocking
-declare -A qualifier=([ours]=62000 [stock]=52000)
+# Each run takes the next port, which must not be one that rdma_cm hands out by itself.
+declare -A qualifier=([ours]=62000 [stock]=63000)
 servers=()
 # The speed of a copy depends on the buffers' offsets in their pages, by more than the stacks differ.
 # This gives each large buffer a mapping of its own, wherever a stack's own data has left the heap.

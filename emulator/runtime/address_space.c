@@ -149,8 +149,11 @@ void shca_areas_keep(struct shca_descriptor *kept)
 }
 
 static const char *check_areas(struct shca_areas *areas, uintptr_t end, bool writable,
-			       uintptr_t *at)
+			       struct shca_survey *survey)
 {
+	uintptr_t *at = &survey->where;
+
+	survey->is_private = true;
 	while (*at < end) {
 		const struct shca_area *area = shca_areas_find(areas, *at);
 
@@ -165,25 +168,24 @@ static const char *check_areas(struct shca_areas *areas, uintptr_t end, bool wri
 			*at = shca_min(area->end, end) - 1;
 			return "past the end of the file that is mapped there";
 		}
+		survey->is_private &= !area->shared;
 		*at = area->end;
 	}
 	return NULL;
 }
 
-const char *shca_check_range(const struct shca_descriptor *kept, uintptr_t start, size_t length,
-			     bool writable, uintptr_t *where)
+struct shca_survey shca_check_range(const struct shca_descriptor *kept, uintptr_t start,
+				    size_t length, bool writable)
 {
+	struct shca_survey survey = { .where = start };
 	struct shca_areas areas;
 	int saved = errno;
-	const char *fault;
 
-	*where = start;
 	if (shca_areas_open(&areas, kept, false))
-		fault = check_areas(&areas, start + length, writable, where);
-	else /* Do as a card does. */
-		fault = shca_populate(start, length, writable) ? "not all mapped with those rights"
-							       : NULL;
+		survey.fault = check_areas(&areas, start + length, writable, &survey);
+	else if (shca_populate(start, length, writable)) /* as a card does */
+		survey.fault = "not all mapped with those rights";
 	shca_areas_close(&areas);
 	errno = saved;
-	return fault;
+	return survey;
 }

@@ -38,11 +38,14 @@ bool shca_areas_open(struct shca_areas *areas, const struct shca_descriptor *kep
 const struct shca_area *shca_areas_find(struct shca_areas *areas, uintptr_t address);
 void shca_areas_close(struct shca_areas *areas);
 
-/*
- * Could a card pin this range? Returns NULL, or what is wrong at *@where, as words that follow
- * "it is".
- */
-const char *shca_check_range(const struct shca_descriptor *kept, uintptr_t start, size_t length,
-			     bool writable, uintptr_t *where);
+struct shca_survey {
+	const char *fault; /* NULL, or what is wrong at `where`, as words that follow "it is" */
+	uintptr_t where;
+	bool is_private; /* it is known to have no shared page */
+};
+
+/* Could a card pin this range? */
+struct shca_survey shca_check_range(const struct shca_descriptor *kept, uintptr_t start,
+				    size_t length, bool writable);
 
 #endif

@@ -344,13 +344,15 @@ static void attach(struct shca_runtime *runtime, const struct applicant *applica
 }
 
 void shca_backing_attach(struct shca_runtime *runtime, struct shca_key *key,
-			 const struct shca_grant *grant)
+			 const struct shca_grant *grant, bool is_private)
 {
 	shca_store_relaxed(&key->heat, 0);
 	if (!runtime->host.views)
 		key->reach = runtime->unmapped;
 	else if (grant->access & IBV_ACCESS_ON_DEMAND)
 		key->reach = SHCA_REACH_ON_DEMAND;
+	else if (is_private && shca_seems_crowded(runtime))
+		key->reach = SHCA_REACH_THREADS;
 	else
 		attach(runtime,
 		       &(struct applicant){ key, atomic_load(&key->version), *grant, false });

@@ -52,12 +52,10 @@ static int check_access(struct shca_context *context, const char *call, uint32_t
 }
 
 static int check_memory(struct shca_context *context, const char *call,
-			const struct shca_grant *grant)
+			const struct shca_grant *grant, struct shca_survey *survey)
 {
 	uint64_t page = sysconf(_SC_PAGESIZE);
 	bool on_demand = grant->access & IBV_ACCESS_ON_DEMAND;
-	const char *fault;
-	uintptr_t where;
 
 	if (on_demand && !grant->addr && grant->length == SIZE_MAX && !grant->iova)
 		return 0; /* implicit: the whole address space */
@@ -81,22 +79,22 @@ static int check_memory(struct shca_context *context, const char *call,
 				   grant->iova, grant->addr);
 	if (on_demand)
 		return 0;
-	fault = shca_check_range(&context->runtime->maps, grant->addr, grant->length,
-				 grant->access & ANY_WRITES, &where);
-	if (!fault)
+	*survey = shca_check_range(&context->runtime->maps, grant->addr, grant->length,
+				   grant->access & ANY_WRITES);
+	if (!survey->fault)
 		return 0;
 	return shca_refuse(context->host, call, EFAULT,
 			   "[%#" PRIx64 ", +%" PRIu64 ") cannot be registered: at %#" PRIxPTR
 			   " it is %s.",
-			   grant->addr, grant->length, where, fault);
+			   grant->addr, grant->length, survey->where, survey->fault);
 }
 
-static void grant_region(struct shca_mr *mr, uint32_t key)
+static void grant_region(struct shca_mr *mr, uint32_t key, bool is_private)
 {
 	struct shca_context *context = mr->resource.context;
 
 	shca_backing_attach(context->runtime, shca_key_entry(context->host->fabric, key),
-			    &mr->grant);
+			    &mr->grant, is_private);
 	shca_key_grant(context->host, key, &mr->grant);
 	shca_check_watch(context->host, key);
 	if (mr->grant.access & ANY_WRITES && !(mr->grant.access & IBV_ACCESS_ON_DEMAND))
@@ -127,12 +125,13 @@ static struct ibv_mr *create_region(const char *call, struct ibv_pd *pd, struct 
 {
 	struct shca_context *context = shca_context_of(pd->context);
 	struct shca_mr *mr = SHCA_RESOURCE_NEW(context, call, SHCA_RESOURCE_MR, struct shca_mr);
+	struct shca_survey survey = { .is_private = false };
 	uint32_t key;
 
 	if (!mr)
 		return NULL;
 	if (check_access(context, call, grant.access) ||
-	    (!dm && check_memory(context, call, &grant)) ||
+	    (!dm && check_memory(context, call, &grant, &survey)) ||
 	    shca_resource_use(&mr->resource, call, &shca_pd_of(pd)->resource) ||
 	    shca_resource_use(&mr->resource, call, SHCA_RESOURCE(dm)))
 		return shca_resource_free(&mr->resource);
@@ -143,7 +142,7 @@ static struct ibv_mr *create_region(const char *call, struct ibv_pd *pd, struct 
 	}
 	mr->grant = grant;
 	mr->grant.pd = shca_pd_of(pd)->id;
-	grant_region(mr, key);
+	grant_region(mr, key, survey.is_private);
 	mr->resource.destroy = destroy_region;
 	mr->shell.type = dm ? SHCA_MR_TYPE_NO_PAGES : 0;
 	mr->shell.access = grant.access;
@@ -231,6 +230,7 @@ int shca_rereg_mr(struct ibv_mr *ibv, int flags, struct ibv_pd *pd, void *addr, 
 	struct shca_mr *mr = mr_of(ibv);
 	struct shca_context *context = mr->resource.context;
 	struct shca_grant grant = mr->grant;
+	struct shca_survey survey = { .is_private = false };
 	int err = check_change(mr, call);
 
 	if (err)
@@ -249,12 +249,13 @@ int shca_rereg_mr(struct ibv_mr *ibv, int flags, struct ibv_pd *pd, void *addr, 
 	if (grant.access & IBV_ACCESS_ZERO_BASED)
 		grant.iova = 0;
 	grant.pd = shca_pd_of(pd)->id;
-	if (check_access(context, call, grant.access) || check_memory(context, call, &grant))
+	if (check_access(context, call, grant.access) ||
+	    check_memory(context, call, &grant, &survey))
 		return errno;
 
 	withdraw_region(mr);
 	mr->grant = grant;
-	grant_region(mr, ibv->handle);
+	grant_region(mr, ibv->handle, survey.is_private);
 	mr->shell.access = grant.access;
 	shca_resource_drop_parents(&mr->resource);
 	return shca_resource_use(&mr->resource, call, &shca_pd_of(pd)->resource);

@@ -31,7 +31,9 @@ end_stream() {
 	rounds=$(awk '/^completed/ { print $2 }' "$work/client.out")
 	expect_output server "^received $rounds rounds, and the counter is $rounds$"
 	expect_moved $((rounds * 4096)) b a
-	expect_silence
+	# The program is healthy, but its network was not.
+	! grep -v 'is stalled for .*between tries' "$work"/{client,server}.out | grep ':softhca: ' ||
+		fail "softhca complained of more than a stall"
 }
 
 # filter HOOK RULE: applies RULE to host a's packets.
@@ -82,6 +84,11 @@ a_partition_loses_nothing() {
 	# On a busy machine, a short one can be over before the next packet comes.
 	wait_until "$time_limit" partition_drops_packets "$1" || fail "no partition dropped a packet"
 	end_stream
+}
+
+a_long_partition_is_explained_and_loses_nothing() {
+	a_partition_loses_nothing 13000 20
+	expect_output client '^softhca: .*is stalled for .*the network delivers nothing'
 }
 
 has_none_of() {
@@ -192,7 +199,7 @@ else
 		check a_partition_loses_nothing 600 15
 		check resets_lose_and_repeat_nothing 10
 	done
-	check a_partition_loses_nothing 13000 20
+	check a_long_partition_is_explained_and_loses_nothing
 	check a_killed_agent_disconnects
 fi
 finish

@@ -32,7 +32,7 @@ end_stream() {
 	expect_output server "^received $rounds rounds, and the counter is $rounds$"
 	expect_moved $((rounds * 4096)) b a
 	# The program is healthy, but its network was not.
-	! grep -v 'is stalled for .*between tries' "$work"/{client,server}.out | grep ':softhca: ' ||
+	! grep -h 'softhca: ' "$work"/*.out | grep -v 'is stalled for .*between tries' >&2 ||
 		fail "softhca complained of more than a stall"
 }
 

@@ -16,6 +16,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "tests/net/require.h"
+
 #define WINDOW 8
 /* A write can land before its receive is posted, so it must not reach a slot that is unchecked. */
 #define SLOTS (4 * WINDOW)
@@ -23,14 +25,6 @@
 #define MIN_WORDS 512
 #define PROGRESS_EVERY 64
 #define EXIT_BROKEN 3
-
-#define REQUIRE(condition)                                                                         \
-	do {                                                                                       \
-		if (!(condition)) {                                                                \
-			printf("line %d: not true: %s\n", __LINE__, #condition);                   \
-			exit(1);                                                                   \
-		}                                                                                  \
-	} while (0)
 
 struct memory {
 	uint64_t counter;

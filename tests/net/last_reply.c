@@ -14,17 +14,11 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "tests/net/require.h"
+
 #define ROUNDS 1000
 /* About as long as the server takes to poll a message. */
 #define PAUSE_NS 50000
-
-#define REQUIRE(condition)                                                                         \
-	do {                                                                                       \
-		if (!(condition)) {                                                                \
-			printf("line %d: not true: %s\n", __LINE__, #condition);                   \
-			exit(1);                                                                   \
-		}                                                                                  \
-	} while (0)
 
 static void post_receive(struct rdma_cm_id *id)
 {

@@ -186,7 +186,7 @@ if [[ $1 == brief ]]; then
 	check resets_lose_and_repeat_nothing 2
 	check a_rule_cuts_off_one_host
 	check a_killed_peer_disconnects
-	for fate in stop sleep; do
+	for fate in kill stop sleep; do
 		check a_polled_message_is_acknowledged $fate
 	done
 	check agents_keep_no_stream_that_is_over
@@ -201,7 +201,9 @@ else
 	done
 	check a_long_partition_is_explained_and_loses_nothing
 	check a_killed_agent_disconnects
-	# This fails now and then, for a fault that is still open: the last ACK can be lost.
-	check a_polled_message_is_acknowledged kill
+	# The agent can learn of the death in more than one order.
+	for _ in {1..20}; do
+		check a_polled_message_is_acknowledged kill
+	done
 fi
 finish

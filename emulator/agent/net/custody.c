@@ -3,7 +3,7 @@
  *
  * When the last descriptor of a socket with unread input is closed, TCP resets the connection and
  * throws away what it has not sent. With this copy, the last acknowledgements of a member that dies
- * still reach its peers. The agent never reads or writes it.
+ * still reach its peers. The agent never writes to it, and reads it only to close it.
  */
 #include <fcntl.h>
 #include <poll.h>
@@ -81,6 +81,16 @@ static bool has_hung_up(const struct shca_kept *kept)
 	return poll(&(struct pollfd){ .fd = kept->fd }, 1, 0) > 0;
 }
 
+/*
+ * The network is given up as soon as the last user has gone, which can be before that has been
+ * dismissed. So what waits is sent here too, and the input is discarded, or it would cause a reset.
+ */
+static void cut_short(const struct shca_kept *kept)
+{
+	shutdown(kept->fd, SHUT_WR);
+	recv(kept->fd, NULL, INT32_MAX, MSG_TRUNC | MSG_DONTWAIT);
+}
+
 /* A member's word that it has closed a stream can be lost, so the sockets are asked too. */
 void shca_custody_prune(struct shca_net *net, bool all)
 {
@@ -91,6 +101,8 @@ void shca_custody_prune(struct shca_net *net, bool all)
 		if (!all && (kept->member || shca_net_now(net) < kept->deadline) &&
 		    !has_hung_up(kept))
 			continue;
+		if (all)
+			cut_short(kept);
 		close(kept->fd);
 		LIST_REMOVE(kept, in_net);
 		free(kept);

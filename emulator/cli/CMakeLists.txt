@@ -22,8 +22,8 @@ add_executable(softhca
 	status.c)
 file(RELATIVE_PATH libdir_from_command /${SOFTHCA_BINDIR} /${SOFTHCA_LIBDIR})
 target_compile_definitions(softhca PRIVATE SHCA_LIBDIR_FROM_COMMAND="${libdir_from_command}")
-target_link_libraries(softhca PRIVATE shca_agent shca_dat_common shca_device shca_protocol
-	PkgConfig::CJSON)
+# `decode` takes the names of DAT's codes from DAT, which may use nothing of the emulator.
+target_link_libraries(softhca PRIVATE shca_agent shca_dat_common shca_protocol PkgConfig::CJSON)
 softhca_install(softhca)
 
 # Apart from the command, so that the agent does not load libibverbs.

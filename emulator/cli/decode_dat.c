@@ -1,9 +1,10 @@
 /* What DAT's returns, events and completion statuses mean, and what usually causes them. */
 #include <stdbool.h>
-#include <string.h>
+#include <stdio.h>
 
 #include "dat/common/names.h"
 #include "emulator/cli/decode.h"
+#include "emulator/cli/output.h"
 
 #define OLD_NOT_IMPLEMENTED 0x0fff0000
 
@@ -87,12 +88,7 @@ static bool advise(const struct advice *table, size_t count, unsigned int code)
 	for (size_t i = 0; i < count; i++) {
 		if (table[i].code != code)
 			continue;
-		for (const char *line = table[i].causes; *line; line += *line == '\n') {
-			int length = strcspn(line, "\n");
-
-			printf("  - %.*s\n", length, line);
-			line += length;
-		}
+		shca_print_causes(table[i].causes);
 		return true;
 	}
 	return false;
@@ -121,8 +117,8 @@ static unsigned int print_return(uint32_t code, const char *versions, DAT_RETURN
 
 	printf("%#x as a return of DAT %s: %s%s%s\n", code, versions, shca_dat_type_name(ret),
 	       has_subtype ? ", " : "", has_subtype ? shca_dat_subtype_name(ret) : "");
-	if (!advise(returns, SHCA_DAT_COUNT_OF(returns), ret))
-		advise(returns, SHCA_DAT_COUNT_OF(returns), DAT_GET_TYPE(ret));
+	if (!advise(returns, SHCA_ARRAY_SIZE(returns), ret))
+		advise(returns, SHCA_ARRAY_SIZE(returns), DAT_GET_TYPE(ret));
 	return 1;
 }
 
@@ -145,11 +141,11 @@ unsigned int shca_decode_dat(uint32_t code)
 
 	if (event) {
 		printf("%#x as a DAT event: %s\n", code, event);
-		advise(events, SHCA_DAT_COUNT_OF(events), code);
+		advise(events, SHCA_ARRAY_SIZE(events), code);
 	}
 	if (status) {
 		printf("%u as a DAT completion status: %s\n", code, status);
-		advise(statuses, SHCA_DAT_COUNT_OF(statuses), code);
+		advise(statuses, SHCA_ARRAY_SIZE(statuses), code);
 	}
 	return !!event + !!status + decode_return(code);
 }

@@ -3,7 +3,8 @@
 #include <string.h>
 
 #include "emulator/cli/decode.h"
-#include "emulator/device/cause.h"
+#include "emulator/cli/output.h"
+#include "emulator/protocol/names.h"
 
 #define STATUS(name, text, causes) [IBV_WC_##name] = { "IBV_WC_" #name, text, causes }
 #define ONLY_RD "only reliable datagram QPs, which no current card has, end like this"
@@ -68,26 +69,16 @@ static const char *const outcome_causes[SHCA_OUTCOMES] = {
 		"the peer had no receive posted: post it first, or set rnr_retry to 7",
 };
 
-static void print_causes(const char *causes)
-{
-	for (const char *line = causes; line && *line; line += *line == '\n') {
-		int length = strcspn(line, "\n");
-
-		printf("  - %.*s\n", length, line);
-		line += length;
-	}
-}
-
 unsigned int shca_decode_status(uint32_t code)
 {
 	if (code >= SHCA_ARRAY_SIZE(statuses))
 		return 0;
 	printf("%u as a verbs completion status: %s (%s)\n", code, statuses[code].name,
 	       statuses[code].text);
-	print_causes(statuses[code].causes);
+	shca_print_causes(statuses[code].causes);
 	for (enum shca_outcome outcome = SHCA_OK; outcome < SHCA_OUTCOMES; outcome++) {
 		if (shca_outcome_facts(outcome)->status == code)
-			print_causes(outcome_causes[outcome]);
+			shca_print_causes(outcome_causes[outcome]);
 	}
 	return 1;
 }
@@ -101,7 +92,7 @@ unsigned int shca_decode_vendor_err(uint32_t code)
 			continue;
 		printf("%#x as a vendor_err: goes with %s (%s)\n", code,
 		       statuses[facts->status].name, statuses[facts->status].text);
-		print_causes(outcome_causes[outcome]);
+		shca_print_causes(outcome_causes[outcome]);
 		return 1;
 	}
 	return 0;

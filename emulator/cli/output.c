@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 void shca_complain(const char *format, ...)
 {
@@ -42,4 +43,14 @@ void shca_print_json(const cJSON *json)
 
 	puts(text);
 	cJSON_free(text);
+}
+
+void shca_print_causes(const char *causes)
+{
+	for (const char *line = causes; line && *line; line += *line == '\n') {
+		int length = strcspn(line, "\n");
+
+		printf("  - %.*s\n", length, line);
+		line += length;
+	}
 }

@@ -23,4 +23,7 @@ char *shca_format(const char *format, ...) SHCA_PRINTF(1, 2) __attribute__((retu
 /* Prints @json as one line on stdout. */
 void shca_print_json(const cJSON *json);
 
+/* Prints each line of @causes, which may be NULL, as an item of a list. */
+void shca_print_causes(const char *causes);
+
 #endif

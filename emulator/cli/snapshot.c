@@ -9,23 +9,8 @@
 
 #include "emulator/cli/output.h"
 #include "emulator/protocol/journal.h"
+#include "emulator/protocol/names.h"
 #include "emulator/protocol/traffic.h"
-
-#define NAME_OF(names, index) name_of(names, SHCA_ARRAY_SIZE(names), index)
-
-static const char *const qp_types[] = {
-	[IBV_QPT_RC] = "RC",
-	[IBV_QPT_UC] = "UC",
-	[IBV_QPT_UD] = "UD",
-	[IBV_QPT_XRC_SEND] = "XRC_SEND",
-	[IBV_QPT_XRC_RECV] = "XRC_RECV",
-};
-
-static const char *const qp_states[] = {
-	[IBV_QPS_RESET] = "RESET", [IBV_QPS_INIT] = "INIT", [IBV_QPS_RTR] = "RTR",
-	[IBV_QPS_RTS] = "RTS",	   [IBV_QPS_SQD] = "SQD",   [IBV_QPS_SQE] = "SQE",
-	[IBV_QPS_ERR] = "ERR",
-};
 
 /* What is in use, and why if it is not the first choice. */
 struct choice {
@@ -55,11 +40,6 @@ static const char *const rights[] = {
 	"local_write", "remote_write", "remote_read", "remote_atomic",
 	"mw_bind",     "zero_based",   "on_demand",
 };
-
-static const char *name_of(const char *const *names, size_t count, size_t index)
-{
-	return index < count && names[index] ? names[index] : "unknown";
-}
 
 static cJSON *add_item(cJSON *array)
 {
@@ -160,8 +140,8 @@ static void add_qp(cJSON *json, const struct shca_fabric *fabric, const struct s
 	cJSON_AddNumberToObject(json, "qpn", object->number);
 	cJSON_AddStringToObject(json, "device",
 				fabric->device[object->device % SHCA_MAX_DEVICES].name);
-	cJSON_AddStringToObject(json, "type", NAME_OF(qp_types, qp->type));
-	cJSON_AddStringToObject(json, "state", NAME_OF(qp_states, state));
+	cJSON_AddStringToObject(json, "type", shca_qp_type_name(qp->type));
+	cJSON_AddStringToObject(json, "state", shca_qp_state_name(state));
 	cJSON_AddStringToObject(json, "link", link->name);
 	add_text_or_null(json, "link_reason", link->reason);
 	if (qp->type != IBV_QPT_UD && state >= IBV_QPS_RTR && qp->dest_qpn)

@@ -8,15 +8,7 @@
 #define SHCA_DEVICE_CAUSE_H
 
 #include "emulator/device/host.h"
-
-/* What a card reports for an enum shca_outcome. */
-struct shca_outcome_facts {
-	enum ibv_wc_status status;
-	uint32_t vendor_err;
-	const char *name;
-};
-
-const struct shca_outcome_facts *shca_outcome_facts(enum shca_outcome outcome);
+#include "emulator/protocol/names.h"
 
 /*
  * Reports one line, and returns @code. If @code is an errno, errno is set to it too; if it is 0,
@@ -40,11 +32,5 @@ void shca_cause_set(struct shca_cause *cause, const char *format, ...) SHCA_COLD
 /* For "%s": a process as "pid 12 (name)". The text lives until the end of the enclosing block. */
 #define SHCA_WHO(fabric, index) shca_who(fabric, index, (char[40]){ 0 })
 const char *shca_who(const struct shca_fabric *fabric, uint16_t index, char text[40]);
-
-const char *shca_qp_state_name(enum ibv_qp_state state);
-const char *shca_qp_type_name(enum ibv_qp_type type);
-/* Names the lowest of the enum ibv_access_flags in @access. */
-const char *shca_access_name(uint32_t access);
-const char *shca_op_name(enum shca_op op);
 
 #endif

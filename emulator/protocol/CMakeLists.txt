@@ -9,6 +9,7 @@ add_library(shca_protocol STATIC
 	journal.c
 	lock.c
 	membership.c
+	names.c
 	network.c
 	numbering.c
 	profile.c
@@ -26,3 +27,5 @@ add_library(shca_protocol STATIC
 file(RELATIVE_PATH command_from_libdir /${SOFTHCA_LIBDIR} /${SOFTHCA_BINDIR}/softhca)
 target_compile_definitions(shca_protocol PRIVATE SHCA_COMMAND_FROM_LIBDIR="${command_from_libdir}")
 target_link_libraries(shca_protocol PUBLIC ${CMAKE_DL_LIBS})
+# Only for its constants: nothing here calls the library.
+target_include_directories(shca_protocol PUBLIC ${IBVERBS_INCLUDE_DIRS})

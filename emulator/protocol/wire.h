@@ -73,7 +73,7 @@ struct shca_packet {
 	uint16_t capture; /* the identity of the --trace file that has it already, or 0 */
 };
 
-/* How a work request ends. emulator/device/cause.c has the status and vendor_err of each. */
+/* How a work request ends. names.c has the status and vendor_err of each. */
 enum shca_outcome {
 	SHCA_OK,
 	SHCA_FLUSHED,

@@ -19,8 +19,8 @@ uint32_t shca_key_create(struct shca_host *host, enum shca_key_kind kind, uint8_
 
 	if (!index)
 		return 0;
-	entry->owner = host->index;
-	entry->kind = kind;
+	shca_store_relaxed(&entry->owner, host->index);
+	shca_store_relaxed(&entry->kind, kind);
 	entry->device = device;
 	entry->flip = host->auditor && kind == SHCA_KEY_REGION ? FLIP : 0;
 	shca_store_relaxed(&entry->backing, 0);
@@ -42,13 +42,13 @@ void shca_key_grant(struct shca_host *host, uint32_t key, const struct shca_gran
 
 	shca_key_revoke(host->fabric, key);
 	entry->grant = *grant;
-	entry->next_tag = key + 1;
+	shca_store_relaxed(&entry->next_tag, key + 1);
 	shca_store_release(&entry->version, (shca_load_relaxed(&entry->version) & -CHANGE) | key);
 }
 
 void shca_key_destroy(struct shca_host *host, uint32_t key)
 {
-	shca_key_entry(host->fabric, key)->kind = SHCA_KEY_FREE;
+	shca_store_relaxed(&shca_key_entry(host->fabric, key)->kind, SHCA_KEY_FREE);
 	shca_pool_give(&host->keys, key >> 8);
 }
 

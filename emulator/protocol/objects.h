@@ -57,10 +57,11 @@ struct shca_key {
 	SHCA_OWN_LINE _Atomic uint64_t version;
 	struct shca_grant grant;
 	uint32_t region; /* of a window: the key of the region that it was last bound to */
-	uint16_t owner;
-	uint8_t kind; /* enum shca_key_kind */
+	/* Whoever explains a stale key reads owner, kind and next_tag while they may change. */
+	_Atomic uint16_t owner;
+	_Atomic uint8_t kind; /* enum shca_key_kind */
 	uint8_t device;
-	uint8_t next_tag;	  /* outlives the key, so that a stale one does not work again */
+	_Atomic uint8_t next_tag; /* outlives the key, so that a stale one does not work again */
 	_Atomic uint8_t staged;	  /* some send to this region has been staged */
 	uint8_t flip;		  /* under --check, what makes an rkey of the lkey; else 0 */
 	_Atomic uint8_t findings; /* enum shca_finding */

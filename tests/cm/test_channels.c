@@ -10,6 +10,20 @@
 #define THREADS 4
 #define ROUNDS 200
 
+#ifdef __SANITIZE_THREAD__
+/*
+ * Two races here are librdmacm's own. rdma_resolve_addr() stores the address after its command,
+ * when another thread may be storing the same for the event. And rdma_destroy_event_channel()
+ * closes the descriptor under a waiter, as one test means it to. This passes over only what the
+ * library asks of libc directly, so all of softhca's code is still checked.
+ */
+__attribute__((visibility("default"))) const char *__tsan_default_suppressions(void);
+const char *__tsan_default_suppressions(void)
+{
+	return "called_from_lib:librdmacm.so.1\n";
+}
+#endif
+
 static struct rdma_cm_id *id_on(struct shca_fixture *f, struct rdma_event_channel *channel)
 {
 	struct rdma_cm_id *id;
@@ -133,16 +147,6 @@ static void threads_on_one_channel_get_each_event_once(struct shca_fixture *f)
 	shca_cm_expect_nothing(id);
 }
 
-static void *wait_to_the_end(void *argument)
-{
-	struct waiter *waiter = argument;
-	struct rdma_cm_event *event;
-
-	waiter->result =
-		rdma_get_cm_event(waiter->channel, &event) ? errno : rdma_ack_cm_event(event);
-	return NULL;
-}
-
 /* As rping's main thread does to its other one, which has been woken but has yet to get a core. */
 static void closing_a_channel_does_not_fail_a_wait_that_has_begun(struct shca_fixture *f)
 {
@@ -155,7 +159,7 @@ static void closing_a_channel_does_not_fail_a_wait_that_has_begun(struct shca_fi
 		struct rdma_cm_id *id;
 
 		assert_int_equal(rdma_create_id(channel, &id, NULL, RDMA_PS_TCP), 0);
-		assert_int_equal(pthread_create(&waiter.thread, NULL, wait_to_the_end, &waiter), 0);
+		assert_int_equal(pthread_create(&waiter.thread, NULL, wait_for_event, &waiter), 0);
 		usleep(1000);
 		pthread_setschedparam(waiter.thread, SCHED_BATCH, &batch);
 		/* An event that librdmacm asks nothing more about. */

@@ -1,4 +1,5 @@
 /* What must hold between processes that run side by side. */
+#include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
@@ -31,11 +32,36 @@ static void a_target_that_never_calls_verbs_serves_every_operation(struct shca_f
 	shca_join(peer);
 }
 
+#ifdef __SANITIZE_THREAD__
+/* By default TSan ends a child that starts a thread, if its parent had several at the fork. */
+__attribute__((visibility("default"))) const char *__tsan_default_options(void);
+const char *__tsan_default_options(void)
+{
+	return "die_after_fork=0";
+}
+
+/* It also ends one whose thread has the id, and so the stack, of one of the parent's. */
+static void keep_off_inherited_stacks(void)
+{
+	pthread_attr_t attr;
+	size_t size;
+
+	assert_int_equal(pthread_getattr_default_np(&attr), 0);
+	assert_int_equal(pthread_attr_getstacksize(&attr, &size), 0);
+	assert_int_equal(pthread_attr_setstacksize(&attr, 2 * size), 0);
+	assert_int_equal(pthread_setattr_default_np(&attr), 0);
+	pthread_attr_destroy(&attr);
+}
+#endif
+
 static void use_the_inherited_context(struct shca_fixture *f, struct shca_peer *parent)
 {
 	struct shca_end inherited = *(const struct shca_end *)f->row;
 	struct ibv_wc wc;
 
+#ifdef __SANITIZE_THREAD__
+	keep_off_inherited_stacks();
+#endif
 	f->b.context = inherited.context;
 	f->b.port = inherited.port;
 	f->b.self = inherited.self;
@@ -304,6 +330,9 @@ static void pass_the_token(struct shca_fixture *f, struct shca_peer *parent)
 			assert_int_equal(wc.status, IBV_WC_SUCCESS);
 		} while (wc.opcode != IBV_WC_RECV);
 		assert_int_equal(*token / RING, lap);
+		/* Nobody would wait for it, so it could arrive after its QP has gone. */
+		if (*token + 1 == RING * LAPS)
+			break;
 		*(uint64_t *)(f->b.buffer + SHCA_PAGE) = *token + 1;
 		shca_post_recv(&f->b, 0, SHCA_GRH + 8);
 		shca_prepare(&f->b, IBV_WR_SEND, 8);

@@ -7,7 +7,7 @@
 ARG BASE=debian:12-slim
 
 FROM ${BASE} AS build
-COPY tools/packages/build*.txt tools/packages/package.txt /packages/
+COPY tools/packages/build.txt tools/packages/package.txt /packages/
 RUN apt-get update && grep -hv '^#' /packages/*.txt | DEBIAN_FRONTEND=noninteractive \
 	xargs apt-get install -y --no-install-recommends
 COPY . /source

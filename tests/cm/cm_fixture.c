@@ -3,17 +3,8 @@
 #include <arpa/inet.h>
 #include <poll.h>
 #include <rdma/rdma_verbs.h>
-#include <stdio.h>
 
 #define MESSAGE_SIZE 200
-
-void shca_cm_fault(const char *words)
-{
-	char command[200];
-
-	snprintf(command, sizeof(command), "\"$SHCA_BUILD/bin/softhca\" fault %s", words);
-	assert_int_equal(system(command), 0);
-}
 
 bool shca_cm_on_roce(void)
 {

@@ -47,9 +47,6 @@ struct shca_cm_pair {
 
 bool shca_cm_on_roce(void);
 
-/* Runs `softhca fault @words`. */
-void shca_cm_fault(const char *words);
-
 /* Parses an IPv4 or IPv6 address. The result is owned by @f. */
 struct sockaddr *shca_cm_ip(struct shca_fixture *f, const char *host, uint16_t port);
 

@@ -190,18 +190,16 @@ static void a_channel_needs_a_free_descriptor(struct shca_fixture *f SHCA_UNUSED
 }
 
 /* The last test: the log goes with the agent. */
-static void the_agents_death_ends_the_wait(struct shca_fixture *f)
+static void the_agents_death_ends_the_wait(struct shca_fixture *f SHCA_UNUSED)
 {
 	int fd = open(NODE, O_RDWR);
 	uint32_t id = create_id(fd, RDMA_PS_TCP);
-	char *status = shca_own(f, (void *)shca_command_output("status", NULL));
-	const char *words = strstr(status, "agent pid ");
+	pid_t agent = shca_agent_pid();
 	pthread_t thread;
 	void *result;
 
-	assert_non_null(words);
 	assert_int_equal(pthread_create(&thread, NULL, wait_for_event, &fd), 0);
-	assert_int_equal(kill(atoi(words + strlen("agent pid ")), SIGKILL), 0);
+	assert_int_equal(kill(agent, SIGKILL), 0);
 	pthread_join(thread, &result);
 	assert_int_equal((intptr_t)result, ENODEV);
 	assert_int_equal(COMMAND(fd, LISTEN, listen, 0, .id = id), ENODEV);

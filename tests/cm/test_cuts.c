@@ -17,7 +17,7 @@ static const struct cut {
 static void cut(struct shca_fixture *f)
 {
 	f->causes_expected = true;
-	shca_cm_fault(f->row ? ((const struct cut *)f->row)->command : cuts[0].command);
+	shca_fault_command(f->row ? ((const struct cut *)f->row)->command : cuts[0].command);
 }
 
 static void resolve_address(struct shca_fixture *f, struct rdma_cm_id *id, int timeout_ms)
@@ -41,7 +41,7 @@ static void an_address_is_resolved_only_if_the_way_is_back_in_time(struct shca_f
 
 	resolve_address(f, id, PATIENT_MS);
 	shca_cm_expect_nothing(id);
-	shca_cm_fault("clear");
+	shca_fault_command("clear");
 	shca_cm_expect(id, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
 }
 
@@ -58,7 +58,7 @@ static void only_infiniband_needs_its_port_for_a_route(struct shca_fixture *f)
 		shca_expect_cause(f, "ROUTE_ERROR.*injected by the rule");
 		assert_int_equal(rdma_resolve_route(id, PATIENT_MS), 0);
 	}
-	shca_cm_fault("clear");
+	shca_fault_command("clear");
 	shca_cm_expect(id, RDMA_CM_EVENT_ROUTE_RESOLVED, 0);
 }
 
@@ -66,7 +66,7 @@ static void only_infiniband_needs_its_port_for_a_route(struct shca_fixture *f)
 static struct shca_cm_news expect_late(struct rdma_cm_id *id, enum rdma_cm_event_type type)
 {
 	shca_cm_expect_nothing(id);
-	shca_cm_fault("clear");
+	shca_fault_command("clear");
 	return shca_cm_expect(id, type, 0);
 }
 
@@ -117,7 +117,7 @@ static void infiniband_forgets_the_groups_of_a_port_that_is_down(struct shca_fix
 		shca_cm_expect(id, RDMA_CM_EVENT_MULTICAST_JOIN, 0);
 	else
 		shca_cm_expect(id, RDMA_CM_EVENT_MULTICAST_ERROR, -ETIMEDOUT);
-	shca_cm_fault("clear");
+	shca_fault_command("clear");
 	assert_int_equal(rdma_leave_multicast(id, old), 0);
 	assert_int_equal(rdma_leave_multicast(id, new), 0);
 }

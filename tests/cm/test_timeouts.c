@@ -32,7 +32,7 @@ static void what_gets_no_answer_times_out(struct shca_fixture *f)
 	assert_int_equal(rdma_connect(dropped, &param), 0);
 	/* The other ids are on the first device. */
 	distant = shca_cm_client(f, shca_cm_listener(f, RDMA_PS_TCP, "127.0.0.2"), "127.0.0.2");
-	shca_cm_fault("add port-down,device=softhca1");
+	shca_fault_command("add port-down,device=softhca1");
 	assert_int_equal(rdma_connect(distant, &param), 0);
 	shca_expect_cause(f, "note .*is stalled: the peer did not answer DISCONNECTED");
 

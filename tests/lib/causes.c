@@ -1,4 +1,4 @@
-/* Reads `softhca log`, as a user would. */
+/* Runs the `softhca` command, as a user would: above all, to read its log. */
 #include <fcntl.h>
 #include <limits.h>
 #include <regex.h>
@@ -50,6 +50,26 @@ char *shca_command_output(const char *verb, const char *option)
 	assert_int_equal(waitpid(pid, &status, 0), pid);
 	assert_int_equal(status, 0);
 	return text;
+}
+
+pid_t shca_agent_pid(void)
+{
+	static const char field[] = "\"agent_pid\":";
+	char *status = shca_command_output("status", "--json");
+	const char *found = strstr(status, field);
+	long pid = found ? strtol(found + strlen(field), NULL, 10) : 0;
+
+	free(status);
+	assert_true(pid > 1);
+	return pid;
+}
+
+void shca_fault_command(const char *words)
+{
+	char command[200];
+
+	snprintf(command, sizeof(command), "\"$SHCA_BUILD/bin/softhca\" fault %s", words);
+	assert_int_equal(system(command), 0);
 }
 
 static const char *skip_lines(const char *text, size_t count)

@@ -18,6 +18,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/types.h>
 
 #include <cmocka.h>
 
@@ -113,7 +114,7 @@ bool shca_release_all(struct shca_fixture *f);
 /* Owned pages of zeros. The test may unmap or protect them. */
 uint8_t *shca_map(struct shca_fixture *f, size_t size);
 
-/* ---- Causes ---- */
+/* ---- Causes, and the `softhca` command ---- */
 
 /* Waits until this test has put a line into `softhca log` that matches the extended @regex. */
 void shca_expect_cause(struct shca_fixture *f, const char *regex, ...)
@@ -124,6 +125,12 @@ size_t shca_consume_causes(bool print);
 
 /* Returns what `softhca VERB [OPTION]` prints, which the caller frees. */
 char *shca_command_output(const char *verb, const char *option);
+
+/* The fabric must be running. */
+pid_t shca_agent_pid(void);
+
+/* Runs `softhca fault @words`, which must succeed. */
+void shca_fault_command(const char *words);
 
 /* ---- Time ---- */
 

@@ -8,7 +8,7 @@
 
 static struct shca_board *board_of_child;
 
-void shca_start_afresh(const struct shca_worker *worker)
+static _Noreturn void start_afresh(const struct shca_worker *worker)
 {
 	execv(worker->argv[0], worker->argv);
 	shca_fail("exec: %s", strerror(errno));
@@ -53,7 +53,7 @@ void shca_obey(struct shca_worker *worker, uint64_t *dice)
 	pid_t child;
 
 	if (order == SHCA_ORDER_EXEC)
-		shca_start_afresh(worker);
+		start_afresh(worker);
 	if (order != SHCA_ORDER_FORK)
 		return;
 	while (waitpid(-1, NULL, WNOHANG) > 0)

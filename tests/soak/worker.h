@@ -35,6 +35,5 @@ struct shca_worker {
 void shca_obey(struct shca_worker *worker, uint64_t *dice);
 /* Leaves that to a thread, so that it happens wherever the main thread is. */
 void shca_obey_in_a_thread(struct shca_worker *worker);
-_Noreturn void shca_start_afresh(const struct shca_worker *worker);
 
 #endif

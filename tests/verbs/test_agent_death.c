@@ -3,18 +3,6 @@
 
 #include "tests/lib/peer.h"
 
-static pid_t agent_pid(void)
-{
-	static const char field[] = "\"agent_pid\":";
-	char *status = shca_command_output("status", "--json");
-	const char *found = strstr(status, field);
-	long pid = found ? strtol(found + strlen(field), NULL, 10) : 0;
-
-	free(status);
-	assert_true(pid > 1);
-	return pid;
-}
-
 static void outlive_the_agent(struct shca_fixture *f, struct shca_peer *parent)
 {
 	shca_pair(f, IBV_QPT_RC);
@@ -39,13 +27,13 @@ static void users_get_a_fatal_event_and_the_next_one_gets_a_new_agent(struct shc
 	pid_t first;
 
 	shca_meet(user);
-	first = agent_pid();
+	first = shca_agent_pid();
 	assert_int_equal(kill(first, SIGKILL), 0);
 	shca_join(user);
 
 	user = shca_fork(f, exchange_a_message);
 	shca_meet(user);
-	assert_int_not_equal(agent_pid(), first);
+	assert_int_not_equal(shca_agent_pid(), first);
 	shca_join(user);
 }
 

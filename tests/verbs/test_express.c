@@ -3,6 +3,15 @@
 
 #define LENGTH 100
 
+static uint32_t psn_of(const struct shca_end *end, bool sends)
+{
+	struct ibv_qp_init_attr init;
+	struct ibv_qp_attr attr;
+
+	assert_int_equal(ibv_query_qp(end->qp, &attr, IBV_QP_SQ_PSN | IBV_QP_RQ_PSN, &init), 0);
+	return sends ? attr.sq_psn : attr.rq_psn;
+}
+
 static void warm_up(struct shca_fixture *f)
 {
 	shca_make_impatient(&f->a);
@@ -81,12 +90,8 @@ static void destroy_theirs(struct shca_fixture *f)
 /* With the very PSN that comes next, so that only the peer is wrong. */
 static void connect_theirs_elsewhere(struct shca_fixture *f)
 {
-	struct ibv_qp_init_attr init;
-	struct ibv_qp_attr attr;
-
-	assert_int_equal(ibv_query_qp(f->a.qp, &attr, IBV_QP_SQ_PSN, &init), 0);
 	shca_move(&f->b, IBV_QPS_RESET);
-	f->b.peer.psn = attr.sq_psn;
+	f->b.peer.psn = psn_of(&f->a, true);
 	f->b.peer.qpn = f->b.qp->qp_num;
 	shca_bring_up(&f->b, IBV_QPS_RTS);
 }
@@ -140,11 +145,8 @@ static void a_late_mistake_gets_the_usual_answer(struct shca_fixture *f)
 static void a_new_qp_with_the_old_number_is_a_stranger(struct shca_fixture *f)
 {
 	struct shca_wait wait = { 0 };
-	struct ibv_qp_init_attr init;
-	struct ibv_qp_attr attr;
 
 	warm_up(f);
-	assert_int_equal(ibv_query_qp(f->a.qp, &attr, IBV_QP_SQ_PSN, &init), 0);
 	do {
 		shca_release(f, f->b.qp);
 		f->b.qp = NULL;
@@ -152,7 +154,7 @@ static void a_new_qp_with_the_old_number_is_a_stranger(struct shca_fixture *f)
 		if (f->b.qp->qp_num % 64 == 0)
 			shca_keep_waiting(&wait, "the number to come round");
 	} while (f->b.qp->qp_num != f->a.peer.qpn);
-	f->b.peer.psn = attr.sq_psn;
+	f->b.peer.psn = psn_of(&f->a, true);
 	f->b.peer.qpn = f->b.qp->qp_num;
 	shca_bring_up(&f->b, IBV_QPS_RTS);
 	shca_submit(&f->a, IBV_WR_RDMA_WRITE, LENGTH);
@@ -176,15 +178,6 @@ struct outcome {
 	struct ibv_wc sent, received;
 	uint32_t sq_psns, rq_psns;
 };
-
-static uint32_t psn_of(const struct shca_end *end, bool sends)
-{
-	struct ibv_qp_init_attr init;
-	struct ibv_qp_attr attr;
-
-	assert_int_equal(ibv_query_qp(end->qp, &attr, IBV_QP_SQ_PSN | IBV_QP_RQ_PSN, &init), 0);
-	return sends ? attr.sq_psn : attr.rq_psn;
-}
 
 static void exchange(struct shca_fixture *f, struct outcome *outcome)
 {

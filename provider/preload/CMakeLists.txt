@@ -5,6 +5,7 @@ add_library(softhca-preload MODULE
 	port_state.c
 	ucma.c
 	uverbs.c
+	wrap_close.c
 	wrap_descriptor.c
 	wrap_folder.c
 	wrap_memory.c

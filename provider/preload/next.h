@@ -31,4 +31,22 @@ static inline void *shca_next_lookup(void *_Atomic *cache, const char *name)
 		(__typeof__(&(name)))shca_next_lookup(&cache_, #name);                             \
 	})
 
+/* Defines next_NAME() for one that allocators and signal handlers call. It is looked up at load. */
+#define SHCA_EARLY_NEXT(name)                                                                      \
+	static __typeof__(&(name)) next_##name(void)                                               \
+	{                                                                                          \
+		return SHCA_NEXT(name);                                                            \
+	}                                                                                          \
+	static __attribute__((constructor)) void look_up_##name(void)                              \
+	{                                                                                          \
+		next_##name();                                                                     \
+	}
+
+/* Memory is mapped only here; see emulator/device/guarded.h. An older dlsym() also allocates. */
+#if defined(__x86_64__) && __GLIBC_PREREQ(2, 35)
+#define SHCA_WRAPS_SYSCALL 1
+#else
+#define SHCA_WRAPS_SYSCALL 0
+#endif
+
 #endif

@@ -13,9 +13,9 @@
 
 #include "emulator/protocol/memory_watch.h"
 #include "provider/preload/next.h"
+#include "provider/preload/wrap_close.h"
 
-/* Memory is mapped only here; see emulator/device/guarded.h. An older dlsym() also allocates. */
-#if defined(__x86_64__) && __GLIBC_PREREQ(2, 35)
+#if SHCA_WRAPS_SYSCALL
 
 static shca_memory_watcher *_Atomic watcher;
 static atomic_bool has_fault_handler;
@@ -31,20 +31,9 @@ static void announce(enum shca_memory_change change, uintptr_t start, size_t len
 #define RANGE(start, length) announce(SHCA_CHANGE_MAPPING, (uintptr_t)(start), length)
 #define ALL(change) announce(change, 0, SIZE_MAX)
 
-/* Allocators and signal handlers call these, so each is looked up when the library loads. */
-#define NEXT(name)                                                                                 \
-	static __typeof__(&(name)) next_##name(void)                                               \
-	{                                                                                          \
-		return SHCA_NEXT(name);                                                            \
-	}                                                                                          \
-	static __attribute__((constructor)) void look_up_##name(void)                              \
-	{                                                                                          \
-		next_##name();                                                                     \
-	}
-
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are lists and statements */
 #define WRAP(name, parameters, arguments, announcement)                                            \
-	NEXT(name)                                                                                 \
+	SHCA_EARLY_NEXT(name)                                                                      \
 	SHCA_EXPORT int name parameters                                                            \
 	{                                                                                          \
 		announcement;                                                                      \
@@ -58,7 +47,7 @@ static void announce(enum shca_memory_change change, uintptr_t start, size_t len
  * version of each, and dlsym() passes over a version that is not marked as the default.
  */
 #define OUT_OF_SIGHT(name)                                                                         \
-	NEXT(name)                                                                                 \
+	SHCA_EARLY_NEXT(name)                                                                      \
 	SHCA_EXPORT __typeof__(name) shca_wrap_##name;                                             \
 	__asm__(".symver shca_wrap_" #name ", " #name "@GLIBC_2.2.5");
 
@@ -130,7 +119,7 @@ WRAP(_Fork, (void), (), ALL(SHCA_CHANGE_FORK))
 /* clang-format on */
 
 #if __GLIBC_PREREQ(2, 36)
-NEXT(process_madvise)
+SHCA_EARLY_NEXT(process_madvise)
 
 SHCA_EXPORT ssize_t process_madvise(int process, const struct iovec *ranges, size_t count,
 				    int advice, unsigned int flags)
@@ -140,7 +129,7 @@ SHCA_EXPORT ssize_t process_madvise(int process, const struct iovec *ranges, siz
 }
 #endif
 
-NEXT(clone)
+SHCA_EARLY_NEXT(clone)
 
 SHCA_EXPORT int clone(int (*run)(void *), void *stack, int flags, void *argument, ...)
 {
@@ -195,12 +184,12 @@ static void before_system_call(long number, const long *word)
 	}
 }
 
-NEXT(syscall)
+SHCA_EARLY_NEXT(syscall)
 
 /* As libc's does, it takes six words whether or not they were passed. */
 SHCA_EXPORT __attribute__((no_sanitize("address"))) long syscall(long number, ...)
 {
-	long word[6];
+	long word[6], result;
 	va_list list;
 
 	va_start(list, number);
@@ -208,7 +197,9 @@ SHCA_EXPORT __attribute__((no_sanitize("address"))) long syscall(long number, ..
 		word[i] = va_arg(list, long);
 	va_end(list);
 	before_system_call(number, word);
-	return next_syscall()(number, word[0], word[1], word[2], word[3], word[4], word[5]);
+	result = next_syscall()(number, word[0], word[1], word[2], word[3], word[4], word[5]);
+	shca_count_if_closing(number);
+	return result;
 }
 
 static bool is_here(const void *function)

@@ -1,8 +1,10 @@
 /* Streams that are shared, that stall, that break, and that carry rubbish. */
+#include <fcntl.h>
 #include <malloc.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "emulator/link/socket/frame.h"
@@ -345,6 +347,66 @@ static void a_forged_write_is_checked_against_its_key(struct shca_fixture *f)
 	shca_join(peer);
 }
 
+static int by_close(int own, int stream)
+{
+	return close(stream) ? -1 : fcntl(own, F_DUPFD, stream);
+}
+
+static int by_close_range(int own, int stream)
+{
+	return close_range(stream, stream, 0) ? -1 : fcntl(own, F_DUPFD, stream);
+}
+
+static int by_dup3(int own, int stream)
+{
+	return dup3(own, stream, 0);
+}
+
+static int by_syscall(int own, int stream)
+{
+	return syscall(SYS_dup3, own, stream, 0);
+}
+
+/* libc's call to itself, which the preload layer cannot see. */
+static int by_fclose(int own, int stream)
+{
+	int fd = fclose(fdopen(stream, "r")) ? -1 : fcntl(own, F_DUPFD, stream);
+
+	usleep(100);
+	return fd;
+}
+
+static const struct takeover {
+	const char *name;
+	int (*replace)(int own, int stream);
+} takeovers[] = {
+	{ "dup2", dup2 },	   { "dup3", by_dup3 },
+	{ "close", by_close },	   { "close_range", by_close_range },
+	{ "syscall", by_syscall }, { "fclose", by_fclose },
+};
+
+#define TAKEOVERS 20
+
+static void a_socket_in_the_place_of_a_busy_stream_is_left_alone(struct shca_fixture *f)
+{
+	const struct takeover *takeover = f->row;
+	int ends[2];
+	char byte;
+
+	shca_connect_to(&f->a, shca_fork(f, shca_passive_peer));
+	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), 0);
+	shca_perform(&f->a, IBV_WR_RDMA_WRITE, 8);
+	for (int i = 0; i < TAKEOVERS; i++) {
+		int stream = find_stream();
+
+		shca_perform(&f->a, IBV_WR_RDMA_WRITE, 8);
+		assert_int_equal(takeover->replace(ends[0], stream), stream);
+		shca_perform(&f->a, IBV_WR_RDMA_WRITE, 8);
+		assert_int_equal(read(ends[1], &byte, 1), -1);
+		assert_int_equal(close(stream), 0);
+	}
+}
+
 static const struct shca_test tests[] = {
 	SHCA_TABLE(a_huge_message_does_not_hold_up_another_qp, huge_operations),
 	SHCA_TEST(a_qp_that_waits_for_a_receive_does_not_hold_up_another),
@@ -353,6 +415,7 @@ static const struct shca_test tests[] = {
 	SHCA_TABLE(a_fault_in_a_frame_fails_its_own_qp_and_no_other, holes),
 	SHCA_TEST(a_bad_frame_closes_its_own_stream_and_no_other),
 	SHCA_TABLE(a_forged_write_is_checked_against_its_key, forgeries),
+	SHCA_TABLE(a_socket_in_the_place_of_a_busy_stream_is_left_alone, takeovers),
 };
 
 SHCA_MAIN(tests)

@@ -51,8 +51,8 @@ void shca_hold_release(struct shca_stream *stream)
 	if (!shca_load_relaxed(&stream->hold.since))
 		return;
 	/* It is set already, but setting it sends what waits. */
-	syscall(SYS_setsockopt, shca_descriptor_get(&stream->socket), IPPROTO_TCP, TCP_NODELAY,
-		&(int){ 1 }, sizeof(int));
+	syscall(SYS_setsockopt, shca_stream_fd(stream), IPPROTO_TCP, TCP_NODELAY, &(int){ 1 },
+		sizeof(int));
 	shca_hold_end(stream, false);
 }
 

@@ -52,7 +52,7 @@ static void read_batch(struct shca_pass *pass, struct shca_stream **streams, siz
 		read[used] = stream;
 		iov[used] =
 			(struct iovec){ shca_fifo_reserve(&stream->input, INPUT_SIZE), INPUT_SIZE };
-		batch[used] = (struct shca_transfer){ .fd = shca_stream_fd(pass, stream),
+		batch[used] = (struct shca_transfer){ .fd = shca_stream_fd(stream),
 						      .iov = &iov[used],
 						      .count = 1 };
 		used++;

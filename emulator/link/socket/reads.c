@@ -51,7 +51,7 @@ static enum shca_moved send_data(struct shca_mover *mover, const struct shca_pro
 	if (owner != pass->host->self)
 		return SHCA_MOVE_BROKEN;
 	shca_sockets_lock(pass->sockets);
-	sent = shca_stream_send(pass->sockets, pass->io, reader->stream, &frame, target, 0);
+	sent = shca_stream_send(pass->io, reader->stream, &frame, target, 0);
 	shca_sockets_unlock(pass->sockets);
 	return sent ? SHCA_MOVED
 		    : shca_memory_gone(pass->host->fabric, owner, target->iov[0].iov_base, cause);

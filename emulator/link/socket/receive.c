@@ -53,7 +53,7 @@ static enum shca_moved move(struct shca_mover *mover, const struct shca_process 
 	if (owner != host->self)
 		return SHCA_MOVE_BROKEN;
 	memcpy(ranges, target->iov, target->count * sizeof(ranges[0]));
-	transfer.fd = shca_stream_fd(part->pass, part->stream);
+	transfer.fd = shca_stream_fd(part->stream);
 	shca_io_transfer(part->pass->io, &transfer, 1);
 	part->taken = transfer.result > 0 ? transfer.result : 0;
 	if (part->taken == part->length)
@@ -213,7 +213,7 @@ static bool next_part(struct shca_stream *stream, struct part *part)
 	if (stream->left <= SHCA_FRAME_WHOLE)
 		return false;
 	if (!have) {
-		syscall(SYS_ioctl, shca_stream_fd(part->pass, stream), FIONREAD, &waiting);
+		syscall(SYS_ioctl, shca_stream_fd(stream), FIONREAD, &waiting);
 		part->bytes = NULL;
 		have = waiting;
 	}

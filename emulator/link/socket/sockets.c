@@ -1,6 +1,7 @@
 /* The socket link's life, and which thread pumps it when. */
 #include "emulator/link/socket/sockets.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <linux/tcp.h>
 #include <netinet/in.h>
@@ -38,6 +39,7 @@ void shca_sockets_init(struct shca_sockets *sockets, struct shca_host *host,
 	if (io_choice == SHCA_IO_CHOICE_AUTO && shca_under_valgrind())
 		io_choice = SHCA_IO_CHOICE_EPOLL;
 	sockets->io_choice = io_choice;
+	sockets->closes = dlsym(RTLD_DEFAULT, SHCA_CLOSE_COUNT);
 	pthread_mutex_init(&sockets->pump, NULL);
 	pthread_mutex_init(&sockets->lock, NULL);
 }
@@ -94,6 +96,7 @@ static int add_stream(struct shca_sockets *sockets, const struct shca_notice *no
 	if (!notice->peer.agent)
 		syscall(SYS_setsockopt, socket.fd, SOL_SOCKET, SO_SNDBUF, &(int){ UNIX_BUFFER },
 			sizeof(int));
+	stream->sockets = sockets;
 	stream->socket = socket;
 	stream->ticket = notice->number;
 	stream->peer = notice->peer;
@@ -148,8 +151,8 @@ static void arm_streams(struct shca_sockets *sockets)
 		stream->announced = false;
 		if (!events)
 			continue;
-		sockets->io->ops->arm(sockets->io, shca_descriptor_get(&stream->socket), stream->id,
-				      events, stream->armed);
+		sockets->io->ops->arm(sockets->io, shca_stream_fd(stream), stream->id, events,
+				      stream->armed);
 		stream->armed |= events;
 	}
 	sockets->io->ops->submit(sockets->io);
@@ -229,7 +232,6 @@ bool shca_sockets_drive(struct shca_sockets *sockets, bool spinning)
 		atomic_store(&sockets->driven, true);
 	if (!take_turn(sockets))
 		return false;
-	pass.number = ++sockets->last_pass;
 	shca_pump_find_ready(&pass);
 	shca_pump(&pass);
 	/* This may be the thread's last poll, so the library thread must know of what is left. */
@@ -266,8 +268,7 @@ static bool flush_all(struct shca_sockets *sockets)
 		shca_streams_flush(NULL, &stream, 1);
 		shca_hold_release(stream);
 		/* TCP drops what it has not sent if the socket is closed with input unread. */
-		syscall(SYS_getsockopt, shca_descriptor_get(&stream->socket), IPPROTO_TCP, TCP_INFO,
-			&tcp, &size);
+		syscall(SYS_getsockopt, shca_stream_fd(stream), IPPROTO_TCP, TCP_INFO, &tcp, &size);
 		done &= stream->ended || (!stream->backlog.length && !tcp.tcpi_notsent_bytes);
 	}
 	return done;

@@ -15,6 +15,7 @@
 
 #include "emulator/device/host.h"
 #include "emulator/link/socket/fifo.h"
+#include "emulator/protocol/close_count.h"
 #include "emulator/protocol/membership.h"
 #include "emulator/protocol/notice.h"
 
@@ -22,6 +23,7 @@ struct shca_sockets {
 	struct shca_host *host;
 	struct shca_membership *membership;
 	enum shca_io_choice io_choice;
+	const shca_close_counter *closes; /* or NULL */
 
 	/* The library thread's own. */
 	struct shca_io *io;
@@ -42,7 +44,6 @@ struct shca_sockets {
 	LIST_HEAD(, shca_contact) contacts;
 	struct shca_fifo seekers; /* the numbers of QPs that wait for a route or a stream */
 	uint64_t last_id;
-	uint64_t last_pass; /* guarded by `pump` */
 };
 
 /* Where a packet goes. */

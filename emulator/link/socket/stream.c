@@ -18,6 +18,7 @@
 #define BACKLOG_LIMIT (64U << 20)
 /* A socket that seems to have less room is offered this much all the same. */
 #define LEAST_PIECE (32U << 10)
+#define CHECK_LIFE_NS 32768
 
 void shca_sockets_lock(struct shca_sockets *sockets)
 {
@@ -30,15 +31,23 @@ void shca_sockets_unlock(struct shca_sockets *sockets)
 	pthread_mutex_unlock(&sockets->lock);
 }
 
-/* A program's thread cannot close anything in the middle of its pass, so one check does for that.
+/*
+ * A check is a system call, and would add a quarter to a small message's latency. So it holds until
+ * the program closes anything. Not every close can be seen, so it also holds only for a moment.
  */
-int shca_stream_fd(const struct shca_pass *pass, struct shca_stream *stream)
+int shca_stream_fd(struct shca_stream *stream)
 {
-	if (!pass || !pass->number)
+	const struct shca_sockets *sockets = stream->sockets;
+	uint64_t epoch;
+
+	if (!sockets->closes)
 		return shca_descriptor_get(&stream->socket);
-	if (stream->checked_in != pass->number && shca_descriptor_get(&stream->socket) < 0)
+	epoch = (sockets->host->system->now() / CHECK_LIFE_NS << 24) + atomic_load(sockets->closes);
+	if (shca_load_relaxed(&stream->checked) == epoch)
+		return stream->socket.fd;
+	if (shca_descriptor_get(&stream->socket) < 0)
 		return -1;
-	stream->checked_in = pass->number;
+	shca_store_relaxed(&stream->checked, epoch);
 	return stream->socket.fd;
 }
 
@@ -114,10 +123,9 @@ void shca_streams_flush(struct shca_pass *pass, struct shca_stream **streams, si
 		flushed[used] = streams[i];
 		iov[used] = (struct iovec){ shca_fifo_front(&streams[i]->backlog),
 					    streams[i]->backlog.length };
-		batch[used] = (struct shca_transfer){ .fd = shca_stream_fd(pass, streams[i]),
-						      .out = true,
-						      .iov = &iov[used],
-						      .count = 1 };
+		batch[used] = (struct shca_transfer){
+			.fd = shca_stream_fd(streams[i]), .out = true, .iov = &iov[used], .count = 1
+		};
 		if (pass && shca_hold_begin(pass, streams[i]))
 			batch[used].flags = MSG_MORE;
 		else
@@ -146,9 +154,9 @@ static uint32_t room_in_socket(int fd)
  * Each frame costs the receiver a dozen system calls. Filling a full socket up with small ones
  * would slow down the very end that is behind, so that waits until the kernel calls it writable.
  */
-static uint32_t fit_to_socket(const struct shca_stream *stream, uint32_t piece)
+static uint32_t fit_to_socket(struct shca_stream *stream, uint32_t piece)
 {
-	struct pollfd socket = { .fd = shca_descriptor_get(&stream->socket), .events = POLLOUT };
+	struct pollfd socket = { .fd = shca_stream_fd(stream), .events = POLLOUT };
 	uint32_t room = room_in_socket(socket.fd) & -SHCA_FRAME_WHOLE;
 
 	if (room >= piece)
@@ -178,8 +186,8 @@ uint32_t shca_stream_allowance(struct shca_stream *stream, uint32_t wanted)
 }
 
 /* Copies the frame from byte @done on to the backlog. */
-static bool keep_rest(struct shca_sockets *sockets, struct shca_stream *stream,
-		      const struct iovec *iov, size_t count, size_t done)
+static bool keep_rest(struct shca_stream *stream, const struct iovec *iov, size_t count,
+		      size_t done)
 {
 	size_t before = stream->backlog.length;
 	bool begun = done;
@@ -189,7 +197,7 @@ static bool keep_rest(struct shca_sockets *sockets, struct shca_stream *stream,
 		struct iovec rest = { (char *)iov[i].iov_base + skip, iov[i].iov_len - skip };
 
 		done -= skip;
-		if (i && rest.iov_len && !sockets->host->system->is_mapped(rest, false)) {
+		if (i && rest.iov_len && !stream->sockets->host->system->is_mapped(rest, false)) {
 			stream->backlog.length = before;
 			if (begun)
 				shca_stream_end(stream,
@@ -201,7 +209,7 @@ static bool keep_rest(struct shca_sockets *sockets, struct shca_stream *stream,
 	return true;
 }
 
-bool shca_stream_send(struct shca_sockets *sockets, struct shca_io *io, struct shca_stream *stream,
+bool shca_stream_send(struct shca_io *io, struct shca_stream *stream,
 		      const struct shca_frame *frame, const struct shca_payload *memory,
 		      uint32_t offset)
 {
@@ -214,7 +222,7 @@ bool shca_stream_send(struct shca_sockets *sockets, struct shca_io *io, struct s
 	if (frame->payload > SHCA_FRAME_WHOLE)
 		stream->budget -= shca_min(stream->budget, frame->payload);
 	if (!stream->backlog.length && !stream->ended) {
-		transfer.fd = shca_descriptor_get(&stream->socket);
+		transfer.fd = shca_stream_fd(stream);
 		shca_io_transfer(io, &transfer, 1);
 	}
 	if (transfer.result == -EFAULT)
@@ -222,5 +230,5 @@ bool shca_stream_send(struct shca_sockets *sockets, struct shca_io *io, struct s
 	if (transfer.result > 0)
 		shca_hold_end(stream, true);
 	done = taken(stream, transfer.result, length);
-	return done == length || keep_rest(sockets, stream, iov, transfer.count, done);
+	return done == length || keep_rest(stream, iov, transfer.count, done);
 }

@@ -20,7 +20,9 @@ struct shca_hold {
 
 struct shca_stream {
 	uint64_t id; /* never 0, and never used again */
+	struct shca_sockets *sockets;
 	struct shca_descriptor socket;
+	_Atomic uint64_t checked; /* when that was last found to be ours; see shca_stream_fd() */
 	struct shca_member_id peer;
 	char name[96];
 	uint32_t ticket; /* of the agent's copy, or 0 */
@@ -45,7 +47,6 @@ struct shca_stream {
 	uint32_t left;		 /* of that payload */
 	bool skipping;		 /* it is of no use */
 	struct shca_fifo reads;	 /* the struct shca_frame of each read that has yet to be served */
-	uint64_t checked_in;	 /* the last pass that has found the descriptor to be ours */
 	short armed;
 	bool ready;
 	bool reads_first;
@@ -57,7 +58,6 @@ struct shca_pass {
 	struct shca_sockets *sockets;
 	struct shca_host *host;
 	struct shca_io *io; /* NULL unless it is the library thread */
-	uint64_t number;    /* if it is not, and else 0 */
 	uint8_t visitor_hint;
 	bool received; /* some bytes have come in */
 };
@@ -66,8 +66,8 @@ struct shca_pass {
 
 void shca_sockets_lock(struct shca_sockets *sockets);
 void shca_sockets_unlock(struct shca_sockets *sockets);
-/* Returns the stream's descriptor, or -1 if the program has closed it. @pass may be NULL. */
-int shca_stream_fd(const struct shca_pass *pass, struct shca_stream *stream);
+/* Returns the stream's descriptor, or -1 if the program has closed it. */
+int shca_stream_fd(struct shca_stream *stream);
 
 struct shca_stream *shca_stream_find(struct shca_sockets *sockets, uint64_t id);
 /* Has the stream closed at the end of the next pass. The first cause counts. */
@@ -84,7 +84,7 @@ uint32_t shca_stream_allowance(struct shca_stream *stream, uint32_t wanted);
  * Sends a frame whose payload is frame->payload bytes of this process's @memory from @offset on.
  * Only what the socket does not take at once is copied. Returns false if the memory is gone.
  */
-bool shca_stream_send(struct shca_sockets *sockets, struct shca_io *io, struct shca_stream *stream,
+bool shca_stream_send(struct shca_io *io, struct shca_stream *stream,
 		      const struct shca_frame *frame, const struct shca_payload *memory,
 		      uint32_t offset);
 

@@ -66,7 +66,7 @@ static void send_piece(struct shca_sockets *sockets, struct shca_qp *qp, struct 
 	if (carries)
 		frame.payload = packet->piece = shca_min(wanted, allowed);
 	frame.packet = *packet;
-	if (!shca_stream_send(sockets, NULL, stream, &frame, payload, packet->offset))
+	if (!shca_stream_send(NULL, stream, &frame, payload, packet->offset))
 		answer->kind = SHCA_ANSWER_FAULT;
 }
 
@@ -99,13 +99,12 @@ void shca_sockets_transmit(struct shca_sockets *sockets, struct shca_qp *qp,
 }
 
 /* A Unix socket has no such state, and leaves it 0. */
-static uint8_t timeouts_in_a_row(const struct shca_stream *stream)
+static uint8_t timeouts_in_a_row(struct shca_stream *stream)
 {
 	struct tcp_info info = { 0 };
 	socklen_t size = sizeof(info);
 
-	syscall(SYS_getsockopt, shca_descriptor_get(&stream->socket), IPPROTO_TCP, TCP_INFO, &info,
-		&size);
+	syscall(SYS_getsockopt, shca_stream_fd(stream), IPPROTO_TCP, TCP_INFO, &info, &size);
 	return info.tcpi_retransmits;
 }
 
@@ -127,10 +126,11 @@ bool shca_sockets_is_slow(struct shca_sockets *sockets, struct shca_qp *qp, uint
 		stream->cut_off |= timeouts >= BACKOFF_LIMIT;
 		if (stream->cut_off)
 			shca_stream_end(stream, "the network delivers nothing");
-		shca_cause_set(&qp->requester.silence, "%s has answered nothing. %s", stream->name,
-			       timeouts
-				       ? "The network to it delivers nothing."
-				       : "On the socket link it has to be running. Is it stopped?");
+		shca_cause_set(
+			&qp->requester.silence, "%s has answered nothing. %s", stream->name,
+			timeouts ? "The network to it delivers nothing."
+				 : "On the socket link it has to be running, with a "
+				   "descriptor to spare. Is it stopped, or at its ulimit -n?");
 	}
 	shca_sockets_unlock(sockets);
 	if (timeouts >= BACKOFF_LIMIT)

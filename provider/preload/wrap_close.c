@@ -1,0 +1,59 @@
+/* libc's functions that close descriptors; see emulator/protocol/close_count.h. */
+#include "provider/preload/wrap_close.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "emulator/protocol/close_count.h"
+#include "provider/preload/next.h"
+
+#if SHCA_WRAPS_SYSCALL
+
+SHCA_EXPORT shca_close_counter shca_close_count;
+
+static int counted(int result)
+{
+	atomic_fetch_add(&shca_close_count, 1);
+	return result;
+}
+
+void shca_count_if_closing(long number)
+{
+	if (number == SYS_close || number == SYS_dup2 || number == SYS_dup3 ||
+	    number == SYS_close_range)
+		counted(0);
+}
+
+SHCA_EARLY_NEXT(close)
+SHCA_EARLY_NEXT(dup2)
+SHCA_EARLY_NEXT(dup3)
+SHCA_EARLY_NEXT(close_range)
+SHCA_EARLY_NEXT(closefrom)
+
+SHCA_EXPORT int close(int fd)
+{
+	return counted(next_close()(fd));
+}
+
+SHCA_EXPORT int dup2(int from, int to)
+{
+	return counted(next_dup2()(from, to));
+}
+
+SHCA_EXPORT int dup3(int from, int to, int flags)
+{
+	return counted(next_dup3()(from, to, flags));
+}
+
+SHCA_EXPORT int close_range(unsigned int first, unsigned int last, int flags)
+{
+	return counted(next_close_range()(first, last, flags));
+}
+
+SHCA_EXPORT void closefrom(int first)
+{
+	next_closefrom()(first);
+	counted(0);
+}
+
+#endif

@@ -25,6 +25,8 @@ static const struct choice links[] = {
 	[SHCA_LINK_UNIX_NAMESPACE] = { "socket", "the peer is in another PID namespace" },
 	[SHCA_LINK_UNIX_REFUSED] = { "socket", "process_vm_writev on the peer is refused" },
 	[SHCA_LINK_UNIX_TRACED] = { "socket", "the peer records what arrives, for --trace" },
+	[SHCA_LINK_UNIX_NO_ROOM] = { "socket",
+				     "the peer's queues cannot be mapped; see ulimit -v" },
 	[SHCA_LINK_TCP] = { "socket", "TCP, as the peer is on another host" },
 };
 

@@ -206,14 +206,16 @@ static enum shca_step find_queue(struct shca_response *r)
 			       r->packet->srqn, r->qpn, SHCA_TARGET(r));
 		return shca_reject(r, SHCA_REMOTE_INVALID, SHCA_OK);
 	}
-	r->ring = r->queue && can_complete(r, xrc ? r->queue : r->qp)
-			  ? shca_heap_at(&r->host->heap, r->queue->queue.ring)
-			  : NULL;
-	if (!r->ring)
-		return silence(r,
-			       "the receive queue of QP %#x of %s cannot be mapped here. "
-			       "Check `ulimit -v`.",
-			       r->qpn, SHCA_TARGET(r));
+	if (!r->queue)
+		return silence(r, "QP %#x of %s was destroyed as the message arrived.", r->qpn,
+			       SHCA_TARGET(r));
+	r->ring = shca_heap_at(&r->host->heap, r->queue->queue.ring);
+	if (!r->ring || !can_complete(r, xrc ? r->queue : r->qp))
+		return shca_answer_because(
+			r, SHCA_ANSWER_NO_ROOM,
+			"this process has no address space left for the queues of QP %#x of %s. "
+			"Raise `ulimit -v`, or use --link auto.",
+			r->qpn, SHCA_TARGET(r));
 	if (xrc) {
 		r->pd = r->ring->pd;
 		r->owner = &r->fabric->process[r->queue->owner];

@@ -120,6 +120,16 @@ static bool fail_in_turn(struct shca_qp *qp, enum shca_outcome outcome, const ch
 	return true;
 }
 
+/* Retries cannot mend this, so it ends at once as it would after them. */
+static SHCA_COLD bool give_up(struct shca_qp *qp, const char *why)
+{
+	if (shca_is_reliable(qp->type))
+		return fail_in_turn(qp, SHCA_RETRIES_EXCEEDED, why);
+	shca_request_explain(qp, SHCA_LEVEL_ERROR, "was dropped", why);
+	shca_request_complete(qp, SHCA_OK);
+	return true;
+}
+
 static void after_piece(struct shca_qp *qp, struct shca_wqe *wqe, const struct shca_answer *answer)
 {
 	struct shca_requester *requester = &qp->requester;
@@ -172,6 +182,10 @@ static bool transmit(struct shca_qp *qp, struct shca_wqe *wqe)
 	if (!requester->blocked) {
 		after_piece(qp, wqe, &answer);
 		return true;
+	}
+	if (shca_is_unreachable(&answer)) {
+		requester->blocked = false;
+		return give_up(qp, answer.cause.text);
 	}
 	requester->silence = answer.cause;
 	requester->paused = true;

@@ -48,6 +48,20 @@ static enum shca_link_kind reach(struct shca_links *links, struct shca_host *hos
 	return known & ((1U << KIND_BITS) - 1);
 }
 
+/* The direct link to the process @index has failed. The piece is offered again, to the other. */
+static SHCA_COLD void change_over(struct shca_links *links, struct shca_host *host, uint16_t index,
+				  struct shca_answer *answer)
+{
+	uint64_t serial = host->fabric->process[index].serial;
+
+	/* Otherwise the peer has become non-dumpable, or this process has installed a filter. */
+	shca_store_relaxed(&links->reach[index],
+			   answer->kind == SHCA_ANSWER_NO_ROOM
+				   ? serial << KIND_BITS | SHCA_LINK_UNIX_NO_ROOM
+				   : 0);
+	answer->kind = SHCA_ANSWER_BUSY;
+}
+
 static bool is_elsewhere(const struct shca_fabric *fabric, const struct shca_path *path)
 {
 	if (!fabric->networked)
@@ -106,12 +120,9 @@ static void carry(const struct errand *errand, struct shca_destination to, enum 
 		if (answer->kind == SHCA_ANSWER_ACK && !answer->cause.text[0])
 			shca_express_open(errand->qp, stamp);
 	}
-	if (shca_unlikely(answer->kind == SHCA_ANSWER_OUT_OF_REACH)) {
-		/* The peer has become non-dumpable, or this process has installed a filter. */
-		shca_store_relaxed(&errand->links->reach[owner], 0);
-		answer->kind = errand->links->choice == SHCA_LINK_CHOICE_AUTO ? SHCA_ANSWER_BUSY
-									      : SHCA_ANSWER_SILENCE;
-	}
+	if (shca_unlikely(shca_is_unreachable(answer)) &&
+	    errand->links->choice == SHCA_LINK_CHOICE_AUTO)
+		change_over(errand->links, host, owner, answer);
 }
 
 static void to_members(const struct errand *errand, enum shca_send_mode mode,

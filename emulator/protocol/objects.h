@@ -150,8 +150,8 @@ enum shca_link_kind {
 	SHCA_LINK_UNIX_NAMESPACE, /* the peer is in another PID namespace */
 	SHCA_LINK_UNIX_REFUSED,	  /* process_vm_writev() on the peer is refused */
 	SHCA_LINK_TCP,		  /* the peer is on another host */
-	SHCA_LINK_UNIX_TRACED, /* the peer records what arrives, in another file than this process
-				*/
+	SHCA_LINK_UNIX_TRACED,	  /* the peer records what arrives, in a file of its own */
+	SHCA_LINK_UNIX_NO_ROOM,	  /* the peer's queues cannot be mapped */
 };
 
 struct shca_shared_qp {

@@ -206,12 +206,19 @@ static void the_process_after_the_last_is_refused(struct shca_fixture *f)
 
 /* ---- Peers. Each costs address space on the direct link, and a descriptor on the socket link. */
 
-static void receive_one(struct shca_fixture *f, struct shca_peer *parent)
+static void post_one(struct shca_fixture *f, struct shca_peer *parent)
 {
 	shca_connect_to(&f->b, parent);
 	shca_post_recv(&f->b, 0, 8);
 	shca_meet(parent);
 	shca_meet(parent);
+}
+
+static void receive_one(struct shca_fixture *f, struct shca_peer *parent)
+{
+	post_one(f, parent);
+	shca_expect(&f->b, IBV_WC_SUCCESS);
+	shca_assert_filled(f->b.buffer, 8, 1);
 }
 
 static rlim_t address_space_in_use(void)
@@ -232,25 +239,76 @@ static rlim_t first_free_descriptor(void)
 	return fd;
 }
 
-static void a_peer_that_there_is_no_room_for_is_explained(struct shca_fixture *f)
+static bool link_is(const char *name)
 {
 	const char *link = getenv("SOFTHCA_LINK");
-	bool sockets = link && !strcmp(link, "socket");
+
+	return !strcmp(link ? link : "auto", name);
+}
+
+/* Sends to a new peer with no room for it, and returns it once the send has ended with @status. */
+static struct shca_peer *send_without_room(struct shca_fixture *f, shca_peer_main *run,
+					   enum ibv_wc_status status)
+{
+	bool sockets = link_is("socket");
 	int resource = sockets ? RLIMIT_NOFILE : RLIMIT_AS;
-	struct shca_peer *peer = shca_fork(f, receive_one);
+	struct shca_peer *peer = shca_fork(f, run);
 	struct rlimit usual, tight;
 
-	shca_make_impatient(&f->a);
+	if (sockets)
+		shca_make_impatient(&f->a);
+	else
+		f->a.setup.attr.timeout = 0; /* for ever */
 	shca_connect_to(&f->a, peer);
+	shca_fill(f->a.buffer, 8, 1);
 	shca_meet(peer);
 	getrlimit(resource, &usual);
 	tight = usual;
 	tight.rlim_cur = sockets ? first_free_descriptor() : address_space_in_use() + 8 * SHCA_MIB;
 	assert_return_code(setrlimit(resource, &tight), errno);
 	shca_submit(&f->a, IBV_WR_SEND, 8);
-	shca_expect_failure(&f->a, IBV_WC_RETRY_EXC_ERR, SHCA_SYNDROME_RETRY);
+	if (status == IBV_WC_SUCCESS)
+		shca_expect(&f->a, status);
+	else
+		shca_expect_failure(&f->a, status, SHCA_SYNDROME_RETRY);
 	setrlimit(resource, &usual);
-	shca_expect_cause(f, sockets ? "send.*Too many open files" : "send.*ulimit -v");
+	return peer;
+}
+
+static void a_peer_that_there_is_no_room_for_is_explained(struct shca_fixture *f)
+{
+	struct shca_peer *peer;
+
+	if (link_is("auto"))
+		skip();
+	peer = send_without_room(f, post_one, IBV_WC_RETRY_EXC_ERR);
+	shca_expect_cause(f, link_is("socket") ? "send.*Too many open files" : "send.*ulimit -v");
+	shca_meet(peer);
+	shca_join(peer);
+}
+
+static void a_datagram_to_a_peer_that_cannot_be_mapped_is_explained(struct shca_fixture *f)
+{
+	struct shca_peer *peer;
+
+	if (!link_is("direct"))
+		skip();
+	f->a.setup.type = f->b.setup.type = IBV_QPT_UD;
+	peer = send_without_room(f, post_one, IBV_WC_SUCCESS);
+	shca_expect_cause(f, "dropped.*ulimit -v");
+	shca_meet(peer);
+	shca_join(peer);
+}
+
+static void a_peer_that_cannot_be_mapped_gets_the_socket_link(struct shca_fixture *f)
+{
+	struct shca_peer *peer;
+
+	if (!link_is("auto"))
+		skip();
+	peer = send_without_room(f, receive_one, IBV_WC_SUCCESS);
+	assert_non_null(
+		strstr(shca_own(f, (void *)shca_command_output("status", NULL)), "ulimit -v"));
 	shca_meet(peer);
 	shca_join(peer);
 }
@@ -260,6 +318,8 @@ static const struct shca_test tests[] = {
 	SHCA_TEST(without_keys_a_region_is_refused),
 	SHCA_TEST(the_attachment_after_the_last_is_refused),
 	SHCA_TEST(a_peer_that_there_is_no_room_for_is_explained),
+	SHCA_TEST(a_datagram_to_a_peer_that_cannot_be_mapped_is_explained),
+	SHCA_TEST(a_peer_that_cannot_be_mapped_gets_the_socket_link),
 	SHCA_TEST(the_process_after_the_last_is_refused),
 };
 

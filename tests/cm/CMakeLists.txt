@@ -3,7 +3,7 @@
 add_library(shca_cm_fixture STATIC cm_fixture.c)
 target_link_libraries(shca_cm_fixture PUBLIC shca_fixture PkgConfig::RDMACM)
 
-foreach(name addresses channels connections cuts datagrams)
+foreach(name addresses channels connections cuts datagrams out_of_turn)
 	add_executable(test_cm_${name} test_${name}.c)
 	target_link_libraries(test_cm_${name} PRIVATE shca_cm_fixture)
 	foreach(layer ib roce)

@@ -10,6 +10,7 @@ static const char *const state_phrases[] = {
 	[SHCA_CM_IDLE] = "is not bound to an address",
 	[SHCA_CM_BOUND] = "is bound, and has no resolved destination",
 	[SHCA_CM_LISTENING] = "is listening",
+	[SHCA_CM_ADDR_QUERY] = "is still resolving its address",
 	[SHCA_CM_ADDR_RESOLVED] = "has resolved its address, but no route",
 	[SHCA_CM_ROUTE_RESOLVED] = "has resolved its route, and has not connected",
 	[SHCA_CM_REQ_SENT] = "waits for an answer to its connection request",

@@ -8,7 +8,7 @@ static const struct {
 	enum rdma_cm_event_type event;
 	const char *name;
 	int32_t status;
-	enum shca_cm_state latest; /* in a later state, the command is a mistake in any case */
+	enum shca_cm_state state; /* in any other, the command is a mistake, and is refused */
 } failures[] = {
 	[SHCA_CM_FAULT_ADDR_ERROR] = { RDMA_CM_EVENT_ADDR_ERROR, "ADDR_ERROR", -ETIMEDOUT,
 				       SHCA_CM_BOUND },
@@ -21,6 +21,12 @@ static const struct {
 	[SHCA_CM_FAULT_CONNECT_ERROR] = { RDMA_CM_EVENT_CONNECT_ERROR, "CONNECT_ERROR", -EINVAL,
 					  SHCA_CM_ROUTE_RESOLVED },
 };
+
+/* rdma_resolve_addr() binds an idle id by itself. */
+static enum shca_cm_state state_of(const struct shca_cm_id *id)
+{
+	return id->state == SHCA_CM_IDLE ? SHCA_CM_BOUND : id->state;
+}
 
 bool shca_cm_inject_failure(struct shca_cm_call *call)
 {
@@ -36,7 +42,7 @@ bool shca_cm_inject_failure(struct shca_cm_call *call)
 	struct shca_cm_event event = { .level = SHCA_LEVEL_ERROR };
 
 	if ((!rule && !request->fault_rule[0]) || fault >= SHCA_ARRAY_SIZE(failures) || !call->id ||
-	    call->id->state > failures[fault].latest)
+	    state_of(call->id) != failures[fault].state)
 		return false;
 	event.body.event = failures[fault].event;
 	event.body.status = failures[fault].status;

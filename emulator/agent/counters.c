@@ -109,10 +109,11 @@ static void take_readings(uint64_t value[SOURCES], const struct shca_fabric *fab
 		difference(traffic.rcv_packets, value[SHCA_COUNT_MULTICAST_RCV_PACKETS]);
 }
 
-void shca_counter_files_refresh(struct shca_counter_files *files, const struct shca_fabric *fabric,
+bool shca_counter_files_refresh(struct shca_counter_files *files, const struct shca_fabric *fabric,
 				uint32_t device)
 {
 	uint64_t value[SOURCES];
+	bool moved = false;
 
 	shca_port_files_refresh(&files->port, fabric, device);
 	take_readings(value, fabric, device);
@@ -124,10 +125,12 @@ void shca_counter_files_refresh(struct shca_counter_files *files, const struct s
 		/* A value never falls, so its line covers the one before. */
 		if (now <= files->shown[i])
 			continue;
+		moved = true;
 		length = snprintf(line, sizeof(line), "%" PRIu64 "\n", now);
 		if (pwrite(files->fd[i], line, length, 0) == length)
 			files->shown[i] = now;
 	}
+	return moved;
 }
 
 void shca_counter_files_close(struct shca_counter_files *files)

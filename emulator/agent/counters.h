@@ -14,7 +14,8 @@ struct shca_counter_files;
 /* Failures are reported through @port. The caller closes the result even then. */
 struct shca_counter_files *shca_counter_files_create(struct shca_folder port);
 
-void shca_counter_files_refresh(struct shca_counter_files *files, const struct shca_fabric *fabric,
+/* Returns whether any counter has moved. */
+bool shca_counter_files_refresh(struct shca_counter_files *files, const struct shca_fabric *fabric,
 				uint32_t device);
 
 /* Accepts NULL. */

@@ -47,6 +47,12 @@ const struct shca_rule *shca_outage_rule(const struct shca_fabric *fabric,
 	return rule ? rule : shca_rules_cut(own, &way);
 }
 
+bool shca_outage_has_rules(const struct shca_fabric *fabric, const struct shca_caller *caller)
+{
+	return fabric->rules.used ||
+	       (caller && (caller->own.count || rules_of_member(fabric, caller->pid)));
+}
+
 uint32_t shca_outage_ports(const struct shca_fabric *fabric, const struct shca_caller *caller)
 {
 	uint32_t down = 0;

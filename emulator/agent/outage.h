@@ -22,6 +22,9 @@ const struct shca_rule *shca_outage_rule(const struct shca_fabric *fabric,
 					 const struct shca_caller *caller, uint8_t device,
 					 const struct shca_path *far);
 
+/* False if there is no rule at all for @caller, which may be NULL as above. */
+bool shca_outage_has_rules(const struct shca_fabric *fabric, const struct shca_caller *caller);
+
 /* A bit for each device whose port is down. */
 uint32_t shca_outage_ports(const struct shca_fabric *fabric, const struct shca_caller *caller);
 

@@ -20,8 +20,7 @@ struct server {
 	struct shca_watch *listener;
 	int spare_fd; /* given up when descriptors run out, so that a client can be told */
 	uv_timer_t linger;
-	uv_timer_t rest; /* looks whether the last user has gone, after the callback that dropped
-			    one */
+	uv_timer_t rest; /* once a user has been dropped, looks whether that was the last */
 	uv_signal_t terminate;
 	LIST_HEAD(, connection) connections;
 	struct shca_service service;
@@ -123,6 +122,8 @@ static void drop(void *owner)
 
 	if (connection->uses_fabric)
 		restart_linger(server);
+	else
+		shca_service_heed_rules(&server->service);
 	free_connection(connection);
 	if (member)
 		shca_service_dismiss(&server->service, member);

@@ -8,6 +8,11 @@
 #include "emulator/agent/net/endpoint.h"
 
 #define UPKEEP_MS 100
+/*
+ * The period once nothing has happened for as long. Traffic does not wake the agent, which would
+ * cost the data path a check, and a read of a file cannot be held up until that is rewritten.
+ */
+#define DOZE_MS 1000
 
 bool shca_service_init(struct shca_service *service, uv_loop_t *loop, const char *fabric_name,
 		       void (*released)(void *owner), void *owner)
@@ -71,15 +76,41 @@ int shca_service_compare(const struct shca_service *service, const struct shca_h
 	return EBUSY;
 }
 
+static void on_upkeep(uv_timer_t *timer);
+
+/* Something has happened, so more is likely to. A round that is due sooner is not put off. */
+static void stay_alert(struct shca_service *service)
+{
+	uv_timer_t *timer = &service->upkeep;
+
+	service->active_at = uv_now(timer->loop);
+	if (!uv_is_active((uv_handle_t *)timer) || uv_timer_get_repeat(timer) != UPKEEP_MS)
+		uv_timer_start(timer, on_upkeep, UPKEEP_MS, UPKEEP_MS);
+}
+
 static void on_upkeep(uv_timer_t *timer)
 {
 	struct shca_service *service = timer->data;
-	bool waiting = shca_members_reclaim(&service->members);
+	bool active = shca_members_reclaim(&service->members);
 
-	shca_tree_refresh_counters(&service->tree);
-	shca_switchboard_catch_up(&service->switchboard);
-	if (!waiting && !service->member_count)
+	active |= shca_tree_refresh_counters(&service->tree);
+	active |= shca_switchboard_catch_up(&service->switchboard);
+	/* A rule can take a port down, or bring it back, at any time. */
+	if (active || shca_outage_has_rules(service->devices.fabric, NULL))
+		stay_alert(service);
+	else if (!service->member_count)
 		uv_timer_stop(timer);
+	else if (uv_now(timer->loop) - service->active_at >= DOZE_MS)
+		uv_timer_start(timer, on_upkeep, DOZE_MS, DOZE_MS);
+}
+
+void shca_service_heed_rules(struct shca_service *service)
+{
+	if (!service->ready)
+		return;
+	on_upkeep(&service->upkeep);
+	if (shca_outage_has_rules(service->devices.fabric, NULL))
+		shca_cm_watch_cuts(service->cm);
 }
 
 /* Every user's --peers add to the fabric's. */
@@ -136,8 +167,8 @@ static int admit_member(struct shca_service *service, int32_t pid, struct shca_w
 				      service->fabric_name, SHCA_MAX_PROCESSES - 1);
 	service->devices.fabric->process[welcome->index].rules.cm_since =
 		shca_cm_rules_since(service->cm, pid);
-	if (!service->member_count++)
-		uv_timer_start(&service->upkeep, on_upkeep, UPKEEP_MS, UPKEEP_MS);
+	service->member_count++;
+	stay_alert(service);
 	return 0;
 }
 
@@ -201,7 +232,8 @@ int shca_service_answer(struct shca_service *service, const struct shca_request 
 {
 	switch (request->kind) {
 	case SHCA_REQUEST_COUNTERS:
-		shca_tree_refresh_counters(&service->tree);
+		if (shca_tree_refresh_counters(&service->tree))
+			stay_alert(service);
 		reply->out[0] = shca_outage_ports(service->devices.fabric, caller);
 		break;
 	case SHCA_REQUEST_CM_OPEN:

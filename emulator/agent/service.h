@@ -24,7 +24,8 @@ struct shca_service {
 	struct shca_captures captures;
 	struct shca_cm *cm;
 	struct shca_net *net; /* while a fabric that has a key is in use */
-	uv_timer_t upkeep;    /* runs while counters can move, or a dead member has visitors */
+	uv_timer_t upkeep;    /* runs while something can change of which the agent is not told */
+	uint64_t active_at;   /* when something last did, in the loop's time */
 };
 
 /* @released(@owner) is called whenever an rdma_cm channel has closed. Returns false without memory.
@@ -48,6 +49,9 @@ int shca_service_admit(struct shca_service *service, const struct shca_hello *he
 
 /* The member with that index has died or left. */
 void shca_service_dismiss(struct shca_service *service, uint16_t index);
+
+/* A client that is no user has gone. `softhca fault` is one, and may have changed the rules. */
+void shca_service_heed_rules(struct shca_service *service);
 
 /* Acts on a notice from the member with that index. */
 void shca_service_hear(struct shca_service *service, uint16_t index,

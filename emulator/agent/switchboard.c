@@ -24,15 +24,18 @@ void shca_switchboard_unplug(struct shca_switchboard *board, uint16_t member)
 	shca_switchboard_catch_up(board);
 }
 
-void shca_switchboard_catch_up(struct shca_switchboard *board)
+bool shca_switchboard_catch_up(struct shca_switchboard *board)
 {
 	static const struct shca_notice death = { .kind = SHCA_NOTICE_PEER_GONE };
+	bool behind = false;
 
 	for (uint32_t i = 1; i < board->devices->fabric->processes_used; i++) {
 		if (board->line[i].missed_a_death)
 			board->line[i].missed_a_death =
 				shca_switchboard_tell(board, i, &death, -1) == EAGAIN;
+		behind |= board->line[i].missed_a_death;
 	}
+	return behind;
 }
 
 uint16_t shca_switchboard_find(const struct shca_switchboard *board, uint64_t serial)

@@ -25,8 +25,11 @@ void shca_switchboard_plug(struct shca_switchboard *board, uint16_t member, int 
 /* Also tells the other members that this one has gone. */
 void shca_switchboard_unplug(struct shca_switchboard *board, uint16_t member);
 
-/* Tells of a death again where that failed. A member cannot know that it should ask. */
-void shca_switchboard_catch_up(struct shca_switchboard *board);
+/*
+ * Tells of a death again where that failed: a member cannot know that it should ask. Returns
+ * whether one has still not been told.
+ */
+bool shca_switchboard_catch_up(struct shca_switchboard *board);
 
 /* The index of the live member that has @serial, or 0. */
 uint16_t shca_switchboard_find(const struct shca_switchboard *board, uint64_t serial);

@@ -92,10 +92,13 @@ int shca_tree_ensure(struct shca_tree *tree, struct shca_error *error)
 	return err;
 }
 
-void shca_tree_refresh_counters(struct shca_tree *tree)
+bool shca_tree_refresh_counters(struct shca_tree *tree)
 {
+	bool moved = false;
+
 	for (uint32_t i = 0; i < SHCA_MAX_DEVICES && tree->counters[i]; i++)
-		shca_counter_files_refresh(tree->counters[i], tree->devices->fabric, i);
+		moved |= shca_counter_files_refresh(tree->counters[i], tree->devices->fabric, i);
+	return moved;
 }
 
 void shca_tree_remove(struct shca_tree *tree)

@@ -21,7 +21,8 @@ struct shca_tree {
 /* Builds the tree, or builds it again if it has been deleted. Returns 0, or an errno and @error. */
 int shca_tree_ensure(struct shca_tree *tree, struct shca_error *error);
 
-void shca_tree_refresh_counters(struct shca_tree *tree);
+/* Returns whether any counter has moved. */
+bool shca_tree_refresh_counters(struct shca_tree *tree);
 
 void shca_tree_remove(struct shca_tree *tree);
 

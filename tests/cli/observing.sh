@@ -39,6 +39,22 @@ roce_devices_have_a_connectx_gid_table() {
 	expect_output ip " $(status '.devices[1].gids[3].gid | ltrimstr("::ffff:")')/"
 }
 
+files_show() {
+	[[ $(cat "$1/state" "$1/counters/link_downed" | xargs) == "$2" ]]
+}
+
+# No process has a device open, and this reader is not under `softhca run`.
+the_files_follow_a_rule_with_nobody_asking() {
+	local files
+
+	hold_fabric
+	files=$(status .tree)/sys/class/infiniband/softhca0/ports/1
+	exits 0 "$softhca" fault add port-down,after=1.5s
+	wait_until 10 files_show "$files" '1: DOWN 1' || fail "the port does not go down"
+	exits 0 "$softhca" fault clear
+	wait_until 10 files_show "$files" '4: ACTIVE 1' || fail "the port does not come back"
+}
+
 fail_to_connect() {
 	start rping rping -c -a 127.0.0.1 -p "$1"
 	await rping any
@@ -87,6 +103,7 @@ need ibv_rc_pingpong rping ip
 check looking_starts_no_agent
 check status_shows_a_connection_until_it_ends
 check roce_devices_have_a_connectx_gid_table
+check the_files_follow_a_rule_with_nobody_asking
 check log_has_a_failure_as_text_and_as_json
 check log_follows_from_one_agent_to_the_next
 check doctor_passes_beside_a_busy_fabric

@@ -1,6 +1,8 @@
 /* What the agent takes back from a member that goes, seen in the fabric's memory itself. */
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -260,6 +262,56 @@ static void counters_are_fresh_live_and_cumulative(struct shca_fixture *f)
 	assert_int_equal(counter(COUNTERS "counters/port_rcv_data"), 0);
 }
 
+static struct shca_welcome look_at_fabric(void)
+{
+	struct shca_settings wanted = settings();
+	struct shca_client client;
+	struct shca_error error;
+
+	assert_int_equal(shca_client_open(&client, &wanted, SHCA_ROLE_OBSERVER, &error), 0);
+	shca_client_close(&client);
+	return client.welcome;
+}
+
+static unsigned long sleeps_of(pid_t pid)
+{
+	unsigned long count = 0;
+	char text[256];
+	FILE *status;
+
+	snprintf(text, sizeof(text), "/proc/%d/status", pid);
+	status = fopen(text, "re");
+	assert_non_null(status);
+	while (fgets(text, sizeof(text), status))
+		sscanf(text, "voluntary_ctxt_switches: %lu", &count);
+	fclose(status);
+	assert_int_not_equal(count, 0);
+	return count;
+}
+
+/* The file is opened by its real path, as from outside `softhca run`, so the agent is not asked. */
+static void an_idle_agent_dozes_and_still_sees_traffic(struct shca_fixture *f)
+{
+	struct member *member = join(f);
+	struct shca_welcome fabric = look_at_fabric();
+	struct shca_wait wait = { 0 };
+	char path[PATH_MAX];
+	unsigned long sleeps;
+	uint64_t before;
+
+	do {
+		shca_keep_waiting(&wait, "the agent to sleep for 400 ms on end");
+		sleeps = sleeps_of(fabric.agent_pid);
+		usleep(400000);
+	} while (sleeps_of(fabric.agent_pid) != sleeps);
+
+	snprintf(path, sizeof(path), "%s" COUNTERS "counters/port_rcv_packets", fabric.tree);
+	before = counter(path);
+	member->process->visitor[0].traffic[1].rcv_packets += 3;
+	for (wait = (struct shca_wait){ 0 }; counter(path) != before + 3;)
+		shca_keep_waiting(&wait, "the counter's file to move");
+}
+
 static void another_layout_is_refused_with_the_mend(struct shca_fixture *f)
 {
 	struct member *member = join(f);
@@ -287,6 +339,7 @@ static const struct shca_test tests[] = {
 	SHCA_TEST(memory_waits_for_a_visitor_whose_copy_is_cancelled),
 	SHCA_TEST(a_member_that_lost_its_connection_keeps_its_memory),
 	SHCA_TEST(counters_are_fresh_live_and_cumulative),
+	SHCA_TEST(an_idle_agent_dozes_and_still_sees_traffic),
 	SHCA_TEST(another_layout_is_refused_with_the_mend),
 };
 

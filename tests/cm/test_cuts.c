@@ -1,4 +1,6 @@
 /* rdma_cm while a fault rule has a port down, or a way cut. */
+#include <unistd.h>
+
 #include "tests/cm/cm_fixture.h"
 
 #define FIRST "127.0.0.1"
@@ -104,6 +106,7 @@ static void infiniband_forgets_the_groups_of_a_port_that_is_down(struct shca_fix
 	assert_int_equal(rdma_bind_addr(id, shca_cm_ip(f, FIRST, 0)), 0);
 	assert_int_equal(rdma_join_multicast(id, old, old), 0);
 	shca_cm_expect(id, RDMA_CM_EVENT_MULTICAST_JOIN, 0);
+	usleep(150000); /* with no rule, the agent stops looking */
 	cut(f);
 	if (!shca_cm_on_roce()) {
 		struct shca_cm_news news =

@@ -44,6 +44,9 @@ int shca_cm_open(struct shca_cm *cm, const struct shca_caller *caller, struct sh
 /* When the clock of @pid's own fault rules started, if it has any and holds a channel; or 0. */
 uint64_t shca_cm_rules_since(const struct shca_cm *cm, int32_t pid);
 
+/* Looks at the fault rules regularly, for as long as a step waits or a join could be cut off. */
+void shca_cm_watch_cuts(struct shca_cm *cm);
+
 /* Runs one command. */
 void shca_cm_answer(struct shca_cm *cm, const struct shca_request *request,
 		    struct shca_reply *reply);

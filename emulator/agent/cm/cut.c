@@ -92,7 +92,9 @@ static void look(uv_timer_t *timer)
 		if (id->held_step)
 			id->held_step(id);
 		shca_cm_check_joins(id);
-		wanted |= id->held_step || !LIST_EMPTY(&id->joins);
+		wanted |= id->held_step ||
+			  (!LIST_EMPTY(&id->joins) &&
+			   shca_outage_has_rules(cm->devices->fabric, &id->channel->caller));
 	}
 	shca_cm_wire_flush(cm);
 	if (!wanted && STAILQ_EMPTY(&cm->held))

@@ -26,7 +26,4 @@ struct shca_path shca_cm_path_origin(const struct ibv_path_record *path);
 bool shca_cm_message_is_cut(struct shca_cm *cm, const struct shca_cm_message *message,
 			    bool incoming);
 
-/* Something waits for a way to come back, or has to hear when one is cut: looks at it regularly. */
-void shca_cm_watch_cuts(struct shca_cm *cm);
-
 #endif

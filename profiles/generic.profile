@@ -26,6 +26,7 @@ max_inline_data:     988
 max_inline_data_ud:  512
 max_msg_sz:          0x40000000
 max_mtu:             4096
+# active_mtu:        4096               # max_mtu by default
 max_dm_size:         131072
 atomic_cap:          ATOMIC_HCA
 uc:                  yes

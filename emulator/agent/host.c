@@ -7,30 +7,27 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "emulator/protocol/network.h"
+#include "emulator/protocol/numbering.h"
 
 uint32_t shca_host_identity(void)
 {
 	char host[HOST_NAME_MAX + 1] = "", text[sizeof(host) + 32];
 	struct stat space = { 0 };
-	uint32_t hash = 2166136261U; /* FNV-1a */
 
 	gethostname(host, sizeof(host) - 1);
 	stat("/proc/self/ns/net", &space);
 	snprintf(text, sizeof(text), "%s/%ju", host, (uintmax_t)space.st_ino);
-	for (const char *c = text; *c; c++)
-		hash = (hash ^ (unsigned char)*c) * 16777619U;
-	return hash;
+	return shca_hash(text, strlen(text));
 }
 
 struct shca_gid shca_gid_of_ip(const struct sockaddr *address)
 {
-	struct shca_gid gid = { .raw = { [10] = 0xff, [11] = 0xff } };
+	struct shca_gid gid;
 
 	if (address->sa_family == AF_INET)
-		memcpy(&gid.raw[12], &((const struct sockaddr_in *)address)->sin_addr, 4);
-	else
-		memcpy(gid.raw, &((const struct sockaddr_in6 *)address)->sin6_addr, sizeof(gid));
+		return shca_ip4_mapped(
+			ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr));
+	memcpy(gid.raw, &((const struct sockaddr_in6 *)address)->sin6_addr, sizeof(gid));
 	return gid;
 }
 
@@ -113,7 +110,7 @@ bool shca_host_has_address(const struct sockaddr *address, char name[IF_NAMESIZE
 
 	/* It stands for this host even where IPv6 is turned off. */
 	snprintf(name, IF_NAMESIZE, "lo");
-	found = !memcmp(&sought, &in6addr_loopback, sizeof(sought));
+	found = shca_same_address(&sought, &shca_ip6_loopback);
 	if (found || getifaddrs(&all))
 		return found;
 	for (const struct ifaddrs *entry = all; entry && !found; entry = entry->ifa_next) {
@@ -123,7 +120,7 @@ bool shca_host_has_address(const struct sockaddr *address, char name[IF_NAMESIZE
 		    !(entry->ifa_flags & IFF_UP))
 			continue;
 		own = shca_gid_of_ip(entry->ifa_addr);
-		found = !memcmp(&own, &sought, sizeof(own));
+		found = shca_same_address(&own, &sought);
 		read_name(name, entry);
 	}
 	freeifaddrs(all);
@@ -144,9 +141,8 @@ bool shca_host_network_of(const struct shca_gid *address, char name[IF_NAMESIZE]
 		if (!is_usable(entry, ip4 ? AF_INET : AF_INET6))
 			continue;
 		own = shca_gid_of_ip(entry->ifa_addr);
-		found = !memcmp(&own, address, sizeof(own)) ||
-			(ip4 && own.raw[12] == IN_LOOPBACKNET &&
-			 address->raw[12] == IN_LOOPBACKNET);
+		found = shca_same_address(&own, address) || (ip4 && own.raw[12] == IN_LOOPBACKNET &&
+							     address->raw[12] == IN_LOOPBACKNET);
 		if (found && ip4)
 			*netmask =
 				ntohl(((struct sockaddr_in *)entry->ifa_netmask)->sin_addr.s_addr);

@@ -35,6 +35,14 @@ static void anchor_profiles(const char *variable, const char *folder)
 	put(variable, list);
 }
 
+static void anchor_file(const char *variable, const char *folder)
+{
+	const char *given = getenv(variable);
+
+	if (given && *given && *given != '/')
+		put(variable, shca_format("%s/%s", folder, given));
+}
+
 void shca_anchor_paths(const struct shca_settings *settings)
 {
 	char *folder = getcwd(NULL, 0);
@@ -44,5 +52,6 @@ void shca_anchor_paths(const struct shca_settings *settings)
 	if (!folder)
 		return;
 	anchor_profiles("SOFTHCA_PROFILE", folder);
+	anchor_file("SOFTHCA_KEY_FILE", folder);
 	free(folder);
 }

@@ -4,7 +4,7 @@
 
 #include "emulator/protocol/settings.h"
 
-/* Rewrites the variables of --profile and --trace. */
+/* Rewrites the variables of --profile, --key-file and --trace. */
 void shca_anchor_paths(const struct shca_settings *settings);
 
 #endif

@@ -1,5 +1,7 @@
 /*
  * The sub-commands of `softhca`. Each gets its own name as argv[0], and returns the exit status.
+ *
+ * Threads: the command has one, and nothing in this folder takes a lock.
  */
 #ifndef SHCA_CLI_COMMANDS_H
 #define SHCA_CLI_COMMANDS_H

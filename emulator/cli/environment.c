@@ -196,20 +196,6 @@ static int check_hardware(const struct shca_arguments *arguments)
 	return SHCA_EXIT_FAILURE;
 }
 
-/* Every process reads the file for itself, perhaps from another folder. */
-static void anchor_key_file(struct shca_environment *environment)
-{
-	const char *path = value_of("SOFTHCA_KEY_FILE");
-	char *folder = *path && *path != '/' ? getcwd(NULL, 0) : NULL, *whole;
-
-	if (!folder)
-		return;
-	whole = shca_format("%s/%s", folder, path);
-	shca_environment_put(environment, "SOFTHCA_KEY_FILE", whole);
-	free(whole);
-	free(folder);
-}
-
 int shca_environment_set(struct shca_environment *environment, struct shca_arguments *arguments)
 {
 	struct shca_settings *settings = &arguments->settings;
@@ -224,7 +210,6 @@ int shca_environment_set(struct shca_environment *environment, struct shca_argum
 		if (getenv(option->variable))
 			note(environment, option->variable);
 	}
-	anchor_key_file(environment);
 	if (settings->provider == SHCA_PROVIDER_AUTO)
 		choose_provider(environment, settings);
 	if (settings->provider == SHCA_PROVIDER_HARDWARE)

@@ -10,6 +10,7 @@
 #include "emulator/cli/output.h"
 #include "emulator/protocol/journal.h"
 #include "emulator/protocol/names.h"
+#include "emulator/protocol/port_address.h"
 #include "emulator/protocol/traffic.h"
 
 /* What is in use, and why if it is not the first choice. */
@@ -106,14 +107,8 @@ static void add_device(cJSON *json, const struct shca_fabric *fabric, uint32_t i
 static bool leads_here(const struct shca_fabric *fabric, const struct shca_path *path)
 {
 	for (uint32_t i = 0; i < fabric->device_count; i++) {
-		const struct shca_device *device = &fabric->device[i];
-
-		if (device->lid && device->lid == path->dlid)
+		if (shca_path_leads_to(path, &fabric->device[i]))
 			return true;
-		for (int gid = 0; !device->lid && gid < SHCA_MAX_GIDS; gid++) {
-			if (shca_same_address(&device->gid[gid].gid, &path->dgid))
-				return true;
-		}
 	}
 	return false;
 }

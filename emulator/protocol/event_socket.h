@@ -4,6 +4,8 @@
  * It is one datagram socket that is connected to itself. The program reads and polls it, and the
  * provider sends to the very same descriptor. So there is no second end to keep track of, and no
  * other socket can send to it.
+ *
+ * Threads: any.
  */
 #ifndef SHCA_PROTOCOL_EVENT_SOCKET_H
 #define SHCA_PROTOCOL_EVENT_SOCKET_H

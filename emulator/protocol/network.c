@@ -13,6 +13,7 @@
 #define DIGITS "0123456789"
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ" DIGITS "._-"
 
+const struct shca_gid shca_ip6_loopback = { .raw[15] = 1 };
 static const struct shca_gid any_ip4 = { .raw = { [10] = 0xff, [11] = 0xff } };
 
 /* ---- The key ---- */
@@ -93,7 +94,7 @@ uint32_t shca_ip4_of(const struct shca_gid *address)
 
 struct shca_gid shca_ip4_mapped(uint32_t address)
 {
-	struct shca_gid mapped = { .raw = { [10] = 0xff, 0xff } };
+	struct shca_gid mapped = any_ip4;
 	uint32_t ip4 = htonl(address);
 
 	memcpy(&mapped.raw[12], &ip4, sizeof(ip4));
@@ -107,8 +108,8 @@ bool shca_ip_is_v4(const struct shca_gid *address)
 
 bool shca_ip_is_any(const struct shca_gid *address)
 {
-	return !memcmp(address, &any_ip4, sizeof(any_ip4)) ||
-	       !memcmp(address, &in6addr_any, sizeof(*address));
+	return shca_same_address(address, &any_ip4) ||
+	       shca_same_address(address, &(struct shca_gid){ 0 });
 }
 
 static int parse_port(uint16_t *port, const char *text, struct shca_error *error)

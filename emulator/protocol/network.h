@@ -50,6 +50,8 @@ int shca_endpoint_parse(struct shca_endpoint *endpoint, const char *text, struct
 /* Takes the first entry of *@list, and moves that on to the next entry, or to NULL. */
 int shca_host_name_take(struct shca_host_name *name, const char **list, struct shca_error *error);
 
+extern const struct shca_gid shca_ip6_loopback;
+
 /* Reads an IPv4 or IPv6 address. Returns false if @text is neither. */
 bool shca_ip_parse(struct shca_gid *address, const char *text);
 bool shca_ip_is_v4(const struct shca_gid *address);

@@ -8,11 +8,10 @@
 #define GUID_PREFIX 0x025348ULL
 #define HOST_BITS 12
 #define HOST_MASK ((1U << HOST_BITS) - 1)
-#define PERMISSIVE_LID 0xffff
 
-/* FNV-1a. */
-static uint32_t hash(const uint8_t *bytes, size_t size)
+uint32_t shca_hash(const void *data, size_t size)
 {
+	const uint8_t *bytes = data;
 	uint32_t value = 2166136261U;
 
 	for (size_t i = 0; i < size; i++)
@@ -23,7 +22,7 @@ static uint32_t hash(const uint8_t *bytes, size_t size)
 /* An IPv4 address; or 32 bits of an IPv6 one that, like those, count up within a network. */
 static uint32_t identity_of(const struct shca_gid *address)
 {
-	return shca_ip4_of(address) + (shca_ip_is_v4(address) ? 0 : hash(address->raw, 12));
+	return shca_ip4_of(address) + (shca_ip_is_v4(address) ? 0 : shca_hash(address->raw, 12));
 }
 
 static uint32_t port_offset(const struct shca_endpoint *host)
@@ -105,6 +104,6 @@ bool shca_host_of_gid(const struct shca_home *home, const struct shca_gid *gid,
 
 uint16_t shca_mlid_of(const struct shca_gid *mgid)
 {
-	return SHCA_FIRST_MULTICAST_LID +
-	       hash(mgid->raw, sizeof(mgid->raw)) % (PERMISSIVE_LID - SHCA_FIRST_MULTICAST_LID);
+	return SHCA_FIRST_MULTICAST_LID + shca_hash(mgid->raw, sizeof(mgid->raw)) %
+						  (SHCA_PERMISSIVE_LID - SHCA_FIRST_MULTICAST_LID);
 }

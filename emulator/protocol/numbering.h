@@ -13,11 +13,17 @@
 
 #include "emulator/protocol/network.h"
 
+/* The multicast LIDs end below it. */
+#define SHCA_PERMISSIVE_LID 0xffff
+
 /* Where other hosts call this one. */
 struct shca_home {
 	struct shca_endpoint endpoint;
 	uint32_t netmask; /* of an IPv4 address, in host byte order */
 };
+
+/* FNV-1a. Hosts must agree on it. */
+uint32_t shca_hash(const void *data, size_t size);
 
 uint16_t shca_lid_at(const struct shca_endpoint *host, unsigned int device);
 uint64_t shca_guid_at(const struct shca_endpoint *host, unsigned int device);

@@ -3,22 +3,12 @@
 #include <netinet/in.h>
 
 #include "emulator/protocol/numbering.h"
+#include "emulator/protocol/port_address.h"
 
 static bool is_loopback(const struct shca_gid *address)
 {
-	static const struct shca_gid ip6 = { .raw[15] = 1 };
-
 	return shca_ip_is_v4(address) ? shca_ip4_of(address) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET
-				      : shca_same_address(address, &ip6);
-}
-
-static bool has_gid(const struct shca_device *device, const struct shca_gid *gid)
-{
-	for (unsigned int i = 0; i < SHCA_MAX_GIDS; i++) {
-		if (shca_same_address(&device->gid[i].gid, gid))
-			return true;
-	}
-	return false;
+				      : shca_same_address(address, &shca_ip6_loopback);
 }
 
 /* Does the way lead to a port of this host that @address stands for? */
@@ -27,9 +17,8 @@ static bool ends_here_at(const struct shca_way *way, const struct shca_gid *addr
 	for (uint32_t i = 0; i < way->fabric->device_count; i++) {
 		const struct shca_device *device = &way->fabric->device[i];
 
-		if ((device->lid ? device->lid == way->far->dlid
-				 : has_gid(device, &way->far->dgid)) &&
-		    (is_loopback(address) || has_gid(device, address)))
+		if (shca_path_leads_to(way->far, device) &&
+		    (is_loopback(address) || shca_device_has_gid(device, address)))
 			return true;
 	}
 	return false;

@@ -1,11 +1,11 @@
 /* The text of a fault rule: KIND[,key=value...]. */
-#include <arpa/inet.h>
 #include <errno.h>
 #include <infiniband/verbs.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
+#include "emulator/protocol/network.h"
 #include "emulator/protocol/rule.h"
 
 #define CERTAIN (1ULL << 32)
@@ -232,9 +232,7 @@ static bool read_peer(struct shca_rule *rule, const char *value, struct shca_err
 		rule->peer_lid = lid;
 		return true;
 	}
-	rule->peer.raw[10] = rule->peer.raw[11] = 0xff;
-	return inet_pton(AF_INET, value, &rule->peer.raw[12]) == 1 ||
-	       inet_pton(AF_INET6, value, rule->peer.raw) == 1;
+	return shca_ip_parse(&rule->peer, value);
 }
 
 static bool read_device(struct shca_rule *rule, const char *value, struct shca_error *allowed)

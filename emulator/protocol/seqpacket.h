@@ -3,6 +3,8 @@
  *
  * These are raw system calls: no other preloaded library sees them, they are not cancellation
  * points, they carry on after a signal, and they never raise SIGPIPE.
+ *
+ * Threads: any. The descriptors stay the caller's.
  */
 #ifndef SHCA_PROTOCOL_SEQPACKET_H
 #define SHCA_PROTOCOL_SEQPACKET_H

@@ -94,7 +94,7 @@ bool shca_cm_address_same_host(const union shca_cm_address *a, const union shca_
 {
 	struct shca_gid host_a = shca_cm_address_host(a), host_b = shca_cm_address_host(b);
 
-	return a->any.sa_family == b->any.sa_family && !memcmp(&host_a, &host_b, sizeof(host_a));
+	return a->any.sa_family == b->any.sa_family && shca_same_address(&host_a, &host_b);
 }
 
 uint64_t shca_cm_address_service(const union shca_cm_address *address, uint16_t port_space)

@@ -1,4 +1,4 @@
-/* One command while it runs, and the handlers that commands.c chooses from. */
+/* One command while it runs, and the handlers that cm.c chooses from. */
 #ifndef SHCA_AGENT_CM_CALL_H
 #define SHCA_AGENT_CM_CALL_H
 

@@ -10,7 +10,6 @@
 #include "emulator/agent/cm/ports.h"
 
 #define MAX_IDS (1U << 20)
-#define PSN_MASK 0xffffff
 /* What a subnet manager usually gives IPoIB's broadcast group. */
 #define IPOIB_QKEY 0x0b1b
 
@@ -51,7 +50,7 @@ struct shca_cm_id *shca_cm_id_new(struct shca_cm_channel *channel, uint16_t port
 	id->af_only = -1;
 	id->ack_timeout = -1;
 	id->own.qp_type = qp_type;
-	id->own.psn = random() & PSN_MASK;
+	id->own.psn = random() & SHCA_PSN_MASK;
 	id->own.qkey = port_space == RDMA_PS_IPOIB ? IPOIB_QKEY : RDMA_UDP_QKEY;
 	TAILQ_INIT(&id->events);
 	uv_timer_init(cm->loop, &id->timer);

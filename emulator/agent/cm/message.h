@@ -83,6 +83,11 @@ struct shca_cm_message {
 	struct shca_capture_set recorded; /* by the sender's host */
 };
 
+static inline bool shca_cm_is_request(const struct shca_cm_message *message)
+{
+	return message->kind == SHCA_CM_REQ || message->kind == SHCA_CM_SIDR_REQ;
+}
+
 /* Whether a message from another host is safe to act on. */
 bool shca_cm_message_is_valid(const struct shca_cm_message *message);
 

@@ -9,8 +9,6 @@
 #include "emulator/agent/cm/events.h"
 #include "emulator/agent/cm/id.h"
 
-#define PERMISSIVE_LID 0xffff
-#define MULTICAST_QPN 0xffffff
 /* The kernel's own ENOTSUPP, which it lets out here. */
 #define KERNEL_ENOTSUPP 524
 
@@ -66,7 +64,7 @@ static struct shca_cm_group *new_group(struct shca_cm *cm, const struct shca_gid
 		before = group;
 		mlid++;
 	}
-	group = mlid < PERMISSIVE_LID ? calloc(1, sizeof(*group)) : NULL;
+	group = mlid < SHCA_PERMISSIVE_LID ? calloc(1, sizeof(*group)) : NULL;
 	if (!group)
 		return NULL;
 	group->mlid = mlid;
@@ -122,7 +120,7 @@ static void describe_group(struct rdma_ucm_ud_param *param, const struct shca_cm
 
 	path.dlid = is_roce(id) ? 0 : htobe16(group->mlid);
 	param->ah_attr = shca_cm_path_vector(id->local.device, &path);
-	param->qp_num = MULTICAST_QPN;
+	param->qp_num = SHCA_MULTICAST_QPN;
 	param->qkey = id->own.qkey;
 }
 

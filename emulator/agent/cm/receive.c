@@ -130,7 +130,7 @@ void shca_cm_receive(struct shca_cm *cm, const struct shca_cm_message *message)
 {
 	struct shca_cm_id *id = shca_cm_id_by_comm_id(cm, message->to);
 
-	if (message->kind == SHCA_CM_REQ || message->kind == SHCA_CM_SIDR_REQ)
+	if (shca_cm_is_request(message))
 		shca_cm_receive_request(cm, message);
 	else if (id && id->agent == message->agent && rules[message->kind].states & 1U << id->state)
 		rules[message->kind].receive(id, message);

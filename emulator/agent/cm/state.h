@@ -130,7 +130,7 @@ struct shca_cm {
 	void *owner;
 
 	LIST_HEAD(, shca_cm_channel) channels[SHCA_CM_BUCKETS]; /* by inode */
-	LIST_HEAD(, shca_cm_id) ports[SHCA_CM_BUCKETS];		/* by port number */
+	LIST_HEAD(, shca_cm_id) ports[SHCA_CM_BUCKETS];		/* by service ID */
 	struct shca_cm_id **ids;				/* by handle */
 	uint32_t id_room;
 	uint32_t next_handle;

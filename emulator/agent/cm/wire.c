@@ -17,11 +17,6 @@ struct shca_cm_parcel {
 	struct shca_cm_message message;
 };
 
-static bool is_request(const struct shca_cm_message *message)
-{
-	return message->kind == SHCA_CM_REQ || message->kind == SHCA_CM_SIDR_REQ;
-}
-
 static void queue(struct shca_cm *cm, const struct shca_cm_message *message, bool incoming)
 {
 	struct shca_cm_parcel *parcel = malloc(sizeof(*parcel));
@@ -53,7 +48,7 @@ static void deliver(struct shca_cm *cm, const struct shca_cm_parcel *parcel)
 		shca_cm_receive(cm, message);
 	else if (cm->net) /* A repeat that overtook the MRA would make a second connection. */
 		shca_net_post(cm->net, message->agent, message, sizeof(*message),
-			      is_request(message) ? message->from : 0);
+			      shca_cm_is_request(message) ? message->from : 0);
 }
 
 static bool follows_held(const struct shca_cm *cm, const struct shca_cm_message *message)
@@ -73,7 +68,7 @@ static bool hold(struct shca_cm *cm, struct shca_cm_parcel *parcel)
 	const struct shca_cm_message *message = &parcel->message;
 	struct shca_cm_id *sender;
 
-	if (is_request(message))
+	if (shca_cm_is_request(message))
 		return false;
 	if (uv_now(cm->loop) - parcel->sent_ms < SHCA_CM_ANSWER_MS) {
 		STAILQ_INSERT_TAIL(&cm->held, parcel, next);

@@ -43,7 +43,7 @@ struct shca_place {
 	struct shca_error error;
 };
 
-/* A search for the host that has a port. It is the first member of whatever asks. */
+/* A search for the host that has a port. It is a member of whatever asks. */
 struct shca_search {
 	LIST_ENTRY(shca_search) in_net;
 	uint16_t lid; /* 0 to go by the address */

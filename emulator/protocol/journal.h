@@ -13,7 +13,7 @@ enum shca_level {
 	SHCA_LEVEL_ERROR,   /* a mistake or a failure */
 	SHCA_LEVEL_PROBE,   /* a refusal that healthy programs provoke, to find a limit */
 	SHCA_LEVEL_NOTE,    /* trouble that a card passes over in silence, or a missing feature */
-	SHCA_LEVEL_WARNING, /* a risk that --check has found */
+	SHCA_LEVEL_WARNING, /* a risk that --check has found, or a long stall */
 };
 
 const char *shca_level_name(enum shca_level level);

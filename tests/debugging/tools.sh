@@ -40,9 +40,12 @@ finds() {
 
 # ---- gdb ----
 
+# A container's seccomp filter keeps gdb from turning address randomisation off, and it would warn.
+gdb=(gdb --quiet --nx --batch -ex 'set disable-randomization off')
+
 a_breakpoint_shows_the_program_and_it_goes_on() {
 	export SOFTHCA_LINK=$1
-	run gdb gdb --quiet --nx --batch --return-child-result -ex 'break release' \
+	run gdb "${gdb[@]}" --return-child-result -ex 'break release' \
 		-ex 'ignore 1 5' -ex run -ex backtrace -ex next -ex 'info threads' \
 		-ex delete -ex continue --args "$patient" "$2" "$port"
 	expect_output gdb 'Breakpoint 1[.0-9]*, .*release'
@@ -56,16 +59,16 @@ a_breakpoint_shows_the_program_and_it_goes_on() {
 
 # The kernel would fill every hole of the shared memory, and so would gdb.
 a_core_file_leaves_the_fabric_out() {
-	run gdb gdb --quiet --nx --batch -ex 'break release' -ex run -ex "gcore $work/core" \
+	run gdb "${gdb[@]}" -ex 'break release' -ex run -ex "gcore $work/core" \
 		--args "$patient" threads "$port"
 	(($(stat --format %s "$work/core") < 300 << 20)) || fail "the core file is huge"
-	run post-mortem gdb --quiet --nx --batch -ex 'thread apply all backtrace' "$patient" "$work/core"
+	run post-mortem "${gdb[@]}" -ex 'thread apply all backtrace' "$patient" "$work/core"
 	expect_output post-mortem ' take_part '
 }
 
 with_gdb() {
 	need gdb
-	gdb --quiet --nx --batch --return-child-result -ex run --args true >/dev/null 2>&1 ||
+	"${gdb[@]}" --return-child-result -ex run --args true >/dev/null 2>&1 ||
 		skip "gdb cannot trace a process here"
 	check a_breakpoint_shows_the_program_and_it_goes_on direct processes
 	check a_breakpoint_shows_the_program_and_it_goes_on socket threads
@@ -105,6 +108,8 @@ with_sanitizer() {
 	"$1" -g -O1 -fsanitize="$2" "$(dirname "$0")/patient.c" -o "${program[-1]}" -pthread \
 		-libverbs -lrdmacm
 	examine_each_way "${program[@]}"
+	# Here the device runs in the program's own threads, which matters most to TSan.
+	((thorough)) || [[ $2 != thread ]] || check examine direct threads "${program[@]}"
 	check finds "$3" "$4" "${program[@]}"
 }
 

@@ -21,17 +21,6 @@ endfunction()
 add_mpi_check(openmpi ompi-c)
 add_mpi_check(mpich mpich)
 
-# Only the link has the sanitizer: it then watches libc's calls, which is all it sees of softhca.
-include(CheckCSourceCompiles)
-set(CMAKE_REQUIRED_LINK_OPTIONS -fsanitize=thread)
-check_c_source_compiles("int main(void) { return 0; }" HAVE_TSAN)
-unset(CMAKE_REQUIRED_LINK_OPTIONS)
-if(HAVE_TSAN AND NOT SOFTHCA_SANITIZE)
-	add_executable(two_threads two_threads.c)
-	target_link_libraries(two_threads PRIVATE shca_fixture)
-	target_link_options(two_threads PRIVATE -fsanitize=thread)
-endif()
-
 foreach(name identity own pingpong kill libfabric ucx)
 	add_program_test(${name} ${name}.sh TIMEOUT 400)
 endforeach()

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The demo, the example, and programs that are built in unusual ways.
+# The demo, the example, and a program that loads libibverbs by itself.
 # shellcheck source=../lib/harness.sh
 source "$(dirname "$0")/../lib/harness.sh"
 
@@ -34,18 +34,6 @@ libibverbs_works_through_dlopen() {
 	expect_silence
 }
 
-thread_sanitizer_finds_no_race_in_the_device() {
-	local program=$SHCA_BUILD/tests/programs/two_threads
-
-	# It cannot start on kernels that randomise addresses widely.
-	if [[ ! -x $program ]] || ! setarch --addr-no-randomize true; then
-		skip "ThreadSanitizer cannot run here"
-	fi
-	run program setarch --addr-no-randomize "$program"
-	expect_traffic $((200 * 100))
-}
-
-check thread_sanitizer_finds_no_race_in_the_device
 check the_demo_shows_the_device_and_its_traffic
 check the_example_writes_its_greeting
 SOFTHCA_LINK_LAYER=roce check the_example_writes_its_greeting

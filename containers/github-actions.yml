@@ -32,4 +32,6 @@ jobs:
 
       - name: Show what softhca refused, and why
         if: failure()
-        run: cat softhca.log
+        run: |
+          sleep 1 # the log is copied ten times a second
+          cat softhca.log

@@ -71,15 +71,11 @@ static struct shca_local *source_of(struct shca_cq *cq, uint64_t token)
 /* A QP that replies is waited for, and one that only receives is probably sent a stream. */
 static void foresee(struct shca_cq *cq, struct shca_qp *qp)
 {
-	struct shca_recv_queue *queue = &qp->own_queue;
 	uint32_t posts = shca_load_relaxed(&qp->posts);
-	bool streams;
 
 	qp->unanswered = posts == qp->posts_seen ? shca_min(qp->unanswered + 1, STREAM) : 0;
 	qp->posts_seen = posts;
-	streams = qp->unanswered == STREAM;
-	shca_store_relaxed(&cq->likely_slot, streams ? NULL : &queue->ring->slot[queue->oldest]);
-	cq->in_stream = streams;
+	cq->in_stream = qp->unanswered == STREAM;
 }
 
 /* Reading the lines that the sender is writing slows it down, so let it get ahead. */
@@ -139,8 +135,6 @@ SHCA_FLAT int shca_cq_poll(struct shca_cq *cq, int count, struct ibv_wc *wc, uin
 
 	if (shca_load_relaxed(&cq->caught_up))
 		hold_back(cq);
-	/* Then a message and its entry come from the sender's cache side by side, not in turn. */
-	__builtin_prefetch(shca_load_relaxed(&cq->likely_slot));
 	if (!is_empty(cq)) {
 		shca_lock_take(&cq->lock);
 		fetch_receives(cq, count);

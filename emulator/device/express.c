@@ -136,9 +136,12 @@ static bool claim_receive(const struct trip *trip, struct shca_claim *claim)
 	uint64_t cursor, state;
 	struct shca_recv_slot *slot = shca_recv_at_cursor(route->ring, &cursor, &state);
 
-	return slot && takes(trip, slot) && !shca_load_relaxed(&route->queue->queue.limit) &&
-	       !route->cq->cq.timestamps &&
-	       shca_recv_try_claim(route->ring, cursor, state, claimant, claim);
+	if (!slot || !takes(trip, slot) || shca_load_relaxed(&route->queue->queue.limit) ||
+	    route->cq->cq.timestamps)
+		return false;
+	/* No sooner, or the polling peer would have taken the line back before it is filled. */
+	shca_prefetch_to_write(route->next_entry);
+	return shca_recv_try_claim(route->ring, cursor, state, claimant, claim);
 }
 
 static bool carry_send(const struct trip *trip)
@@ -171,7 +174,7 @@ static bool carry_send(const struct trip *trip)
 			     shca_token(solicited ? SHCA_TOKEN_SOLICITED : SHCA_TOKEN_RECV,
 					route->qpn, claim.slot),
 			     solicited);
-	trip->qp->route.next_slot = shca_recv_prefetch(route->ring);
+	shca_recv_prefetch(route->ring);
 	return true;
 }
 
@@ -226,20 +229,16 @@ static void complete(struct shca_qp *qp, const struct ibv_send_wr *wr)
 }
 
 /*
- * The peer is probably spinning on the lines that the request will change. Fetching them takes
- * longer than all the checks do, so it begins before those. A wrong guess does no harm.
+ * The peer is probably spinning on the line that a write will change. Fetching it takes longer than
+ * all the checks do, so it begins before those. A wrong guess does no harm.
  */
 static void fetch_ahead(const struct trip *trip)
 {
 	const struct shca_express_route *route = trip->route;
 
-	if (trip->wr->opcode == IBV_WR_RDMA_WRITE) {
-		if (trip->wr->wr.rdma.remote_addr == route->last_iova)
-			shca_prefetch_to_write(route->last_written);
-	} else {
-		shca_prefetch_to_write(route->next_slot);
-		shca_prefetch_to_write(route->next_entry);
-	}
+	if (trip->wr->opcode == IBV_WR_RDMA_WRITE &&
+	    trip->wr->wr.rdma.remote_addr == route->last_iova)
+		shca_prefetch_to_write(route->last_written);
 }
 
 static bool travel(struct shca_qp *qp, const struct ibv_send_wr *wr)

@@ -90,7 +90,7 @@ struct shca_express_route {
 	struct shca_object *cq;
 	struct shca_recv_result result; /* what is the same for every receive */
 	/* Only ever prefetched, so they may be stale. */
-	const void *next_slot, *next_entry, *last_written;
+	const void *next_entry, *last_written;
 	uint64_t last_iova;
 };
 

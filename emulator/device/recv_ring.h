@@ -165,19 +165,17 @@ static inline bool shca_recv_commit(struct shca_recv_ring *ring, struct shca_cla
 	return true;
 }
 
-/* Fetches the next receives while nobody is waiting for them, and returns where the first is. */
-static inline const void *shca_recv_prefetch(struct shca_recv_ring *ring)
+/* Fetches the next receives while nobody is waiting for them. */
+static inline void shca_recv_prefetch(struct shca_recv_ring *ring)
 {
 	const uint32_t lead = 4;
 	uint64_t cursor = shca_load_relaxed(&ring->cursor);
-	const void *slot = &ring->slot[(uint32_t)cursor];
 	uint16_t later = shca_load_relaxed(
 		&ring->upcoming[(shca_cursor_ticket(cursor) + lead) % SHCA_UPCOMING]);
 
 	if (later)
 		shca_prefetch_to_write(&ring->slot[later]);
-	shca_prefetch_to_write(slot);
-	return slot;
+	shca_prefetch_to_write(&ring->slot[(uint32_t)cursor]);
 }
 
 static inline struct shca_sge *shca_recv_sge(struct shca_recv_ring *ring, uint32_t slot,

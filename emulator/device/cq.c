@@ -63,7 +63,7 @@ static struct shca_local *source_of(struct shca_cq *cq, uint64_t token)
 	struct shca_host *host = cq->local.host;
 	uint32_t number = shca_token_number(token);
 
-	if (!shca_object_find(host->fabric, number))
+	if (shca_unlikely(!shca_object_find(host->fabric, number)))
 		return NULL;
 	return shca_load_acquire(&host->local[shca_object_index(number)]);
 }
@@ -76,6 +76,7 @@ static void foresee(struct shca_cq *cq, struct shca_qp *qp)
 	qp->unanswered = posts == qp->posts_seen ? shca_min(qp->unanswered + 1, STREAM) : 0;
 	qp->posts_seen = posts;
 	cq->in_stream = qp->unanswered == STREAM;
+	shca_store_relaxed(&cq->likely_slot, &qp->own_queue.ring->slot[qp->own_queue.oldest]);
 }
 
 /* Reading the lines that the sender is writing slows it down, so let it get ahead. */
@@ -90,7 +91,7 @@ static enum shca_reaped reap(struct shca_cq *cq, uint64_t token, struct ibv_wc *
 {
 	struct shca_local *source = source_of(cq, token);
 
-	if (!source)
+	if (shca_unlikely(!source))
 		return SHCA_REAPED_NOTHING;
 	if (shca_token_kind(token) != SHCA_TOKEN_SEND) {
 		enum shca_reaped reaped = shca_recv_reap(source, shca_token_slot(token), wc, time);
@@ -128,27 +129,35 @@ static bool is_empty(struct shca_cq *cq)
 	       head_of(cq) == head;
 }
 
-SHCA_FLAT int shca_cq_poll(struct shca_cq *cq, int count, struct ibv_wc *wc, uint64_t *times)
+static SHCA_FLAT __attribute__((noinline)) int take(struct shca_cq *cq, int count,
+						    struct ibv_wc *wc, uint64_t *times)
 {
 	uint64_t head, token;
 	int got = 0;
 
-	if (shca_load_relaxed(&cq->caught_up))
-		hold_back(cq);
-	if (!is_empty(cq)) {
-		shca_lock_take(&cq->lock);
-		fetch_receives(cq, count);
-		for (head = head_of(cq); got < count && (token = token_at(cq, head));) {
-			enum shca_reaped reaped =
-				reap(cq, token, &wc[got], times ? &times[got] : NULL);
+	/* Not while it is empty, or the sender would have to fetch the slot back. */
+	shca_prefetch_to_write(shca_load_relaxed(&cq->likely_slot));
+	shca_lock_take(&cq->lock);
+	fetch_receives(cq, count);
+	for (head = head_of(cq); got < count && (token = token_at(cq, head));) {
+		enum shca_reaped reaped = reap(cq, token, &wc[got], times ? &times[got] : NULL);
 
-			got += reaped != SHCA_REAPED_NOTHING;
-			if (reaped != SHCA_REAPED_EARLIER)
-				move_head(cq, ++head);
-		}
-		shca_store_relaxed(&cq->caught_up, cq->in_stream && got < count);
-		shca_lock_give(&cq->lock);
+		got += reaped != SHCA_REAPED_NOTHING;
+		if (shca_likely(reaped != SHCA_REAPED_EARLIER))
+			move_head(cq, ++head);
 	}
+	shca_store_relaxed(&cq->caught_up, cq->in_stream && got < count);
+	shca_lock_give(&cq->lock);
+	return got;
+}
+
+int shca_cq_poll(struct shca_cq *cq, int count, struct ibv_wc *wc, uint64_t *times)
+{
+	int got;
+
+	if (shca_unlikely(shca_load_relaxed(&cq->caught_up)))
+		hold_back(cq);
+	got = is_empty(cq) ? 0 : take(cq, count, wc, times);
 	/* Last, so that the cause of a failed completion is out before the program sees it. */
 	shca_host_attend(cq->local.host);
 	return got;

@@ -19,6 +19,7 @@ struct shca_cq {
 
 	struct shca_lock lock;		   /* guards the rest, and the reaping of its entries */
 	struct shca_cq_ring *_Atomic ring; /* the one that holds the head */
+	const void *_Atomic likely_slot;   /* of the next receive; only ever prefetched */
 	bool in_stream;		/* its last receive was one of many, with no reply between */
 	_Atomic bool caught_up; /* and it had no more then */
 	struct shca_block rings[SHCA_CQ_MAX_RINGS];

@@ -70,13 +70,89 @@ static inline bool shca_ring_is_filled(struct shca_cq_ring *ring, uint64_t ticke
 	       shca_ring_tag(ring, ticket);
 }
 
+/* Where a token is likely to go. */
+struct shca_vacancy {
+	_Atomic uint64_t *entry;
+	uint64_t ticket;
+	uint64_t tag;
+};
+
+#define SHCA_ONE_LAP (1ULL << SHCA_TOKEN_BITS)
+
+/* It also begins to fetch the entry. */
+static inline struct shca_vacancy shca_ring_vacancy(struct shca_cq_ring *ring, uint64_t ticket)
+{
+	shca_prefetch_to_write(shca_ring_entry(ring, ticket));
+	return (struct shca_vacancy){ shca_ring_entry(ring, ticket), ticket,
+				      shca_ring_tag(ring, ticket) };
+}
+
+/* Fails unless the entry is still from the lap before. */
+static inline bool shca_vacancy_fill(struct shca_vacancy vacancy, uint64_t token)
+{
+	uint64_t stale = shca_load_acquire(vacancy.entry);
+
+	return shca_likely((stale & ~SHCA_TOKEN_MASK) == vacancy.tag - SHCA_ONE_LAP) &&
+	       atomic_compare_exchange_strong(vacancy.entry, &stale, vacancy.tag | token);
+}
+
+/* Reads the owner's cache line only when the CQ seems full. */
+static inline bool shca_cq_has_room(struct shca_shared_cq *cq, uint64_t ticket)
+{
+	uint64_t head;
+
+	if (shca_likely((int64_t)(ticket - shca_load_acquire(&cq->head_seen)) <
+			shca_load_relaxed(&cq->capacity)))
+		return true;
+	head = shca_load_acquire(&cq->head);
+	shca_store_release(&cq->head_seen, head);
+	return (int64_t)(ticket - head) < atomic_load(&cq->capacity);
+}
+
 /*
  * Adds @token, and fires the CQ if it is armed for it; an @urgent one fires it however it is armed.
  * If the CQ is full, it is overrun, and takes nothing from then on. Either leaves work for the
- * owner, as shca_notify() does. Returns where the next entry is likely to go, or NULL.
+ * owner, as shca_notify() does.
  */
-const void *shca_cq_push(struct shca_host *host, struct shca_object *cq, uint64_t token,
-			 bool urgent);
+void shca_cq_push(struct shca_host *host, struct shca_object *cq, uint64_t token, bool urgent);
+
+/* The rest of that, once @ticket's entry is filled. */
+void shca_cq_fire(struct shca_host *host, struct shca_object *cq, bool urgent);
+
+static inline void shca_cq_announce(struct shca_host *host, struct shca_object *cq, uint64_t ticket,
+				    bool urgent)
+{
+	shca_store_release(&cq->cq.tail, ticket + 1);
+	if (shca_unlikely(atomic_load(&cq->cq.armed) != SHCA_CQ_IDLE))
+		shca_cq_fire(host, cq, urgent);
+	shca_rouse(host, &host->fabric->process[cq->owner % SHCA_MAX_PROCESSES]);
+}
+
+/*
+ * shca_cq_push() in two steps, for a caller that has other atomic instructions to run in between,
+ * each of which would wait for the loads of the search. The first changes nothing.
+ */
+static inline struct shca_vacancy shca_cq_look_ahead(struct shca_host *host,
+						     struct shca_shared_cq *cq)
+{
+	uint64_t ticket = shca_load_acquire(&cq->tail);
+	struct shca_cq_ring *ring = shca_heap_at(&host->heap, shca_load_acquire(&cq->ring));
+
+	if (shca_unlikely(!ring || ticket < ring->first_ticket))
+		return (struct shca_vacancy){ .entry = NULL };
+	return shca_ring_vacancy(ring, ticket);
+}
+
+static inline void shca_cq_push_at(struct shca_host *host, struct shca_object *cq,
+				   struct shca_vacancy vacancy, uint64_t token, bool urgent)
+{
+	if (shca_likely(vacancy.entry) && shca_likely(!shca_load_relaxed(&cq->cq.overrun)) &&
+	    shca_likely(shca_cq_has_room(&cq->cq, vacancy.ticket)) &&
+	    shca_likely(shca_vacancy_fill(vacancy, token)))
+		shca_cq_announce(host, cq, vacancy.ticket, urgent);
+	else
+		shca_cq_push(host, cq, token, urgent);
+}
 
 /* The owner, under the CQ's lock. Ends the current ring, and continues in @next. */
 void shca_cq_seal(struct shca_host *host, struct shca_object *cq, struct shca_block next);

@@ -60,11 +60,10 @@ static bool is_clear(const struct shca_qp *qp)
 	const struct shca_send_queue *sq = &qp->sq;
 	const struct shca_host *host = qp->local.host;
 
-	return qp->route.target && sq->done == sq->written && !qp->requester.burst &&
-	       !qp->link.stream && shca_qp_state(qp) == IBV_QPS_RTS &&
-	       sq->resets == shca_load_relaxed(&qp->local.shared->qp.resets) &&
-	       sq->written - shca_load_acquire(&sq->polled) < qp->cap.max_send_wr &&
-	       !shca_has_faults(host->fabric, host->self);
+	return shca_likely(qp->route.target && sq->done == sq->written && !qp->requester.burst &&
+			   !qp->link.stream && shca_qp_state(qp) == IBV_QPS_RTS &&
+			   sq->written - shca_load_acquire(&sq->polled) < qp->cap.max_send_wr &&
+			   !shca_has_faults(host->fabric, host->self));
 }
 
 static bool find_source(struct trip *trip)
@@ -92,15 +91,15 @@ static bool is_admitted(struct trip *trip)
 	const struct shca_process *owner = &trip->fabric->process[route->owner];
 	const struct shca_shared_qp *target = &route->target->qp;
 
-	shca_store_relaxed(&trip->visitor->host[SHCA_VISIT_QP], route->owner);
-	shca_visit_arm(trip->visitor, owner);
+	shca_visit_again(trip->visitor, route->owner, owner);
 	trip->resets = atomic_load(&target->resets);
-	return atomic_load(&route->target->number) == route->qpn &&
-	       shca_still_receives(target, trip->resets) &&
-	       atomic_load(&route->target->changes) == route->stamp &&
-	       shca_process_is_alive(owner) && !shca_has_faults(trip->fabric, owner) &&
-	       shca_load_acquire(&target->expected_psn) == trip->qp->requester.next_psn &&
-	       !target->receiving;
+	return shca_likely(atomic_load(&route->target->number) == route->qpn &&
+			   shca_still_receives(target, trip->resets) &&
+			   atomic_load(&route->target->changes) == route->stamp &&
+			   shca_process_is_alive(owner) && !shca_has_faults(trip->fabric, owner) &&
+			   shca_load_acquire(&target->expected_psn) ==
+				   trip->qp->requester.next_psn &&
+			   !target->receiving);
 }
 
 static void advance(const struct trip *trip)
@@ -129,18 +128,20 @@ static bool takes(const struct trip *trip, const struct shca_recv_slot *slot)
 	       shca_load_relaxed(&shca_key_entry(trip->fabric, sge.lkey)->staged);
 }
 
-static bool claim_receive(const struct trip *trip, struct shca_claim *claim)
+static bool claim_receive(const struct trip *trip, struct shca_claim *claim,
+			  struct shca_vacancy *vacancy)
 {
 	const struct shca_express_route *route = trip->route;
 	uint64_t claimant = shca_claimant(route->qpn, shca_visitor_id(trip->host, trip->visitor));
 	uint64_t cursor, state;
 	struct shca_recv_slot *slot = shca_recv_at_cursor(route->ring, &cursor, &state);
 
-	if (!slot || !takes(trip, slot) || shca_load_relaxed(&route->queue->queue.limit) ||
-	    route->cq->cq.timestamps)
+	if (shca_unlikely(!slot || !takes(trip, slot) ||
+			  shca_load_relaxed(&route->queue->queue.limit) ||
+			  route->cq->cq.timestamps))
 		return false;
 	/* No sooner, or the polling peer would have taken the line back before it is filled. */
-	shca_prefetch_to_write(route->next_entry);
+	*vacancy = shca_cq_look_ahead(trip->host, &route->cq->cq);
 	return shca_recv_try_claim(route->ring, cursor, state, claimant, claim);
 }
 
@@ -149,10 +150,12 @@ static bool carry_send(const struct trip *trip)
 	const struct shca_express_route *route = trip->route;
 	bool solicited = trip->wr->send_flags & IBV_SEND_SOLICITED;
 	struct shca_recv_slot *slot;
+	struct shca_vacancy vacancy;
 	struct shca_claim claim;
 	uint8_t *stage;
 
-	if (trip->length > SHCA_STAGE_PAYLOAD || !route->ring || !claim_receive(trip, &claim))
+	if (shca_unlikely(trip->length > SHCA_STAGE_PAYLOAD || !route->ring ||
+			  !claim_receive(trip, &claim, &vacancy)))
 		return false;
 	slot = &route->ring->slot[claim.slot];
 	stage = shca_recv_stage(route->ring, claim.slot, trip->length);
@@ -163,17 +166,16 @@ static bool carry_send(const struct trip *trip)
 		slot->result.imm = trip->wr->imm_data;
 		slot->result.flags = SHCA_RECV_IMM;
 	}
-	if (!shca_still_receives(&route->target->qp, trip->resets) ||
-	    !shca_recv_commit(route->ring, claim, &route->target->qp, true)) {
+	if (shca_unlikely(!shca_still_receives(&route->target->qp, trip->resets) ||
+			  !shca_recv_commit(route->ring, claim, &route->target->qp, true))) {
 		shca_notify(trip->host, route->target, SHCA_PENDING_RECOVER);
 		return false;
 	}
 	advance(trip);
-	trip->qp->route.next_entry =
-		shca_cq_push(trip->host, route->cq,
-			     shca_token(solicited ? SHCA_TOKEN_SOLICITED : SHCA_TOKEN_RECV,
-					route->qpn, claim.slot),
-			     solicited);
+	shca_cq_push_at(trip->host, route->cq, vacancy,
+			shca_token(solicited ? SHCA_TOKEN_SOLICITED : SHCA_TOKEN_RECV, route->qpn,
+				   claim.slot),
+			solicited);
 	shca_recv_prefetch(route->ring);
 	return true;
 }
@@ -197,15 +199,16 @@ static bool carry_write(const struct trip *trip)
 	struct shca_span span;
 	char *to;
 
-	if (!(target->access & IBV_ACCESS_REMOTE_WRITE) ||
-	    shca_load_acquire(&target->last_staged) ||
-	    !shca_key_plainly_allows(trip->fabric, &access, &span))
+	if (shca_unlikely(!(target->access & IBV_ACCESS_REMOTE_WRITE) ||
+			  shca_load_acquire(&target->last_staged) ||
+			  !shca_key_plainly_allows(trip->fabric, &access, &span)))
 		return false;
 	to = mapped(trip, route->owner, &span);
 	if (to && !(trip->wr->send_flags & IBV_SEND_INLINE))
 		from = mapped(trip, trip->host->index, &trip->source);
-	if (!to || !from ||
-	    shca_guarded_copy(trip->visitor, to, from, trip->length) != SHCA_GUARDED_DONE)
+	if (shca_unlikely(!to || !from ||
+			  shca_guarded_copy(trip->visitor, to, from, trip->length) !=
+				  SHCA_GUARDED_DONE))
 		return false;
 	trip->qp->route.last_iova = access.iova;
 	trip->qp->route.last_written = to;
@@ -218,8 +221,10 @@ static bool carry_write(const struct trip *trip)
 static void complete(struct shca_qp *qp, const struct ibv_send_wr *wr)
 {
 	struct shca_send_queue *sq = &qp->sq;
-	struct shca_wqe *wqe = shca_wqe_at(sq, sq->written);
+	struct shca_wqe *wqe;
 
+	shca_send_rewind(qp);
+	wqe = shca_wqe_at(sq, sq->written);
 	wqe->wr_id = wr->wr_id;
 	wqe->index = sq->written;
 	wqe->opcode = wr->opcode;
@@ -251,31 +256,43 @@ static bool travel(struct shca_qp *qp, const struct ibv_send_wr *wr)
 			     .length = wr->sg_list->length };
 	bool carried;
 
-	if (!trip.length || trip.length > qp->route.longest)
+	if (shca_unlikely(!trip.length || trip.length > qp->route.longest))
 		return false;
 	fetch_ahead(&trip);
 	trip.visitor = shca_visit_begin(trip.host, &qp->requester.visitor_hint);
 	carried = is_admitted(&trip) && find_source(&trip) &&
 		  (wr->opcode == IBV_WR_RDMA_WRITE ? carry_write(&trip) : carry_send(&trip));
-	if (carried)
-		shca_count_acknowledged(trip.visitor, qp->local.shared, qp->route.target->device,
-					trip.length);
-	shca_visit_end(trip.visitor);
-	if (carried)
-		complete(qp, wr);
-	return carried;
+	if (shca_unlikely(!carried)) {
+		shca_visit_end(trip.visitor);
+		return false;
+	}
+	shca_count_acknowledged(trip.visitor, qp->local.shared, qp->route.target->device,
+				trip.length);
+	shca_visit_end_for_now(trip.visitor);
+	complete(qp, wr);
+	return true;
 }
 
-SHCA_FLAT bool shca_express_post(struct shca_qp *qp, const struct ibv_send_wr *wr)
+/* shca_send_begin() waits for the QP's lock, so no batch can begin while that is held. */
+static bool is_in_turn(struct shca_qp *qp, enum shca_express_place place)
+{
+	if (place == SHCA_EXPRESS_IN_BATCH)
+		return qp->sq.resets == shca_load_relaxed(&qp->local.shared->qp.resets);
+	shca_store_relaxed(&qp->posts, shca_load_relaxed(&qp->posts) + 1);
+	return !shca_lock_is_held(&qp->post_lock);
+}
+
+SHCA_FLAT bool shca_express_post(struct shca_qp *qp, const struct ibv_send_wr *wr,
+				 enum shca_express_place place)
 {
 	bool carried;
 
-	if (qp->type != IBV_QPT_RC || wr->num_sge != 1 ||
-	    (wr->opcode != IBV_WR_SEND && wr->opcode != IBV_WR_SEND_WITH_IMM &&
-	     wr->opcode != IBV_WR_RDMA_WRITE))
+	if (shca_unlikely(qp->type != IBV_QPT_RC || wr->num_sge != 1 ||
+			  (wr->opcode != IBV_WR_SEND && wr->opcode != IBV_WR_SEND_WITH_IMM &&
+			   wr->opcode != IBV_WR_RDMA_WRITE)))
 		return false;
 	shca_lock_take(&qp->lock);
-	carried = is_clear(qp) && travel(qp, wr);
+	carried = shca_likely(is_in_turn(qp, place)) && is_clear(qp) && travel(qp, wr);
 	shca_lock_give(&qp->lock);
 	return carried;
 }

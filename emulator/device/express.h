@@ -23,10 +23,15 @@ static inline uint32_t shca_express_stamp(struct shca_fabric *fabric, uint32_t q
 /* In the visit in which the responder has acknowledged a request of @qp, whose lock is held. */
 void shca_express_open(struct shca_qp *qp, uint32_t stamp);
 
-/*
- * Between shca_send_begin() and shca_send_commit(), in place of shca_send_add(), if the batch can
- * no longer be aborted. Returns true if @wr has been executed and completed. Ignores wr->next.
- */
-bool shca_express_post(struct shca_qp *qp, const struct ibv_send_wr *wr);
+enum shca_express_place {
+	/* With no lock held. If the request is taken, follow it with shca_host_attend(). */
+	SHCA_EXPRESS_ALONE,
+	/* In place of shca_send_add(), if the batch can no longer be aborted. */
+	SHCA_EXPRESS_IN_BATCH,
+};
+
+/* Returns true if @wr has been executed and completed. Ignores wr->next. */
+bool shca_express_post(struct shca_qp *qp, const struct ibv_send_wr *wr,
+		       enum shca_express_place place);
 
 #endif

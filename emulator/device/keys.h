@@ -92,15 +92,16 @@ static inline bool shca_key_plainly_allows(struct shca_fabric *fabric,
 	uint32_t rights = access->needs | SHCA_ACCESS_WITHDRAWN | IBV_ACCESS_ON_DEMAND;
 	uint64_t version = atomic_load(&entry->version);
 
-	if (!access->key || (uint32_t)version != access->key || entry->kind != SHCA_KEY_REGION ||
-	    entry->flip || entry->grant.pd != access->pd ||
-	    (entry->grant.access & rights) != access->needs ||
-	    !shca_grant_covers(&entry->grant, access))
+	if (shca_unlikely(!access->key || (uint32_t)version != access->key ||
+			  entry->kind != SHCA_KEY_REGION || entry->flip ||
+			  entry->grant.pd != access->pd ||
+			  (entry->grant.access & rights) != access->needs ||
+			  !shca_grant_covers(&entry->grant, access)))
 		return false;
 	*span = (struct shca_span){ .addr = entry->grant.addr + (access->iova - entry->grant.iova),
 				    .backing = entry->backing };
 	atomic_thread_fence(memory_order_acquire);
-	return shca_load_relaxed(&entry->version) == version;
+	return shca_likely(shca_load_relaxed(&entry->version) == version);
 }
 
 /* Returns SHCA_OK and @span, or SHCA_LOCAL_KEY, _RIGHTS or _BOUNDS and @cause. */

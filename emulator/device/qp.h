@@ -42,6 +42,7 @@ struct shca_send_queue {
 	struct shca_block block;
 	uint32_t stride;
 	uint32_t depth; /* 0 or a power of two */
+	uint32_t first; /* an index that is in slot 0 */
 
 	_Atomic uint32_t polled; /* the slots before this are free; written under the CQ's lock */
 	uint32_t done;		 /* the oldest that has not completed */
@@ -89,8 +90,7 @@ struct shca_express_route {
 	struct shca_recv_ring *ring;	 /* of that, or NULL */
 	struct shca_object *cq;
 	struct shca_recv_result result; /* what is the same for every receive */
-	/* Only ever prefetched, so they may be stale. */
-	const void *next_entry, *last_written;
+	const void *last_written;	/* only ever prefetched, so it may be stale */
 	uint64_t last_iova;
 };
 
@@ -103,7 +103,10 @@ struct shca_qp {
 	enum ibv_qp_type type;
 	bool signal_all;
 
-	/* Guards sq.written. It is the outermost lock: a program may poll with a batch open. */
+	/*
+	 * Guards sq.written; while it is free, `lock` does. It is the outermost lock: a program may
+	 * poll with a batch open.
+	 */
 	struct shca_lock post_lock;
 	struct shca_lock lock;	 /* guards the rest, and the owner's changes to the shared QP */
 	struct ibv_qp_attr attr; /* as last set; the state is in the shared QP */
@@ -139,10 +142,29 @@ static inline enum ibv_qp_state shca_qp_state(const struct shca_qp *qp)
 	return shca_load_relaxed(&qp->local.shared->qp.state);
 }
 
+static inline uint16_t shca_wqe_slot(const struct shca_send_queue *sq, uint32_t index)
+{
+	return (index - sq->first) & (sq->depth - 1);
+}
+
+static inline struct shca_wqe *shca_wqe_in(const struct shca_send_queue *sq, uint16_t slot)
+{
+	return (struct shca_wqe *)(void *)(sq->wqes + (size_t)slot * sq->stride);
+}
+
 static inline struct shca_wqe *shca_wqe_at(const struct shca_send_queue *sq, uint32_t index)
 {
-	return (struct shca_wqe *)(void *)(sq->wqes +
-					   (size_t)(index & (sq->depth - 1)) * sq->stride);
+	return shca_wqe_in(sq, shca_wqe_slot(sq, index));
+}
+
+/*
+ * Starts an empty send queue at its first slot again, so that its memory follows its use and not
+ * its depth. An auditor looks back at polled requests. The caller is posting, with the QP's lock.
+ */
+static inline void shca_send_rewind(struct shca_qp *qp)
+{
+	if (shca_load_acquire(&qp->sq.polled) == qp->sq.written && !qp->local.host->auditor)
+		qp->sq.first = qp->sq.written;
 }
 
 /* Requests stay in order only on one stream, so a QP changes streams when none is outstanding. */

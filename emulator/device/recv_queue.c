@@ -101,7 +101,7 @@ static void release_slot(struct shca_recv_queue *queue, uint16_t slot, uint64_t 
 
 	if (queue->ordered)
 		queue->oldest = queue->ring->slot[slot].next;
-	if (phase == SHCA_PHASE_REVOKED || phase == SHCA_PHASE_VOID) {
+	if (shca_unlikely(phase == SHCA_PHASE_REVOKED || phase == SHCA_PHASE_VOID)) {
 		entry->visitor = shca_state_visitor(state);
 		entry->wr_id = atomic_load(
 			&shca_visitor_of(queue->holder->host->fabric, entry->visitor)->sequence);
@@ -272,20 +272,20 @@ void shca_recv_deliver(struct shca_recv_queue *queue, uint16_t index)
 
 	do {
 		state = shca_load_acquire(&slot->state);
-		if (shca_state_phase(state) == SHCA_PHASE_PUSHING)
+		if (shca_unlikely(shca_state_phase(state) == SHCA_PHASE_PUSHING))
 			shca_fence(queue->holder->host);
 		else if (shca_state_phase(state) != SHCA_PHASE_STAGED)
 			return;
-	} while (!shca_recv_advance(slot, state, SHCA_PHASE_COPYING));
+	} while (shca_unlikely(!shca_recv_advance(slot, state, SHCA_PHASE_COPYING)));
 
-	if (!scatter_plainly(queue, index))
+	if (shca_unlikely(!scatter_plainly(queue, index)))
 		scatter(queue, index);
 	shca_store_release(&slot->state, shca_state_in_phase(state, SHCA_PHASE_DONE));
 }
 
 static void describe(const struct shca_recv_result *result, struct ibv_wc *wc)
 {
-	if (result->outcome != SHCA_OK) {
+	if (shca_unlikely(result->outcome != SHCA_OK)) {
 		wc->status = shca_outcome_facts(result->outcome)->status;
 		wc->vendor_err = shca_outcome_facts(result->outcome)->vendor_err;
 		return;
@@ -329,7 +329,7 @@ SHCA_FLAT enum shca_reaped shca_recv_reap(struct shca_local *source, uint16_t na
 
 	shca_prefetch_to_write(&queue->ring->slot[named]);
 	shca_lock_take(&queue->lock);
-	if (shca_state_phase(state_for(source, named)) < SHCA_PHASE_REVOKED) {
+	if (shca_unlikely(shca_state_phase(state_for(source, named)) < SHCA_PHASE_REVOKED)) {
 		shca_lock_give(&queue->lock);
 		return SHCA_REAPED_NOTHING;
 	}

@@ -29,7 +29,7 @@ void shca_request_complete(struct shca_qp *qp, enum shca_outcome outcome)
 	struct shca_send_queue *sq = &qp->sq;
 	struct shca_wqe *wqe = shca_wqe_at(sq, sq->done);
 	struct shca_object *cq = qp->send_cq->local.shared;
-	uint16_t slot = sq->done & (sq->depth - 1);
+	uint16_t slot = shca_wqe_slot(sq, sq->done);
 
 	if (sq->next == sq->done) {
 		sq->next++;

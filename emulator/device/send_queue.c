@@ -205,8 +205,12 @@ static void describe_bind(struct shca_wqe *wqe, const struct ibv_send_wr *wr)
 void shca_send_begin(struct shca_qp *qp)
 {
 	shca_lock_take(&qp->post_lock);
+	/* A lone request in the express lane holds only this. */
+	shca_lock_take(&qp->lock);
 	shca_store_relaxed(&qp->posts, shca_load_relaxed(&qp->posts) + 1);
-	qp->sq.resets = atomic_load(&qp->local.shared->qp.resets);
+	qp->sq.resets = shca_load_relaxed(&qp->local.shared->qp.resets);
+	shca_send_rewind(qp);
+	shca_lock_give(&qp->lock);
 }
 
 int shca_send_add(struct shca_qp *qp, const struct ibv_send_wr *wr, const struct shca_path *path)
@@ -272,7 +276,7 @@ void shca_send_abort(struct shca_qp *qp)
 
 void shca_send_reap(struct shca_qp *qp, uint16_t slot, struct ibv_wc *wc, uint64_t *time)
 {
-	const struct shca_wqe *wqe = shca_wqe_at(&qp->sq, slot);
+	const struct shca_wqe *wqe = shca_wqe_in(&qp->sq, slot);
 	const struct shca_opcode_facts *facts = &opcodes[wqe->opcode];
 
 	*wc = (struct ibv_wc){ .wr_id = wqe->wr_id, .qp_num = qp->local.number };

@@ -11,6 +11,21 @@ struct shca_remains {
 	SLIST_ENTRY(shca_remains) link;
 };
 
+uint8_t shca_visit_search(struct shca_host *host)
+{
+	for (;;) {
+		for (uint8_t i = 0; i < SHCA_VISITORS; i++) {
+			struct shca_visitor *visitor = &host->self->visitor[i];
+
+			shca_raise_mark(&host->self->visitors_used, i + 1);
+			if (shca_load_relaxed(&visitor->sequence) % 2 == 0 &&
+			    shca_visit_try(visitor))
+				return i;
+		}
+		host->system->yield();
+	}
+}
+
 struct shca_object *shca_visit_enter(struct shca_host *host, struct shca_visitor *visitor,
 				     enum shca_visit_role role, uint32_t number)
 {

@@ -24,31 +24,44 @@ enum shca_visit_role {
 	SHCA_VISIT_SRQ,
 };
 
-/* @hint is the caller's own, and remembers a record that was free. */
+static inline bool shca_visit_try(struct shca_visitor *visitor)
+{
+	uint64_t sequence = shca_load_relaxed(&visitor->sequence) & ~1ULL;
+
+	return atomic_compare_exchange_strong(&visitor->sequence, &sequence, sequence + 1);
+}
+
+/* Begins a visit with any record that is free, and returns its index. */
+uint8_t shca_visit_search(struct shca_host *host);
+
+/* @hint is the caller's own, starts as 0, and remembers a record that was free. */
 static inline struct shca_visitor *shca_visit_begin(struct shca_host *host, uint8_t *hint)
 {
-	for (unsigned int i = *hint, tries = 1;; i = (i + 1) % SHCA_VISITORS, tries++) {
-		struct shca_visitor *visitor = &host->self->visitor[i];
-		uint64_t sequence = shca_load_relaxed(&visitor->sequence);
+	struct shca_process *self = host->self;
+	int32_t tid = host->system->thread_id();
 
-		shca_raise_mark(&host->self->visitors_used, i + 1);
-		if (sequence % 2 == 0 &&
-		    atomic_compare_exchange_strong(&visitor->sequence, &sequence, sequence + 1)) {
-			shca_store_relaxed(&visitor->tid, host->system->thread_id());
-			*hint = i;
-			return visitor;
-		}
-		if (tries % SHCA_VISITORS == 0)
-			host->system->yield();
-	}
+	if (shca_unlikely(*hint >= shca_load_relaxed(&self->visitors_used) ||
+			  !shca_visit_try(&self->visitor[*hint])))
+		*hint = shca_visit_search(host);
+	shca_store_relaxed(&self->visitor[*hint].tid, tid);
+	return &self->visitor[*hint];
+}
+
+/*
+ * Ends a visit, but leaves its host named, for shca_visit_again(). At worst that host then waits
+ * for the record's next visit without need.
+ */
+static inline void shca_visit_end_for_now(struct shca_visitor *visitor)
+{
+	shca_store_release(&visitor->tid, 0);
+	shca_store_release(&visitor->sequence, shca_load_relaxed(&visitor->sequence) + 1);
 }
 
 static inline void shca_visit_end(struct shca_visitor *visitor)
 {
-	shca_store_release(&visitor->tid, 0);
 	shca_store_release(&visitor->host[SHCA_VISIT_QP], 0);
 	shca_store_release(&visitor->host[SHCA_VISIT_SRQ], 0);
-	shca_store_release(&visitor->sequence, shca_load_relaxed(&visitor->sequence) + 1);
+	shca_visit_end_for_now(visitor);
 }
 
 /* Returns the QP or SRQ of that number, safe to use until the visit ends, or NULL. */
@@ -59,6 +72,21 @@ struct shca_object *shca_visit_enter(struct shca_host *host, struct shca_visitor
 static inline void shca_visit_arm(struct shca_visitor *visitor, const struct shca_process *owner)
 {
 	__atomic_store_n(&visitor->iov[0].iov_base, (void *)owner->guard, __ATOMIC_SEQ_CST);
+}
+
+/*
+ * Names the process @index, which is @owner, as the QP's host, and arms the visitor for it. If the
+ * last visit has left both so, the start of this one was barrier enough.
+ */
+static inline void shca_visit_again(struct shca_visitor *visitor, uint16_t index,
+				    const struct shca_process *owner)
+{
+	if (shca_likely(shca_load_relaxed(&visitor->host[SHCA_VISIT_QP]) == index &&
+			__atomic_load_n(&visitor->iov[0].iov_base, __ATOMIC_SEQ_CST) ==
+				(void *)owner->guard))
+		return;
+	shca_store_relaxed(&visitor->host[SHCA_VISIT_QP], index);
+	shca_visit_arm(visitor, owner);
 }
 
 static inline bool shca_visit_is_disarmed(const struct shca_visitor *visitor)

@@ -19,6 +19,7 @@
 #define SHCA_ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define shca_container_of(ptr, type, member)                                                       \
 	((type *)(void *)((char *)(ptr)-offsetof(type, member)))
+#define shca_likely(condition) __builtin_expect(!!(condition), 1)
 #define shca_unlikely(condition) __builtin_expect(!!(condition), 0)
 
 /* C11 atomics, named for their ordering. Plain use of an _Atomic is sequentially consistent. */

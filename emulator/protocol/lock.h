@@ -30,6 +30,12 @@ static inline void shca_lock_take(struct shca_lock *lock)
 		shca_tsan_acquire(lock);
 }
 
+/* If it is not, all that its last holder did can be seen. */
+static inline bool shca_lock_is_held(const struct shca_lock *lock)
+{
+	return shca_load_acquire(&lock->held);
+}
+
 static inline void shca_lock_give(struct shca_lock *lock)
 {
 	/* Read first: whoever takes the lock next may free it. */

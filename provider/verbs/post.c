@@ -24,19 +24,33 @@ static int add(struct shca_qp *core, const struct ibv_send_wr *wr)
 			     core->type == IBV_QPT_UD ? shca_path_of(wr->wr.ud.ah) : NULL);
 }
 
+/* Leaves *@list at the request that was refused. */
+static __attribute__((noinline)) int post_batch(struct shca_qp *core, struct ibv_send_wr **list,
+						bool express)
+{
+	struct ibv_send_wr *wr = *list;
+	int err = 0;
+
+	shca_send_begin(core);
+	while (wr && express && shca_express_post(core, wr, SHCA_EXPRESS_IN_BATCH))
+		wr = wr->next;
+	while (wr && !(err = add(core, wr)))
+		wr = wr->next;
+	shca_send_commit(core);
+	*list = wr;
+	return err;
+}
+
 int shca_post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
 {
 	struct shca_verbs_qp *qp = shca_qp_of(ibv);
 	int err = check_handle(qp, "ibv_post_send");
+	bool alone = wr && !wr->next;
 
-	if (!err) {
-		shca_send_begin(qp->core);
-		while (wr && shca_express_post(qp->core, wr))
-			wr = wr->next;
-		while (wr && !(err = add(qp->core, wr)))
-			wr = wr->next;
-		shca_send_commit(qp->core);
-	}
+	if (!err && alone && shca_express_post(qp->core, wr, SHCA_EXPRESS_ALONE))
+		shca_host_attend(qp->core->local.host);
+	else if (!err)
+		err = post_batch(qp->core, &wr, !alone);
 	if (err)
 		*bad_wr = wr;
 	else

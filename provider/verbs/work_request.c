@@ -228,7 +228,7 @@ static int wr_complete(struct ibv_qp_ex *ex)
 	int err;
 
 	if (!qp->builder->open || qp->builder->error ||
-	    !shca_express_post(qp->core, &qp->builder->wr))
+	    !shca_express_post(qp->core, &qp->builder->wr, SHCA_EXPRESS_IN_BATCH))
 		add_open_request(qp);
 	err = qp->builder->error;
 	if (err) {

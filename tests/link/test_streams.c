@@ -32,14 +32,8 @@ static int find_stream(void)
 	static pid_t agent;
 	pid_t maker;
 
-	if (!agent) {
-		char *status = shca_command_output("status", "--json");
-		const char *field = strstr(status, "\"agent_pid\":");
-
-		assert_non_null(field);
-		agent = strtol(strchr(field, ':') + 1, NULL, 10);
-		free(status);
-	}
+	if (!agent)
+		agent = shca_agent_pid();
 	for (int fd = 0; fd < MAX_FD; fd++)
 		if (is_socket_of(fd, SOCK_STREAM, &maker) && maker == agent)
 			return fd;

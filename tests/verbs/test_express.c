@@ -1,4 +1,7 @@
 /* A QP that has carried many messages takes a short cut, and must still behave as at its first. */
+#include <pthread.h>
+#include <stdio.h>
+
 #include "tests/lib/fixture.h"
 
 #define LENGTH 100
@@ -229,12 +232,98 @@ static void a_write_does_not_pass_a_send_to_the_same_place(struct shca_fixture *
 	shca_assert_filled(f->b.buffer, LENGTH, 2);
 }
 
+#define DEEP 16384
+#define LISTED (1ULL << 32) /* in a wr_id */
+
+struct poster {
+	struct ibv_qp *qp;
+	struct ibv_send_wr wr[2];
+	int error;
+};
+
+/* Fills half of the queue with requests whose ids count up. */
+static void *post_half(void *argument)
+{
+	struct poster *poster = argument;
+	struct ibv_send_wr *refused;
+	int step = poster->wr[0].next ? 2 : 1;
+
+	for (int i = 0; i < DEEP / 2 && !poster->error; i += step) {
+		poster->error = ibv_post_send(poster->qp, poster->wr, &refused);
+		poster->wr[0].wr_id += step;
+		poster->wr[1].wr_id += step;
+	}
+	return NULL;
+}
+
+static void lone_requests_and_lists_of_two_threads_keep_their_order(struct shca_fixture *f)
+{
+	struct poster lone, lists;
+	uint64_t next[2] = { 0, LISTED };
+	pthread_t thread;
+
+	f->a.setup.cap.max_send_wr = f->a.setup.cqe = DEEP;
+	f->b.setup.cap.max_recv_wr = f->b.setup.cqe = DEEP;
+	shca_pair(f, IBV_QPT_RC);
+	lone = (struct poster){ .qp = f->a.qp };
+	lone.wr[0] = lone.wr[1] = *shca_prepare(&f->a, IBV_WR_SEND, 8);
+	lone.wr[0].wr_id = 0;
+	lists = lone;
+	lists.wr[0].wr_id = LISTED;
+	lists.wr[1].wr_id = LISTED + 1;
+	lists.wr[0].next = &lists.wr[1];
+	for (int i = 0; i < DEEP; i++)
+		shca_post_recv(&f->b, 0, 8);
+
+	assert_int_equal(pthread_create(&thread, NULL, post_half, &lists), 0);
+	post_half(&lone);
+	assert_int_equal(pthread_join(thread, NULL), 0);
+	assert_int_equal(lone.error | lists.error, 0);
+	for (int i = 0; i < DEEP; i++) {
+		uint64_t id = shca_expect(&f->a, IBV_WC_SUCCESS).wr_id;
+
+		assert_true(id >= LISTED || next[1] % 2 == 0);
+		assert_int_equal(id, next[id >= LISTED]++);
+		shca_expect(&f->b, IBV_WC_SUCCESS);
+	}
+}
+
+static long resident_shared_kib(void)
+{
+	FILE *status = fopen("/proc/self/status", "re");
+	char line[256];
+	long kib = -1;
+
+	assert_non_null(status);
+	while (fgets(line, sizeof(line), status))
+		if (strncmp(line, "RssShmem:", 9) == 0)
+			kib = strtol(line + 9, NULL, 10);
+	fclose(status);
+	assert_true(kib >= 0);
+	return kib;
+}
+
+static void a_deep_send_queue_uses_only_the_memory_that_it_needs(struct shca_fixture *f)
+{
+	long before;
+
+	f->a.setup.cap.max_send_wr = DEEP;
+	warm_up(f);
+	before = resident_shared_kib();
+	for (int i = 0; i < DEEP; i++)
+		shca_perform(&f->a, IBV_WR_RDMA_WRITE, LENGTH);
+	/* All its slots would be 4 MiB, and the kernel's count is rough. */
+	assert_in_range(resident_shared_kib(), 0, before + 1024);
+}
+
 static const struct shca_test tests[] = {
 	SHCA_TABLE(a_late_mistake_gets_the_usual_answer, mistakes),
 	SHCA_TEST(a_new_qp_with_the_old_number_is_a_stranger),
 	SHCA_TEST(the_send_queue_still_fills_up),
 	SHCA_TEST(later_messages_complete_as_the_first_does),
 	SHCA_TEST(a_write_does_not_pass_a_send_to_the_same_place),
+	SHCA_TEST(lone_requests_and_lists_of_two_threads_keep_their_order),
+	SHCA_TEST(a_deep_send_queue_uses_only_the_memory_that_it_needs),
 };
 
 SHCA_MAIN(tests)

@@ -52,10 +52,10 @@ cpu_when_idle() {
 
 	echo "CPU in $idle_seconds s of sleep, with a connected QP that has been used (the goal is none)"
 	for link in direct socket; do
-		exec {output}< <(probe --link $link -- idle $((idle_seconds + 2)))
+		exec {output}< <(probe --link $link -- idle $((idle_seconds + 3)))
 		read -r -u "$output" program || fail "the idle program did not start"
 		agent=$("$softhca" status --json | jq .agent_pid)
-		sleep 1
+		sleep 2 # until the agent has seen that nothing happens
 		program_before=$(activity "$program") agent_before=$(activity "$agent")
 		sleep $idle_seconds
 		since "$program" "$program_before" "a program on the $link link"

@@ -83,14 +83,12 @@ bool shca_fi_read_greeting(const void *message, DAT_COUNT size, struct shca_fi_g
 	return true;
 }
 
-/* Whether the peer can still take a farewell, and has not sent its own. */
+/* Whether the peer can still take a farewell, and has not sent its own. @sends_done may be NULL. */
 static bool is_listening(struct shca_fi_ep *ep, DAT_BOOLEAN *sends_done)
 {
-	DAT_BOOLEAN receives_done;
 	DAT_EP_STATE state;
 
-	return !ep->farewell.heard &&
-	       !dat_ep_get_status(ep->handle, &state, &receives_done, sends_done) &&
+	return !ep->farewell.heard && !dat_ep_get_status(ep->handle, &state, NULL, sends_done) &&
 	       (state == DAT_EP_STATE_CONNECTED || state == DAT_EP_STATE_COMPLETION_PENDING);
 }
 
@@ -105,7 +103,8 @@ void shca_fi_peer_take_leave(struct shca_fi_ep *ep)
 	DAT_BOOLEAN done = DAT_FALSE;
 
 	ep->farewell.said = 1;
-	if (!target.virtual_address || !is_listening(ep, &done) ||
+	/* Asking about suppressed sends would take the place that is kept for the farewell. */
+	if (!target.virtual_address || !is_listening(ep, NULL) ||
 	    dat_ep_post_rdma_write(ep->handle, 1, &word, (DAT_DTO_COOKIE){ .as_ptr = NULL },
 				   &target, DAT_COMPLETION_DEFAULT_FLAG))
 		return;

@@ -21,7 +21,7 @@ add_mpi_programs(mpich mpich)
 
 pkg_check_modules(FABRIC REQUIRED IMPORTED_TARGET libfabric)
 add_executable(test_mpi_channel test_channel.c)
-target_link_libraries(test_mpi_channel PRIVATE PkgConfig::FABRIC PkgConfig::CMOCKA)
+target_link_libraries(test_mpi_channel PRIVATE PkgConfig::FABRIC PkgConfig::CMOCKA Threads::Threads)
 softhca_add_suite_run(mpi.channel test_mpi_channel --mpi dat)
 
 # add_mpi_test(NAME SCRIPT [ARG...] [options of softhca_add_test])

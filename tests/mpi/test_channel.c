@@ -1,12 +1,14 @@
 /* The channel as a libfabric program sees it, where MPI's tests do not reach. */
 #include <netinet/in.h>
 #include <poll.h>
+#include <pthread.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_rma.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <cmocka.h>
 
@@ -349,6 +351,34 @@ static void an_orderly_close_delivers_the_last_message_and_is_no_loss(void **sta
 	ok(fi_trywait(f->fabric, &cq, 1));
 }
 
+static void *close_ep(void *ep)
+{
+	return fi_close(&((struct fid_ep *)ep)->fid) ? ep : NULL;
+}
+
+static void a_close_delivers_a_full_queue_to_a_late_receiver(void **state)
+{
+	struct fixture *f = *state;
+	struct fid *cq = &f->server.cq->fid;
+	pthread_t closer;
+	void *failed;
+
+	for (int sent = 0; sent < DEPTH; sent++)
+		ok(fi_inject(f->client.ep, &sent, sizeof(sent), 0));
+	ok(pthread_create(&closer, NULL, close_ep, f->client.ep));
+	f->client.ep = NULL;
+	usleep(50000);
+	for (int received = 0; received < DEPTH; received++) {
+		post_receive(&f->server);
+		assert_int_equal(await_completion(&f->server).len, sizeof(received));
+		assert_memory_equal(f->server.memory, &received, sizeof(received));
+	}
+	ok(pthread_join(closer, &failed));
+	assert_null(failed);
+	await_event(&f->server, FI_SHUTDOWN);
+	ok(fi_trywait(f->fabric, &cq, 1));
+}
+
 #define TEST(name, setup) cmocka_unit_test_setup_teardown(name, setup, close_all)
 
 int main(void)
@@ -363,6 +393,7 @@ int main(void)
 		TEST(the_descriptor_wakes_for_a_completion, connected),
 		TEST(a_wrong_key_is_an_error_entry_and_both_ends_learn_of_the_loss, connected),
 		TEST(an_orderly_close_delivers_the_last_message_and_is_no_loss, connected),
+		TEST(a_close_delivers_a_full_queue_to_a_late_receiver, connected),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

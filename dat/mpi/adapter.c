@@ -50,7 +50,9 @@ static bool find_thread_safe(char name[DAT_NAME_MAX_LENGTH])
 	if (!infos || !list || dat_registry_list_providers(count, &count, list))
 		count = 0;
 	for (DAT_COUNT i = 0; i < count && !found; i++) {
-		found = infos[i].is_thread_safe;
+		found = infos[i].is_thread_safe &&
+			infos[i].dapl_version_major == DAT_VERSION_MAJOR &&
+			infos[i].dapl_version_minor == DAT_VERSION_MINOR;
 		memcpy(name, infos[i].ia_name, DAT_NAME_MAX_LENGTH);
 	}
 	free(list);
@@ -105,7 +107,7 @@ int shca_fi_adapter_open(DAT_IA_HANDLE *ia, struct shca_fi_limits *limits)
 
 	if (fi_param_get_str(&shca_fi_provider, "ia", &name) || !*name) {
 		if (!find_thread_safe(first))
-			return shca_fi_refuse(FI_ENODEV, "dat.conf has no threadsafe IA");
+			return shca_fi_refuse(FI_ENODEV, "dat.conf has no u2.0 threadsafe IA");
 		name = first;
 	}
 

@@ -1,6 +1,6 @@
 /*
  * The IA that the channel runs on: the one that FI_DAT_IA names, or dat.conf's first thread-safe
- * one.
+ * one for DAT 2.0.
  *
  * Threads: any. Nothing here changes after it is filled in.
  */

@@ -34,6 +34,18 @@ a_nested_run_adds_nothing() {
 		fail "the second run changed the environment"
 }
 
+an_ia_of_another_dat_version_is_passed_over() {
+	need fi_info
+	export DAT_OVERRIDE=$work/dat.conf
+	cat >"$DAT_OVERRIDE" <<-EOF
+		old u1.2 threadsafe default libdaplcma.so.1 dapl.1.2 "ib0 0" ""
+		new u2.0 threadsafe default libdaplsofthca.so.2 dapl.2.0 "auto 0" ""
+	EOF
+	run info fi_info -p dat -t FI_EP_RDM
+	expect_output info 'domain: dat-softhca0'
+	expect_silence
+}
+
 loopback_is_enough() {
 	local isolate=(unshare --net)
 
@@ -54,5 +66,6 @@ if [[ $1 == openmpi4 ]]; then
 	check another_transport_is_stopped
 	check only_dat_is_a_channel
 	check a_nested_run_adds_nothing
+	check an_ia_of_another_dat_version_is_passed_over
 fi
 finish

@@ -121,7 +121,7 @@ bool shca_dat_evd_has_room_for_request(struct shca_dat_evd *evd)
 void shca_dat_evd_fit(struct shca_dat_evd *evd)
 {
 	const struct shca_dat_ia *ia = evd->object.ia;
-	long long needed = MIN(evd->committed + evd->srq_depth, ia->device_attr.max_cqe);
+	long long needed = MIN(evd->committed + evd->srq_buffers, ia->device_attr.max_cqe);
 
 	if (needed <= evd->cq->cqe)
 		return;

@@ -45,8 +45,8 @@ struct shca_dat_evd {
 	bool armed; /* the channel has, or will get, an event for the next completion */
 	bool fresh; /* there is news that neither a waiter nor the CNO has been given */
 
-	long long committed; /* the completions that the attached queues can have pending */
-	int srq_depth;	     /* the same for the deepest SRQ behind them */
+	long long committed;   /* the completions that the attached queues can have pending */
+	long long srq_buffers; /* the same for the SRQs behind them, or more */
 	unsigned int queues;
 	unsigned int solicited_queues; /* those that wake a waiter only if the sender asks */
 	void *srq_eps; /* tsearch(3) tree: an SRQ's completion names only a QP number */

@@ -63,8 +63,7 @@ static bool index_qp(struct shca_dat_evd *evd, struct ibv_qp *qp)
 }
 
 /* Adds a queue to an EVD's account if @sign is 1, and takes it off if it is -1. */
-static void account(struct shca_dat_evd *evd, int sign, uint32_t depth, bool solicited,
-		    const struct shca_dat_srq *srq)
+static void account(struct shca_dat_evd *evd, int sign, uint32_t depth, bool solicited)
 {
 	if (!evd)
 		return;
@@ -75,8 +74,6 @@ static void account(struct shca_dat_evd *evd, int sign, uint32_t depth, bool sol
 	evd->committed += sign * (long long)depth;
 	evd->queues += sign;
 	evd->solicited_queues += sign * solicited;
-	if (srq)
-		evd->srq_depth = MAX(evd->srq_depth, srq->capacity);
 	if (sign > 0)
 		shca_dat_evd_fit(evd);
 	if (was_solicited && evd->armed)
@@ -91,8 +88,8 @@ static void account_config(const struct shca_dat_ep_config *config, int sign)
 
 	for (size_t i = 0; i < SHCA_DAT_COUNT_OF(held); i++)
 		(sign > 0 ? shca_dat_hold : shca_dat_drop)(held[i]);
-	account(config->request_evd, sign, request_depth(config), false, NULL);
-	account(config->recv_evd, sign, receive_depth(config), solicited, config->srq);
+	account(config->request_evd, sign, request_depth(config), false);
+	account(config->recv_evd, sign, receive_depth(config), solicited);
 }
 
 /* A queue pair needs two completion queues, even for a queue that will never be used. */
@@ -211,6 +208,8 @@ DAT_RETURN shca_dat_ep_build(const char *call, struct shca_dat_ep *ep,
 
 	/* First, so that a completion queue is resized before it has one more user. */
 	account_config(&wanted, 1);
+	if (wanted.srq)
+		shca_dat_srq_will_feed(wanted.srq, wanted.recv_evd);
 
 	DAT_RETURN ret = make_parts(call, ep, &wanted, &parts);
 

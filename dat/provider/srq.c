@@ -154,12 +154,42 @@ static void collect(struct shca_dat_evd *evd, const struct shca_dat_srq *srq)
 	shca_dat_evd_flush(evd);
 }
 
+static bool feeds(const struct shca_dat_srq *srq, const struct shca_dat_evd *evd)
+{
+	struct shca_dat_object *object;
+
+	LIST_FOREACH(object, &srq->object.ia->objects[DAT_HANDLE_TYPE_EP], link) {
+		const struct shca_dat_ep *ep = (struct shca_dat_ep *)object;
+
+		if (ep->config.srq == srq && ep->config.recv_evd == evd)
+			return true;
+	}
+	return false;
+}
+
+/* Makes room for all buffers of @srq, and of every other SRQ that feeds the EVD. */
 static void enlarge(struct shca_dat_evd *evd, const struct shca_dat_srq *srq)
 {
+	struct shca_dat_object *object;
+	long long buffers = 0;
+
+	LIST_FOREACH(object, &srq->object.ia->objects[DAT_HANDLE_TYPE_SRQ], link) {
+		const struct shca_dat_srq *other = (struct shca_dat_srq *)object;
+
+		if (other == srq || feeds(other, evd))
+			buffers += other->capacity;
+	}
+
 	shca_dat_fast_guard(&evd->lock);
 
-	evd->srq_depth = MAX(evd->srq_depth, srq->capacity);
+	evd->srq_buffers = buffers;
 	shca_dat_evd_fit(evd);
+}
+
+void shca_dat_srq_will_feed(const struct shca_dat_srq *srq, struct shca_dat_evd *evd)
+{
+	if (!feeds(srq, evd))
+		enlarge(evd, srq);
 }
 
 static DAT_COUNT count_available(struct shca_dat_srq *srq)

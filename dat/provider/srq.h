@@ -30,6 +30,8 @@ struct shca_dat_srq {
 /* Takes back an SRQ's work after its completion, and says whose it was. Allows any lock. */
 struct shca_dat_srq *shca_dat_srq_recycle(struct shca_dat_work *work);
 
+/* Before an endpoint takes up both: makes room in @evd for the SRQ's buffers. */
+void shca_dat_srq_will_feed(const struct shca_dat_srq *srq, struct shca_dat_evd *evd);
 void shca_dat_srq_on_low(struct shca_dat_srq *srq);
 void shca_dat_srq_on_error(struct shca_dat_srq *srq);
 

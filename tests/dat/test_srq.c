@@ -67,6 +67,24 @@ static void completion_names_the_endpoint_that_took_the_buffer(void **state)
 	shca_ok(dat_srq_free(srq));
 }
 
+static void short_evd_loses_no_completion_of_several_srqs(void **state)
+{
+	struct shca_dat *f = *state;
+	const int srqs = 5, depth = 30;
+
+	f->b.recv = shca_evd(f, 1, DAT_EVD_DTO_FLAG);
+	for (int i = 0; i < srqs; i++) {
+		f->a.ep = f->b.ep = NULL;
+		shca_renew_ep(f, &f->a, NULL, NULL);
+		post(f, connect_with_srq(f, depth, 0), i * depth, depth);
+		for (int sent = 0; sent < depth; sent++)
+			send_one(&f->a);
+	}
+	for (int i = 0; i < srqs * depth; i++)
+		shca_expect_dto(f->b.recv, i, DAT_DTO_SUCCESS);
+	shca_expect_none(f->async);
+}
+
 static void query_counts_available_and_outstanding_buffers(void **state)
 {
 	struct shca_dat *f = *state;
@@ -184,6 +202,7 @@ static void creation_checks_its_arguments(void **state)
 }
 
 SHCA_DAT_MAIN(SHCA_DAT_TEST(completion_names_the_endpoint_that_took_the_buffer),
+	      SHCA_DAT_TEST(short_evd_loses_no_completion_of_several_srqs),
 	      SHCA_DAT_TEST(query_counts_available_and_outstanding_buffers),
 	      SHCA_DAT_TEST(low_watermark_fires_once_for_each_setting),
 	      SHCA_DAT_TEST(high_watermark_of_zero_reports_the_first_message),

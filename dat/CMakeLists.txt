@@ -41,7 +41,7 @@ add_library(daplsofthca SHARED
 	provider/ep.c provider/ep_attr.c provider/evd.c provider/evd_wait.c provider/extensions.c
 	provider/find_port.c provider/ia.c provider/ia_query.c provider/memory.c provider/object.c
 	provider/progress.c provider/qp.c provider/queue.c provider/request.c provider/rmr.c
-	provider/service.c provider/srq.c provider/table.c provider/transfer.c)
+	provider/service.c provider/sleep.c provider/srq.c provider/table.c provider/transfer.c)
 target_link_libraries(daplsofthca PRIVATE dat2 shca_dat_common PkgConfig::IBVERBS PkgConfig::RDMACM)
 target_link_options(daplsofthca PRIVATE LINKER:-z,nodelete)
 softhca_dat_optimise(daplsofthca)

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "dat/common/guard.h"
 #include "dat/common/names.h"
 
 #define BURST 20
@@ -44,6 +45,7 @@ static unsigned int count_repeat(const char *format)
 
 static void print(const char *call, DAT_RETURN ret, const char *format, va_list args, bool last)
 {
+	shca_dat_uncancellable();
 	char text[1024];
 	char code[128] = "";
 	char line[sizeof(text) + sizeof(code) + 256];

@@ -77,9 +77,9 @@ static inline void shca_dat_fast_guard_leave(const struct shca_dat_held *held)
 	shca_dat_fast_leave(*held);
 }
 
-/* As shca_dat_guard(). */
+/* As shca_dat_guard(), but a cancellation point in the block needs shca_dat_uncancellable(). */
 #define shca_dat_fast_guard(lock)                                                                  \
-	const struct shca_dat_held SHCA_DAT_GUARD_NAME(__LINE__)                                   \
+	const struct shca_dat_held SHCA_DAT_GUARD_NAME(guard, __LINE__)                            \
 		__attribute__((cleanup(shca_dat_fast_guard_leave), unused)) =                      \
 			shca_dat_fast_enter(lock)
 

@@ -31,7 +31,7 @@ struct shca_dat_cno {
 
 void shca_dat_cno_signal(struct shca_dat_cno *cno)
 {
-	eventfd_write(cno->signal_fd, 1);
+	shca_dat_wake(cno->signal_fd);
 }
 
 static bool has_news(struct shca_dat_evd *evd, bool consume)
@@ -58,9 +58,8 @@ static struct shca_dat_evd *scan(struct shca_dat_cno *cno)
 {
 	struct shca_dat_evd *found = NULL;
 	struct shca_dat_evd *evd;
-	eventfd_t ignored;
 
-	eventfd_read(cno->signal_fd, &ignored);
+	shca_dat_clear_wakes(cno->signal_fd);
 	TAILQ_FOREACH(evd, &cno->evds, cno_link) {
 		if (!has_news(evd, !found))
 			continue;

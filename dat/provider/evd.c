@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/eventfd.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -35,7 +34,7 @@ void shca_dat_evd_notify(struct shca_dat_evd *evd)
 	if (!evd->count || !evd->fresh)
 		return;
 	if (evd->has_waiter)
-		eventfd_write(evd->wake_fd, 1);
+		shca_dat_wake(evd->wake_fd);
 	else if (evd->cno && !evd->disabled)
 		shca_dat_cno_signal(evd->cno);
 }
@@ -252,7 +251,7 @@ static bool condemn(struct shca_dat_evd *evd)
 
 	evd->dead = true;
 	if (evd->has_waiter)
-		eventfd_write(evd->wake_fd, 1);
+		shca_dat_wake(evd->wake_fd);
 	return evd->has_waiter;
 }
 
@@ -304,6 +303,7 @@ DAT_RETURN shca_dat_evd_resize(DAT_EVD_HANDLE handle, DAT_COUNT qlen)
 	if (ret)
 		return ret;
 
+	shca_dat_uncancellable();
 	shca_dat_fast_guard(&evd->lock);
 
 	shca_dat_evd_drain(evd, SIZE_MAX);

@@ -6,6 +6,7 @@
 
 void shca_dat_evd_acknowledge(struct shca_dat_evd *evd)
 {
+	shca_dat_uncancellable();
 	struct ibv_cq *cq;
 	void *context;
 
@@ -111,14 +112,13 @@ static DAT_RETURN block(const char *call, struct shca_dat_evd *evd, struct shca_
 		{ .fd = evd->wake_fd, .events = POLLIN },
 		{ .fd = evd->cq ? evd->channel->fd : -1, .events = POLLIN },
 	};
-	eventfd_t ignored;
 
 	shca_dat_count(&evd->counters[DCNT_EVD_WAIT_BLOCKED], 1);
 
 	int ready = sleep_unlocked(evd, held, fds, deadline);
 
 	if (fds[0].revents)
-		eventfd_read(evd->wake_fd, &ignored);
+		shca_dat_clear_wakes(evd->wake_fd);
 	if (fds[1].revents)
 		shca_dat_evd_acknowledge(evd);
 	/* The program asked for each of these four endings, so none is explained. */
@@ -231,7 +231,7 @@ static DAT_RETURN set_unwaitable(const char *call, DAT_EVD_HANDLE handle, bool u
 	evd->unwaitable = unwaitable;
 	if (unwaitable && evd->has_waiter) {
 		evd->evicted = true;
-		eventfd_write(evd->wake_fd, 1);
+		shca_dat_wake(evd->wake_fd);
 	}
 	return DAT_SUCCESS;
 }

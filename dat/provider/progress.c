@@ -1,7 +1,6 @@
 #include "dat/provider/progress.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,39 +27,6 @@ struct engine {
 static struct engine *engine;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER; /* in_agent, or users to 0 */
 
-uint64_t shca_dat_deadline(DAT_TIMEOUT timeout)
-{
-	struct timespec now;
-
-	if (timeout == DAT_TIMEOUT_INFINITE)
-		return SHCA_DAT_NEVER;
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * UINT64_C(1000000) + now.tv_nsec / 1000 + timeout;
-}
-
-static uint64_t time_left(uint64_t deadline)
-{
-	uint64_t now = shca_dat_deadline(0);
-
-	return deadline > now ? deadline - now : 0;
-}
-
-int shca_dat_poll(struct pollfd *fds, nfds_t count, uint64_t deadline)
-{
-	if (deadline == SHCA_DAT_NEVER)
-		return poll(fds, count, -1);
-
-	uint64_t left = time_left(deadline);
-	struct timespec timeout = { .tv_sec = left / 1000000, .tv_nsec = left % 1000000 * 1000 };
-
-	return ppoll(fds, count, &timeout, NULL);
-}
-
-int shca_dat_set_nonblocking(int fd)
-{
-	return fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK);
-}
-
 int shca_dat_watch_start(struct shca_dat_watch *watch, int fd)
 {
 	struct epoll_event event = { .events = EPOLLIN, .data.ptr = watch };
@@ -79,7 +45,7 @@ void shca_dat_timer_start(struct shca_dat_timer *timer, DAT_TIMEOUT timeout)
 	shca_dat_timer_stop(timer);
 	timer->deadline = shca_dat_deadline(timeout);
 	LIST_INSERT_HEAD(&engine->timers, timer, link);
-	eventfd_write(engine->wake, 1);
+	shca_dat_wake(engine->wake);
 }
 
 void shca_dat_timer_stop(struct shca_dat_timer *timer)
@@ -101,7 +67,7 @@ static int run_timers(struct engine *self)
 	if (!first || first->deadline == SHCA_DAT_NEVER)
 		return -1;
 
-	uint64_t left = time_left(first->deadline);
+	uint64_t left = shca_dat_time_left(first->deadline);
 
 	if (!left) {
 		shca_dat_timer_stop(first);
@@ -157,15 +123,14 @@ static void on_cm_event(struct shca_dat_watch *watch)
 SHCA_DAT_RARE void shca_dat_progress_alert(void)
 {
 	engine->alerted = true;
-	eventfd_write(engine->wake, 1);
+	shca_dat_wake(engine->wake);
 }
 
 static void on_wake(struct shca_dat_watch *watch)
 {
 	struct engine *self = shca_dat_container(watch, struct engine, wake_watch);
-	eventfd_t ignored;
 
-	eventfd_read(self->wake, &ignored);
+	shca_dat_clear_wakes(self->wake);
 	if (atomic_exchange(&self->alerted, false))
 		shca_dat_serve_alerts();
 }
@@ -304,7 +269,7 @@ void shca_dat_progress_put(void)
 
 	pthread_t thread = engine->thread;
 
-	eventfd_write(engine->wake, 1);
+	shca_dat_wake(engine->wake);
 	pthread_cond_broadcast(&changed);
 	engine = NULL;
 	if (pthread_equal(thread, pthread_self())) {

@@ -10,10 +10,10 @@
 #ifndef SHCA_DAT_PROGRESS_H
 #define SHCA_DAT_PROGRESS_H
 
-#include <poll.h>
 #include <rdma/rdma_cma.h>
 
 #include "dat/provider/object.h"
+#include "dat/provider/sleep.h"
 
 struct shca_dat_watch {
 	void (*ready)(struct shca_dat_watch *watch);
@@ -56,12 +56,5 @@ int shca_dat_cm_open(struct shca_dat_cm *cm, enum rdma_port_space space);
 void shca_dat_cm_adopt(struct shca_dat_cm *cm, struct rdma_cm_id *id);
 /* Does nothing if there is no id. */
 void shca_dat_cm_close(struct shca_dat_cm *cm);
-
-/* Deadlines are microseconds of CLOCK_MONOTONIC. These three need no lock. */
-#define SHCA_DAT_NEVER UINT64_MAX
-uint64_t shca_dat_deadline(DAT_TIMEOUT timeout);
-/* poll(2) until a deadline. */
-int shca_dat_poll(struct pollfd *fds, nfds_t count, uint64_t deadline);
-int shca_dat_set_nonblocking(int fd);
 
 #endif

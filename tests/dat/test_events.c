@@ -288,6 +288,47 @@ static void abrupt_close_releases_every_waiter(void **state)
 		     DAT_CLASS_ERROR | DAT_INVALID_STATE | DAT_INVALID_STATE_CNO_DEAD);
 }
 
+struct doomed {
+	struct shca_dat *f;
+	DAT_CNO_HANDLE cno;
+	DAT_EVD_HANDLE evd;
+	int calls_passed;
+};
+
+/* The cancellation is pending from the start, so it strikes at the first chance that it gets. */
+static void *use_then_wait(void *argument)
+{
+	static struct waiter w;
+	struct doomed *d = argument;
+
+	pthread_cancel(pthread_self());
+	d->calls_passed += !dat_evd_create(d->f->ia, 1, d->cno, DAT_EVD_DTO_FLAG, &w.handle);
+	d->calls_passed += !dat_evd_free(w.handle);
+	d->calls_passed += !dat_evd_post_se(d->evd, software(1));
+	d->calls_passed += !dat_evd_dequeue(d->evd, &w.event);
+	w = (struct waiter){ .handle = d->cno ? d->cno : d->evd, .threshold = 1 };
+	return d->cno ? wait_on_cno(&w) : wait_on_evd(&w);
+}
+
+static void thread_is_cancelled_only_where_it_sleeps_and_leaves_no_lock_held(void **state)
+{
+	struct doomed d = { .f = *state };
+	pthread_t thread;
+	void *result;
+
+	d.evd = shca_evd(d.f, 4, DAT_EVD_DTO_FLAG | DAT_EVD_SOFTWARE_FLAG);
+	for (int round = 0; round < 2; round++) {
+		d.calls_passed = 0;
+		assert_int_equal(pthread_create(&thread, NULL, use_then_wait, &d), 0);
+		pthread_join(thread, &result);
+		assert_ptr_equal(result, PTHREAD_CANCELED);
+		assert_int_equal(d.calls_passed, 4);
+		shca_expect_none(d.evd);
+		shca_ok(dat_cno_create(d.f->ia, DAT_OS_WAIT_PROXY_AGENT_NULL, &d.cno));
+		shca_ok(dat_evd_modify_cno(d.evd, d.cno));
+	}
+}
+
 SHCA_DAT_MAIN(SHCA_DAT_TEST(create_and_query_check_their_arguments),
 	      SHCA_DAT_TEST(software_events_keep_their_order_up_to_the_length),
 	      SHCA_CONNECTED_TEST(resize_in_use_keeps_completions),
@@ -297,4 +338,5 @@ SHCA_DAT_MAIN(SHCA_DAT_TEST(create_and_query_check_their_arguments),
 	      SHCA_DAT_TEST(unwaitable_evicts_the_waiter_even_if_cleared_at_once),
 	      SHCA_DAT_TEST(only_a_solicited_message_wakes_an_endpoint_that_asks_for_that),
 	      SHCA_DAT_TEST(unsignalled_completion_is_queued_but_wakes_nobody),
-	      SHCA_DAT_TEST(abrupt_close_releases_every_waiter))
+	      SHCA_DAT_TEST(abrupt_close_releases_every_waiter),
+	      SHCA_DAT_TEST(thread_is_cancelled_only_where_it_sleeps_and_leaves_no_lock_held))

@@ -4,7 +4,7 @@ add_library(shca_dat_headers INTERFACE)
 target_include_directories(shca_dat_headers INTERFACE include)
 install(DIRECTORY include/dat2 DESTINATION include/softhca)
 
-add_library(shca_dat_common STATIC common/explain.c common/lock.c common/names.c)
+add_library(shca_dat_common STATIC common/address.c common/explain.c common/lock.c common/names.c)
 target_link_libraries(shca_dat_common PUBLIC shca_dat_headers Threads::Threads ${CMAKE_DL_LIBS})
 
 add_library(shca_dat_conf STATIC registry/conf.c registry/near_miss.c)
@@ -36,7 +36,7 @@ set_property(TARGET dat2 PROPERTY LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/regis
 
 # The provider, libdaplsofthca.so.2. It is never unloaded: stale handles point at its table.
 add_library(daplsofthca SHARED
-	provider/address.c provider/cno.c provider/completion.c provider/connect.c
+	provider/cno.c provider/completion.c provider/connect.c
 	provider/connection.c provider/counters.c provider/datagram.c provider/device_events.c
 	provider/ep.c provider/ep_attr.c provider/evd.c provider/evd_wait.c provider/extensions.c
 	provider/find_port.c provider/ia.c provider/ia_query.c provider/memory.c provider/object.c

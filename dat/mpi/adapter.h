@@ -12,7 +12,7 @@
 /* What dat_ia_query() said, in the channel's terms. */
 struct shca_fi_limits {
 	char domain_name[DAT_NAME_MAX_LENGTH + sizeof("dat-")];
-	union shca_fi_address address;
+	union shca_dat_address address;
 	size_t message_size;
 	size_t queue_size;
 	size_t iov_count;

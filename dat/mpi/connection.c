@@ -19,7 +19,7 @@
  */
 struct shca_fi_failure {
 	LIST_ENTRY(shca_fi_failure) link;
-	union shca_fi_address address;
+	union shca_dat_address address;
 	unsigned int unanswered;
 	unsigned int rejected;
 	int err; /* 0 while the attempt may be repeated */
@@ -28,12 +28,12 @@ struct shca_fi_failure {
 
 static struct shca_fi_failure *find_failure(const struct shca_fi_ep *ep)
 {
-	const union shca_fi_address *address = &ep->peer.address;
+	const union shca_dat_address *address = &ep->peer.address;
 	struct shca_fi_failure *failure;
 
 	LIST_FOREACH(failure, &ep->eq->failures, link)
-		if (shca_fi_same_host(&failure->address, address) &&
-		    shca_fi_address_port(&failure->address) == shca_fi_address_port(address))
+		if (shca_dat_same_host(&failure->address, address) &&
+		    shca_dat_address_port(&failure->address) == shca_dat_address_port(address))
 			break;
 	return failure;
 }
@@ -81,8 +81,8 @@ static int recall(struct shca_fi_ep *ep)
 	if (!err)
 		return 0;
 	shca_fi_explain("cannot connect to the peer at %s, port %u: %s (%s)",
-			shca_fi_host_text(&failure->address).text,
-			shca_fi_address_port(&failure->address), fi_strerror(err),
+			shca_dat_host_text(&failure->address).text,
+			shca_dat_address_port(&failure->address), fi_strerror(err),
 			shca_dat_event_name(failure->cause));
 	forget(failure);
 	return -err;
@@ -123,8 +123,8 @@ static void on_established(struct shca_fi_ep *ep, const DAT_CONNECTION_EVENT_DAT
 	    !shca_fi_read_greeting(data->private_data, data->private_data_size, &ep->peer.greeting,
 				   event)) {
 		shca_fi_explain("what listens at %s, port %u is not this version of the channel",
-				shca_fi_host_text(&ep->peer.address).text,
-				shca_fi_address_port(&ep->peer.address));
+				shca_dat_host_text(&ep->peer.address).text,
+				shca_dat_address_port(&ep->peer.address));
 		ep->peer.greeting = (struct shca_fi_greeting){ 0 };
 		on_failure(ep, data, event);
 		return;
@@ -179,7 +179,7 @@ static int connect_ep(struct fid_ep *fid, const void *address, const void *data,
 		return length;
 
 	shca_dat_guard(&ep->eq->lock);
-	union shca_fi_address *peer = &ep->peer.address;
+	union shca_dat_address *peer = &ep->peer.address;
 
 	if (ep->connecting_since || ep->peer.greeting.mark)
 		return shca_fi_refuse(FI_EISCONN, "an endpoint connects or accepts only once");
@@ -190,7 +190,7 @@ static int connect_ep(struct fid_ep *fid, const void *address, const void *data,
 
 	if (!err)
 		err = shca_fi_error(dat_ep_connect(
-			ep->handle, &peer->any, shca_fi_address_port(peer), DAT_TIMEOUT_INFINITE,
+			ep->handle, &peer->any, shca_dat_address_port(peer), DAT_TIMEOUT_INFINITE,
 			length, &message, DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
 	if (!err)
 		ep->connecting_since = shca_fi_milliseconds();
@@ -254,17 +254,17 @@ static int shut_down(struct fid_ep *fid, uint64_t flags SHCA_UNUSED)
 static int get_name(struct fid *fid, void *address, size_t *size)
 {
 	struct shca_fi_ep *ep = shca_fi_ep_of(fid);
-	union shca_fi_address own = ep->domain->fabric->limits.address;
+	union shca_dat_address own = ep->domain->fabric->limits.address;
 	DAT_EP_PARAM param;
 
 	if (ep->handle && !dat_ep_query(ep->handle, DAT_EP_FIELD_LOCAL_PORT_QUAL, &param))
-		shca_fi_address_set_port(&own, param.local_port_qual);
+		own = shca_dat_address_with_port(&own, param.local_port_qual);
 	return shca_fi_address_write(&own, address, size);
 }
 
 static int get_peer(struct fid_ep *fid, void *address, size_t *size)
 {
-	const union shca_fi_address *peer = &shca_fi_ep_of(&fid->fid)->peer.address;
+	const union shca_dat_address *peer = &shca_fi_ep_of(&fid->fid)->peer.address;
 
 	return peer->any.sa_family ? shca_fi_address_write(peer, address, size) : -FI_ENOTCONN;
 }

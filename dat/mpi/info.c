@@ -145,7 +145,7 @@ static void describe_domain(struct fi_domain_attr *domain, const struct shca_fi_
 }
 
 static bool resolve(const char *node, const char *service, uint64_t flags, int family,
-		    union shca_fi_address *address)
+		    union shca_dat_address *address)
 {
 	const struct addrinfo wanted = {
 		.ai_family = family,
@@ -165,9 +165,9 @@ static bool resolve(const char *node, const char *service, uint64_t flags, int f
 
 /* @node and @service name the source under FI_SOURCE, and else the destination. */
 static int set_addresses(struct fi_info *info, const char *node, const char *service,
-			 uint64_t flags, const struct fi_info *hints, union shca_fi_address own)
+			 uint64_t flags, const struct fi_info *hints, union shca_dat_address own)
 {
-	union shca_fi_address source = own, destination = { 0 };
+	union shca_dat_address source = own, destination = { 0 };
 
 	if (hints->src_addr && !shca_fi_address_read(&source, hints->src_addr, hints->src_addrlen))
 		return -FI_ENODATA;
@@ -179,7 +179,7 @@ static int set_addresses(struct fi_info *info, const char *node, const char *ser
 		return -FI_ENODATA;
 	if (!shca_fi_address_is_own(&source, &own))
 		return -FI_ENODATA;
-	shca_fi_address_set_port(&own, shca_fi_address_port(&source));
+	own = shca_dat_address_with_port(&own, shca_dat_address_port(&source));
 	if (destination.any.sa_family &&
 	    !shca_fi_address_export(&destination, &info->dest_addr, &info->dest_addrlen))
 		return -FI_ENOMEM;

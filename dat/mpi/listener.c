@@ -7,7 +7,7 @@ struct shca_fi_listener {
 	struct shca_fi_fabric *fabric;
 	struct fi_info *info; /* the model for each request's */
 	struct shca_fi_eq *eq;
-	union shca_fi_address address;
+	union shca_dat_address address;
 	DAT_PSP_HANDLE psp; /* null until it listens; then it is in its EQ's list */
 	LIST_ENTRY(shca_fi_listener) link;
 };
@@ -59,12 +59,12 @@ static bool read_request(struct shca_fi_request *request, struct shca_fi_event *
 	    !shca_fi_address_read(&peer->address, param.remote_ia_address_ptr,
 				  sizeof(peer->address)))
 		return false;
-	shca_fi_address_set_port(&peer->address, param.remote_port_qual);
+	peer->address = shca_dat_address_with_port(&peer->address, param.remote_port_qual);
 	if (shca_fi_read_greeting(param.private_data, param.private_data_size, &peer->greeting,
 				  event))
 		return true;
 	shca_fi_explain("a request from %s is refused: it is not from this version of the channel",
-			shca_fi_host_text(&peer->address).text);
+			shca_dat_host_text(&peer->address).text);
 	return false;
 }
 
@@ -117,7 +117,7 @@ static int reject(struct fid_pep *fid, struct fid *handle, const void *data, siz
 static int start_listening(struct fid_pep *fid)
 {
 	struct shca_fi_listener *listener = listener_of(&fid->fid);
-	DAT_CONN_QUAL port = shca_fi_address_port(&listener->address);
+	DAT_CONN_QUAL port = shca_dat_address_port(&listener->address);
 	DAT_IA_HANDLE ia = listener->fabric->ia;
 	struct shca_fi_eq *eq = listener->eq;
 
@@ -134,7 +134,7 @@ static int start_listening(struct fid_pep *fid)
 
 	if (ret)
 		return shca_fi_error(ret);
-	shca_fi_address_set_port(&listener->address, port);
+	listener->address = shca_dat_address_with_port(&listener->address, port);
 	LIST_INSERT_HEAD(&eq->listeners, listener, link);
 	return 0;
 }
@@ -147,15 +147,16 @@ static int get_name(struct fid *fid, void *address, size_t *size)
 static int set_name(struct fid *fid, void *address, size_t size)
 {
 	struct shca_fi_listener *listener = listener_of(fid);
-	union shca_fi_address wanted;
+	union shca_dat_address wanted;
 
 	if (listener->psp)
 		return shca_fi_refuse(FI_EOPBADSTATE, "fi_setname must come before fi_listen");
 	if (!shca_fi_address_read(&wanted, address, size) ||
 	    !shca_fi_address_is_own(&wanted, &listener->address))
 		return shca_fi_refuse(FI_EADDRNOTAVAIL, "the IA listens only on its address %s",
-				      shca_fi_host_text(&listener->address).text);
-	shca_fi_address_set_port(&listener->address, shca_fi_address_port(&wanted));
+				      shca_dat_host_text(&listener->address).text);
+	listener->address =
+		shca_dat_address_with_port(&listener->address, shca_dat_address_port(&wanted));
 	return 0;
 }
 

@@ -26,16 +26,21 @@ static uint32_t own_rank(void)
 	return NO_RANK;
 }
 
-static struct shca_fi_text name_of(uint32_t rank, uint32_t pid, const union shca_fi_address *host)
+/* Returned by value, so that it can be an argument of a message. */
+struct name {
+	char text[128];
+};
+
+static struct name name_of(uint32_t rank, uint32_t pid, const union shca_dat_address *host)
 {
-	struct shca_fi_text name;
+	struct name name;
 
 	if (rank == NO_RANK)
-		snprintf(name.text, sizeof(name.text), "pid %u at %.64s", pid,
-			 shca_fi_host_text(host).text);
+		snprintf(name.text, sizeof(name.text), "pid %u at %s", pid,
+			 shca_dat_host_text(host).text);
 	else
-		snprintf(name.text, sizeof(name.text), "rank %u (pid %u at %.64s)", rank, pid,
-			 shca_fi_host_text(host).text);
+		snprintf(name.text, sizeof(name.text), "rank %u (pid %u at %s)", rank, pid,
+			 shca_dat_host_text(host).text);
 	return name;
 }
 

@@ -30,7 +30,7 @@ struct shca_fi_private_data {
 };
 
 struct shca_fi_peer {
-	union shca_fi_address address;
+	union shca_dat_address address;
 	struct shca_fi_greeting greeting;
 };
 

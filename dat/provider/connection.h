@@ -57,6 +57,12 @@ struct shca_dat_ud_hello {
 	union ibv_gid destination_gid;
 };
 
+/* The rdma_cm port of a connection qualifier, as the stock provider maps it. No lock. */
+static inline uint16_t shca_dat_qualifier_port(DAT_CONN_QUAL qualifier)
+{
+	return qualifier <= UINT16_MAX ? qualifier : 33534 + qualifier % 32001;
+}
+
 /* NULL if there is no memory. */
 struct shca_dat_connection *shca_dat_connection_new(struct shca_dat_ep *ep,
 						    const union shca_dat_address *peer);

@@ -1,4 +1,6 @@
 /* From the IA parameters of dat.conf to a device port: rdma_cm says which one an address has. */
+#include "dat/provider/find_port.h"
+
 #include <errno.h>
 #include <ifaddrs.h>
 #include <net/if.h>
@@ -6,7 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "dat/provider/address.h"
 #include "dat/provider/progress.h"
 
 struct search {

@@ -8,7 +8,7 @@
 #ifndef SHCA_DAT_IA_H
 #define SHCA_DAT_IA_H
 
-#include "dat/provider/address.h"
+#include "dat/provider/find_port.h"
 #include "dat/provider/progress.h"
 
 #define SHCA_DAT_MAX_IOV 32

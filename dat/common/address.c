@@ -1,5 +1,6 @@
-#include "dat/provider/address.h"
+#include "dat/common/address.h"
 
+#include <stdio.h>
 #include <string.h>
 
 bool shca_dat_address_copy(union shca_dat_address *to, const struct sockaddr *from)
@@ -9,6 +10,11 @@ bool shca_dat_address_copy(union shca_dat_address *to, const struct sockaddr *fr
 	memset(to, 0, sizeof(*to));
 	memcpy(to, from, from->sa_family == AF_INET ? sizeof(to->in) : sizeof(to->in6));
 	return true;
+}
+
+size_t shca_dat_address_size(const union shca_dat_address *address)
+{
+	return address->any.sa_family == AF_INET ? sizeof(address->in) : sizeof(address->in6);
 }
 
 /* The port lies at the same offset in both families. */
@@ -49,23 +55,25 @@ bool shca_dat_same_host(const union shca_dat_address *a, const union shca_dat_ad
 	return IN6_ARE_ADDR_EQUAL(&a->in6.sin6_addr, &b->in6.sin6_addr);
 }
 
-struct shca_dat_address_text shca_dat_address_text(const union shca_dat_address *address)
+struct shca_dat_address_text shca_dat_host_text(const union shca_dat_address *address)
 {
-	bool v4 = address->any.sa_family == AF_INET;
-	const void *bytes = v4 ? (const void *)&address->in.sin_addr : &address->in6.sin6_addr;
-	uint16_t port = shca_dat_address_port(address);
-	struct shca_dat_address_text result;
-	char host[INET6_ADDRSTRLEN];
+	struct shca_dat_address_text host = { "" };
 
-	inet_ntop(v4 ? AF_INET : AF_INET6, bytes, host, sizeof(host));
-	if (port)
-		snprintf(result.text, sizeof(result.text), v4 ? "%s:%u" : "[%s]:%u", host, port);
+	if (address->any.sa_family == AF_INET)
+		inet_ntop(AF_INET, &address->in.sin_addr, host.text, sizeof(host.text));
 	else
-		snprintf(result.text, sizeof(result.text), "%s", host);
-	return result;
+		inet_ntop(AF_INET6, &address->in6.sin6_addr, host.text, sizeof(host.text));
+	return host;
 }
 
-uint16_t shca_dat_qualifier_port(DAT_CONN_QUAL qualifier)
+struct shca_dat_address_text shca_dat_address_text(const union shca_dat_address *address)
 {
-	return qualifier <= UINT16_MAX ? qualifier : 33534 + qualifier % 32001;
+	struct shca_dat_address_text host = shca_dat_host_text(address), result;
+	uint16_t port = shca_dat_address_port(address);
+
+	if (!port)
+		return host;
+	snprintf(result.text, sizeof(result.text),
+		 address->any.sa_family == AF_INET ? "%.45s:%u" : "[%.45s]:%u", host.text, port);
+	return result;
 }

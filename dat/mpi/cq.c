@@ -199,8 +199,7 @@ SHCA_DAT_HOT static ssize_t read_cq(struct fid_cq *fid, void *entries, size_t co
 	size_t done = 0;
 	int err = 0;
 
-	/* A caller that has been waiting gets its entry without a further, most likely empty, poll.
-	 */
+	/* A caller that has been waiting gets its entry without a further, likely empty, poll. */
 	if (cq->was_empty)
 		count = MIN(count, 1);
 	while (done < count && !(err = read_one(cq, (char *)entries + done * cq->entry_size)))

@@ -235,8 +235,7 @@ static void explain_failure(const struct shca_dat_connection *connection, unsign
 		 shca_dat_address_text(&connection->peer).text, step_names[connection->step], tries,
 		 shca_dat_ia_device(ia), shca_dat_address_text(&ia->port.address).text, cause,
 		 number, shca_dat_event_name(number));
-	/* Programs that connect to each other at once reject one of the two as a matter of course.
-	 */
+	/* Programs that connect to each other at once routinely reject one of the two. */
 	if (rejected)
 		shca_dat_note("DAT", "%s", text);
 	else
@@ -340,12 +339,10 @@ DAT_RETURN shca_dat_ep_disconnect(DAT_EP_HANDLE handle, DAT_CLOSE_FLAGS flags)
 {
 	shca_dat_guard(&shca_dat_lock);
 	struct shca_dat_ep *ep = shca_dat_object(__func__, handle, DAT_HANDLE_TYPE_EP);
+	DAT_RETURN ret = ep ? shca_dat_check_close_flags(__func__, flags) : SHCA_DAT_BAD_HANDLE(EP);
 
-	if (!ep)
-		return SHCA_DAT_BAD_HANDLE(EP);
-	if (flags != DAT_CLOSE_ABRUPT_FLAG && flags != DAT_CLOSE_GRACEFUL_FLAG)
-		return shca_dat_fail(__func__, SHCA_DAT_BAD_ARG(2),
-				     "flags is %#x, neither abrupt nor graceful", flags);
+	if (ret)
+		return ret;
 	/* The peer may have been first, and a UD endpoint has nothing to end. */
 	if (ep->state == DAT_EP_STATE_DISCONNECTED || shca_dat_ep_is_ud(ep))
 		return DAT_SUCCESS;

@@ -1,5 +1,4 @@
 /* UD endpoints: exchanging addresses through rdma_cm's datagram port space. */
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,7 +1,6 @@
 /* An EVD's life, and its ring of events. */
 #include "dat/provider/evd.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>

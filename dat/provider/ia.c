@@ -122,7 +122,7 @@ static void close_ia(struct shca_dat_ia *ia)
 static DAT_RETURN open_ia(const char *call, const struct shca_dat_instance *instance,
 			  struct shca_dat_ia **result)
 {
-	DAT_RETURN ret = shca_dat_progress_get(call);
+	DAT_RETURN ret = shca_dat_progress_get(call, shca_dat_serve_alerts);
 
 	if (ret)
 		return ret;
@@ -208,16 +208,10 @@ DAT_RETURN shca_dat_ia_close(DAT_IA_HANDLE handle, DAT_CLOSE_FLAGS flags)
 	shca_dat_progress_await_agent();
 
 	struct shca_dat_ia *ia = shca_dat_object(__func__, handle, DAT_HANDLE_TYPE_IA);
+	DAT_RETURN ret = ia ? shca_dat_check_close_flags(__func__, flags) : SHCA_DAT_BAD_HANDLE(IA);
 
-	if (!ia)
-		return SHCA_DAT_BAD_HANDLE(IA);
-	if (flags != DAT_CLOSE_ABRUPT_FLAG && flags != DAT_CLOSE_GRACEFUL_FLAG)
-		return shca_dat_fail(__func__, SHCA_DAT_BAD_ARG(2),
-				     "flags is %#x, neither abrupt nor graceful", flags);
-
-	DAT_RETURN ret =
-		flags == DAT_CLOSE_GRACEFUL_FLAG ? check_unused(__func__, ia) : DAT_SUCCESS;
-
+	if (!ret && flags == DAT_CLOSE_GRACEFUL_FLAG)
+		ret = check_unused(__func__, ia);
 	if (!ret)
 		close_ia(ia);
 	return ret;

@@ -117,4 +117,10 @@ static inline bool shca_dat_ia_has_windows(const struct shca_dat_ia *ia, enum ib
 	return ia->device_attr.max_mw && (ia->device_attr.device_cap_flags & wanted);
 }
 
+static inline bool shca_dat_ia_has_any_windows(const struct shca_dat_ia *ia)
+{
+	return shca_dat_ia_has_windows(ia, IBV_MW_TYPE_1) ||
+	       shca_dat_ia_has_windows(ia, IBV_MW_TYPE_2);
+}
+
 #endif

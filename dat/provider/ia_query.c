@@ -1,6 +1,5 @@
 /* The device's limits and the provider's abilities, in DAT's terms. */
 #include <endian.h>
-#include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -65,8 +64,6 @@ static void read_version(const char *text, DAT_UINT32 *major, DAT_UINT32 *minor)
 static void describe_adapter(struct shca_dat_ia *ia, DAT_IA_ATTR *attr)
 {
 	const struct ibv_device_attr *device = &ia->device_attr;
-	bool windows = shca_dat_ia_has_windows(ia, IBV_MW_TYPE_1) ||
-		       shca_dat_ia_has_windows(ia, IBV_MW_TYPE_2);
 	long long all_reads_out = (long long)device->max_qp_init_rd_atom * device->max_qp;
 
 	*attr = (DAT_IA_ATTR){
@@ -85,7 +82,7 @@ static void describe_adapter(struct shca_dat_ia *ia, DAT_IA_ATTR *attr)
 		.max_pzs = device->max_pd,
 		.max_message_size = ia->port_attr.max_msg_sz,
 		.max_rdma_size = ia->port_attr.max_msg_sz,
-		.max_rmrs = windows ? device->max_mw : 0,
+		.max_rmrs = shca_dat_ia_has_any_windows(ia) ? device->max_mw : 0,
 		.max_rmr_target_address = UINTPTR_MAX,
 		.max_srqs = device->max_srq,
 		.max_ep_per_srq = device->max_srq ? device->max_qp : 0,

@@ -69,8 +69,7 @@ static unsigned int region_access(const struct shca_dat_ia *ia, DAT_MEM_PRIV_FLA
 	if ((privileges & DAT_MEM_PRIV_LOCAL_WRITE_FLAG) || (access & ~IBV_ACCESS_REMOTE_READ))
 		access |= IBV_ACCESS_LOCAL_WRITE;
 	/* The kernel takes this flag for a wish to write, which constant data cannot grant. */
-	if ((access & IBV_ACCESS_LOCAL_WRITE) && (shca_dat_ia_has_windows(ia, IBV_MW_TYPE_1) ||
-						  shca_dat_ia_has_windows(ia, IBV_MW_TYPE_2)))
+	if ((access & IBV_ACCESS_LOCAL_WRITE) && shca_dat_ia_has_any_windows(ia))
 		access |= IBV_ACCESS_MW_BIND;
 	return access;
 }

@@ -112,6 +112,14 @@ DAT_RETURN shca_dat_check_query(const char *call, DAT_HANDLE handle, DAT_HANDLE_
 	return param ? DAT_SUCCESS : shca_dat_null(call, 3, "param");
 }
 
+DAT_RETURN shca_dat_check_close_flags(const char *call, DAT_CLOSE_FLAGS flags)
+{
+	if (flags == DAT_CLOSE_ABRUPT_FLAG || flags == DAT_CLOSE_GRACEFUL_FLAG)
+		return DAT_SUCCESS;
+	return shca_dat_fail(call, SHCA_DAT_BAD_ARG(2), "flags is %#x, neither abrupt nor graceful",
+			     flags);
+}
+
 DAT_HANDLE shca_dat_publish(struct shca_dat_object *object, struct shca_dat_ia *ia,
 			    DAT_HANDLE_TYPE type)
 {

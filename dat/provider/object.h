@@ -85,6 +85,9 @@ void *shca_dat_object_of(const char *call, const struct shca_dat_ia *ia, DAT_HAN
 DAT_RETURN shca_dat_check_query(const char *call, DAT_HANDLE handle, DAT_HANDLE_TYPE type,
 				DAT_UINT64 mask, DAT_UINT64 all, const void *param);
 
+/* Checks argument 2 of a call that closes or disconnects. No lock. */
+DAT_RETURN shca_dat_check_close_flags(const char *call, DAT_CLOSE_FLAGS flags);
+
 /* Makes an object from calloc() valid, and returns its handle. */
 DAT_HANDLE shca_dat_publish(struct shca_dat_object *object, struct shca_dat_ia *ia,
 			    DAT_HANDLE_TYPE type);

@@ -8,8 +8,6 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "dat/provider/ep.h"
-
 struct engine {
 	pthread_t thread;
 	int epoll;
@@ -20,6 +18,7 @@ struct engine {
 	LIST_HEAD(, shca_dat_timer) timers;
 	unsigned int users;
 	unsigned int stopped_watches; /* a change makes an epoll result stale */
+	void (*serve_alerts)(void);
 	atomic_bool alerted;
 	bool in_agent;
 };
@@ -64,7 +63,7 @@ static int run_timers(struct engine *self)
 	LIST_FOREACH(timer, &self->timers, link)
 		if (timer->deadline < first->deadline)
 			first = timer;
-	if (!first || first->deadline == SHCA_DAT_NEVER)
+	if (!first)
 		return -1;
 
 	uint64_t left = shca_dat_time_left(first->deadline);
@@ -132,7 +131,7 @@ static void on_wake(struct shca_dat_watch *watch)
 
 	shca_dat_clear_wakes(self->wake);
 	if (atomic_exchange(&self->alerted, false))
-		shca_dat_serve_alerts();
+		self->serve_alerts();
 }
 
 void shca_dat_progress_call_agent(DAT_OS_WAIT_PROXY_AGENT agent, DAT_EVD_HANDLE evd)
@@ -239,7 +238,7 @@ static void start_afresh(void)
 	shca_dat_disown_all();
 }
 
-DAT_RETURN shca_dat_progress_get(const char *call)
+DAT_RETURN shca_dat_progress_get(const char *call, void (*serve_alerts)(void))
 {
 	static bool fork_is_handled;
 
@@ -249,6 +248,7 @@ DAT_RETURN shca_dat_progress_get(const char *call)
 		engine = calloc(1, sizeof(*engine));
 		if (!engine)
 			return shca_dat_no_memory(call);
+		engine->serve_alerts = serve_alerts;
 
 		DAT_RETURN ret = start_engine(call);
 

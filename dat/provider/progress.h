@@ -32,10 +32,10 @@ struct shca_dat_cm {
 };
 
 /* One pair for each IA. The last put drops the lock while it waits for the thread. */
-DAT_RETURN shca_dat_progress_get(const char *call);
+DAT_RETURN shca_dat_progress_get(const char *call, void (*serve_alerts)(void));
 void shca_dat_progress_put(void);
 
-/* Makes the thread call shca_dat_serve_alerts(). Needs no lock, and allows any. */
+/* Makes the thread call @serve_alerts. Needs no lock, and allows any. */
 void shca_dat_progress_alert(void);
 
 /* From a callback: calls the program's agent without the lock. */
@@ -47,6 +47,7 @@ void shca_dat_progress_await_agent(void);
 int shca_dat_watch_start(struct shca_dat_watch *watch, int fd);
 void shca_dat_watch_stop(int fd);
 
+/* @timeout is finite. */
 void shca_dat_timer_start(struct shca_dat_timer *timer, DAT_TIMEOUT timeout);
 void shca_dat_timer_stop(struct shca_dat_timer *timer);
 

@@ -271,8 +271,7 @@ bool shca_dat_queue_is_idle(struct shca_dat_ep *ep, struct shca_dat_queue *queue
 {
 	shca_dat_fast_guard(&queue->lock);
 
-	/* Only a later completion shows that suppressed requests are done; an empty write gives
-	 * one. */
+	/* The completion of an empty write will show that the suppressed requests are done. */
 	if (queue->unsignalled) {
 		struct shca_dat_request marker = {
 			.work = { .op = SHCA_DAT_WRITE, .internal = true },

@@ -114,7 +114,7 @@ DAT_RETURN shca_dat_check_flags(const char *call, int position, DAT_COMPLETION_F
 
 /* These need shca_dat_lock. */
 
-/* Collects a queue's completions, and says whether nothing is left on it. */
+/* Collects a queue's completions, and says whether nothing is left on it. May post a request. */
 bool shca_dat_queue_is_idle(struct shca_dat_ep *ep, struct shca_dat_queue *queue);
 /* Reports work that was never posted as flushed. */
 void shca_dat_complete_flushed(struct shca_dat_ep *ep, const struct shca_dat_work *work);

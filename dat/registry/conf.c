@@ -46,6 +46,11 @@ static bool is_blank(char c)
 	return c == ' ' || c == '\t' || c == '\f' || c == '\v';
 }
 
+static bool starts_with(const char *at, const char *end, const char *prefix)
+{
+	return strlen(prefix) <= (size_t)(end - at) && !memcmp(at, prefix, strlen(prefix));
+}
+
 /* Copies the field at *@at to *@out, and advances both. False if its quote is never closed. */
 static bool copy_field(const char **at, const char *end, char **out)
 {
@@ -84,13 +89,10 @@ static bool check_bytes(struct split *split, const char *line, const char *from,
 		if (((unsigned char)*at < ' ' && !is_blank(*at)) || *at == 0x7f)
 			return refuse(split, "column %zu has the control character 0x%02x", column,
 				      *at);
-		for (size_t i = 0; i < sizeof(lookalikes) / sizeof(*lookalikes); i++) {
-			size_t length = strlen(lookalikes[i].bytes);
-
-			if (length <= (size_t)(to - at) && !memcmp(at, lookalikes[i].bytes, length))
+		for (size_t i = 0; i < sizeof(lookalikes) / sizeof(*lookalikes); i++)
+			if (starts_with(at, to, lookalikes[i].bytes))
 				return refuse(split, "column %zu has %s", column,
 					      lookalikes[i].advice);
-		}
 	}
 	return true;
 }
@@ -226,11 +228,6 @@ static const char *parse_line(struct shca_dat_conf *conf, const char *text, size
 	line->library = strdup(split.field[LIBRARY]);
 	line->ia_params = strdup(split.field[IA_PARAMS]);
 	return line->library && line->ia_params ? NULL : strerror(ENOMEM);
-}
-
-static bool starts_with(const char *at, const char *end, const char *prefix)
-{
-	return strlen(prefix) <= (size_t)(end - at) && !memcmp(at, prefix, strlen(prefix));
 }
 
 const char *shca_dat_conf_parse(struct shca_dat_conf *conf, const char *text, size_t size)

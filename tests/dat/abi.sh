@@ -31,7 +31,7 @@ stock_declarations() {
 statements() {
 	awk -v left_out="$left_out" -v not_numbers='AGENT_NULL|_FUNC_|EXPORT|STATUS$|RELATED' '
 	function show(name, expression) { if (name !~ left_out) print "SHOW(" expression ");" }
-	$1 == "#define" && $2 ~ /^DAT_[A-Z0-9_]*$/ && NF > 2 && $2 !~ /AGENT_NULL|_FUNC_|EXPORT|STATUS$|RELATED/ {
+	$1 == "#define" && $2 ~ /^DAT_[A-Z0-9_]*$/ && NF > 2 && $2 !~ not_numbers {
 		if ($2 ~ /ATTR_(COUNTERS|FETCH|CMP|IMMED|UD)/) print "puts(" $2 ");"
 		else show($2, $2)
 	}

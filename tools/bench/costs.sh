@@ -15,23 +15,29 @@ row() {
 	printf '  %-44s %8s %s\n' "$@"
 }
 
-memory_of_qps() {
-	local depth kib
+# memory_rows COMMAND ARGUMENT LABEL...: a label for each line that the probe prints.
+memory_rows() {
+	local label lines pages tables
 
-	echo "Memory of an idle, connected QP, with page tables (the goal is 16 KiB or less)"
+	lines=$(probe -- "$1" "$2")
+	for label in "${@:3}"; do
+		read -r pages tables
+		row "$label" "$pages" "KiB   (and $tables of the kernel's page tables)"
+	done <<<"$lines"
+}
+
+memory_of_qps() {
+	local depth
+
+	echo "Memory of an idle, connected QP (the goal is 16 KiB or less)"
 	for depth in 1 128 32768; do
-		kib=$(probe -- qps $depth)
-		row "queues of $depth" "${kib% *}" "KiB   (${kib#* } after a message each way)"
+		memory_rows qps $depth "queues of $depth" "  after a message each way"
 	done
 }
 
 memory_of_a_region() {
-	local kib
-
 	echo "Memory that registering 4 GiB of untouched pages adds (they must not become resident)"
-	kib=$(probe -- untouched 4096)
-	row "once registered" "${kib% *}" KiB
-	row "after a peer's 10000 writes to one word" "${kib#* }" KiB
+	memory_rows untouched 4096 "once registered" "after a peer's 10000 writes to one word"
 }
 
 # activity PID: prints how many ns its threads have run, and how often.

@@ -24,34 +24,45 @@ static long kib_in(const char *path, const char *field)
 	return kib;
 }
 
-/* A page that both ends map counts half for each. Page tables count too. */
-static long kib_in_use(const struct bench_end *end)
+struct kib {
+	long pages; /* one that both ends map counts half for each */
+	long tables;
+};
+
+static struct kib kib_in_use(const struct bench_end *end)
 {
-	long kib;
+	struct kib kib;
 
 	bench_meet(end);
-	kib = kib_in("/proc/self/smaps_rollup", "Pss:") + kib_in("/proc/self/status", "VmPTE:");
+	kib.pages = kib_in("/proc/self/smaps_rollup", "Pss:");
+	kib.tables = kib_in("/proc/self/status", "VmPTE:");
 	bench_meet(end);
 	return kib;
+}
+
+static void print_growth(const struct bench_end *end, struct kib before, double count)
+{
+	struct kib now = kib_in_use(end);
+
+	if (end->leads)
+		printf("%.1f %.1f\n", (now.pages - before.pages) / count,
+		       (now.tables - before.tables) / count);
 }
 
 static int qps(size_t depth)
 {
 	static struct ibv_qp *made[QPS];
 	struct bench_end end = bench_split();
-	long before, connected, used;
+	struct kib before;
 
 	bench_greet(&end, bench_connect(&end, depth));
 	before = kib_in_use(&end);
 	for (int i = 0; i < QPS; i++)
 		made[i] = bench_connect(&end, depth);
-	connected = kib_in_use(&end);
+	print_growth(&end, before, QPS);
 	for (int i = 0; i < QPS; i++)
 		bench_greet(&end, made[i]);
-	used = kib_in_use(&end);
-	if (end.leads)
-		printf("%.1f %.1f\n", (double)(connected - before) / QPS,
-		       (double)(used - before) / QPS);
+	print_growth(&end, before, QPS);
 	return bench_join(&end);
 }
 
@@ -61,14 +72,14 @@ static int untouched(size_t mib)
 	struct ibv_qp *qp = bench_connect(&end, 1);
 	char *range = bench_map(mib << 20);
 	struct ibv_send_wr write = { .opcode = IBV_WR_RDMA_WRITE };
-	long before, registered, written;
+	struct kib before;
 	struct ibv_mr *mr;
 
 	bench_greet(&end, qp);
 	before = kib_in_use(&end);
 	mr = ibv_reg_mr(end.pd, range, mib << 20, BENCH_ACCESS);
 	bench_require(mr, "register the range");
-	registered = kib_in_use(&end);
+	print_growth(&end, before, 1);
 	write.wr.rdma.remote_addr = (uintptr_t)range + (mib << 19);
 	write.wr.rdma.rkey = mr->rkey;
 	bench_swap(&end, &write.wr, sizeof(write.wr));
@@ -76,9 +87,7 @@ static int untouched(size_t mib)
 		bench_post_send(&end, qp, write);
 		bench_await(&end, 1);
 	}
-	written = kib_in_use(&end);
-	if (end.leads)
-		printf("%ld %ld\n", registered - before, written - before);
+	print_growth(&end, before, 1);
 	return bench_join(&end);
 }
 
@@ -109,8 +118,10 @@ static const struct command {
 	const char *name, *argument, *prints;
 	int (*run)(size_t argument);
 } commands[] = {
-	{ "qps", "DEPTH", "KiB for each QP: once connected, and after a message each way", qps },
-	{ "untouched", "MIB", "KiB that a region adds: at once, and after writes to one word",
+	{ "qps", "DEPTH",
+	  "KiB of pages and page tables for each QP: once connected, and after a message each way",
+	  qps },
+	{ "untouched", "MIB", "the same for a region: at once, and after writes to one word",
 	  untouched },
 	{ "idle", "SECONDS", "its pid after a message each way, and then sleeps", idle },
 	{ "open", "START", "ms from START, in us since 1970, until the device is open", opening },

@@ -69,15 +69,18 @@ static bool take_news(struct shca_runtime *runtime)
 	return err == EAGAIN;
 }
 
+/* While it does not hold `awake`, any page of the heap may be in the middle of being moved. */
 static void sleep_until(struct shca_host *host, uint64_t deadline, struct pollfd *fds, size_t count)
 {
 	uint64_t now = host->system->now();
 	uint64_t wait = deadline > now ? deadline - now : 0;
 	struct timespec timeout = { wait / 1000000000, wait % 1000000000 };
+	bool wanted;
 
 	atomic_store(&host->self->asleep, 1);
+	wanted = shca_host_is_wanted(host);
 	pthread_mutex_unlock(&shca_runtime_of(host)->awake);
-	if (!shca_host_is_wanted(host))
+	if (!wanted)
 		syscall(SYS_ppoll, fds, count, deadline == UINT64_MAX ? NULL : &timeout, NULL, 0UL);
 	pthread_mutex_lock(&shca_runtime_of(host)->awake);
 	atomic_store(&host->self->asleep, 0);
@@ -141,13 +144,12 @@ static void *run(void *argument)
 	failure = err ? NULL : serve(runtime, &cause);
 	shca_sockets_stop(&runtime->links.sockets);
 	pthread_mutex_unlock(&self->life);
-	if (!failure)
-		return NULL;
-	fail_device(runtime, failure);
-	/* The program may never close the device. This is the last use of the runtime. */
-	if (!atomic_exchange(&runtime->stopping, true))
-		pthread_detach(pthread_self());
+	if (failure)
+		fail_device(runtime, failure);
 	pthread_mutex_unlock(&runtime->awake);
+	/* The program may never close the device. This is the last use of the runtime. */
+	if (failure && !atomic_exchange(&runtime->stopping, true))
+		pthread_detach(pthread_self());
 	return NULL;
 }
 

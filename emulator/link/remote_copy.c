@@ -112,11 +112,9 @@ static enum shca_moved run(struct copy *copy, const struct shca_payload *target,
 	if (copy->owner->pid_space != copy->remote->host->self->pid_space)
 		return refused(copy, EPERM, cause);
 	if (is_moving(copy->owner, target)) {
-		shca_cause_set(
-			cause,
-			"%s has stopped while it was registering or deregistering that memory.",
-			SHCA_WHO(copy->remote->host->fabric,
-				 copy->owner - copy->remote->host->fabric->process));
+		shca_cause_set(cause, "%s has stopped while softhca was moving those pages in it.",
+			       SHCA_WHO(copy->remote->host->fabric,
+					copy->owner - copy->remote->host->fabric->process));
 		return SHCA_MOVE_BUSY;
 	}
 	copy->local[0] = (struct iovec){ &guard, 1 };

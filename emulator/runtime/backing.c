@@ -39,8 +39,9 @@ struct entry {
 /* A region that is to have a backing. */
 struct applicant {
 	struct shca_key *key;
-	uint64_t version; /* of that, as long as it is the same region */
+	uint64_t version; /* of that if it is `earned`, as long as it is the same region */
 	struct shca_grant grant;
+	bool alone;  /* the process has just been seen to have no other thread */
 	bool earned; /* copies of it have cost as much as a backing does */
 };
 
@@ -49,8 +50,7 @@ static struct shca_lock lock;
 static struct entry entries[SHCA_BACKINGS];
 static _Atomic uint32_t entries_used;
 static uint32_t serial;
-static int64_t credit;
-static uint64_t credited_at;
+static _Atomic uint64_t repaid_at; /* when the credit is full again */
 
 struct held {
 	uint64_t signals;
@@ -175,16 +175,17 @@ static bool is_watched(void)
 	return start_watching && start_watching(watch);
 }
 
-/* The price may be more than is left. */
-static bool pay(uint64_t now, int64_t bytes)
+static bool has_credit(uint64_t now)
 {
-	credit += (int64_t)shca_min((now - credited_at) / NS_PER_BYTE, FULL_CREDIT - credit);
-	if (!credited_at)
-		credit = FULL_CREDIT;
-	credited_at = now;
-	if (credit <= 0)
+	return repaid_at < now + FULL_CREDIT * NS_PER_BYTE;
+}
+
+/* The price may be more than is left. */
+static bool pay(uint64_t now, uint64_t bytes)
+{
+	if (!has_credit(now))
 		return false;
-	credit -= bytes;
+	repaid_at = shca_max(repaid_at, now) + bytes * NS_PER_BYTE;
 	return true;
 }
 
@@ -197,7 +198,7 @@ static enum shca_reach move(struct shca_runtime *runtime, struct entry *entry, b
 		return SHCA_REACH_SPECIAL;
 	if (range->length > MAX_MOVE)
 		return SHCA_REACH_TOO_LARGE;
-	if (!earned && !pay(runtime->host.system->now(), FIXED_PRICE + (int64_t)range->length))
+	if (!earned && !pay(runtime->host.system->now(), FIXED_PRICE + range->length))
 		return SHCA_REACH_NOT_YET;
 	if (shca_has_async_io(runtime))
 		return SHCA_REACH_ASYNC_IO;
@@ -292,7 +293,7 @@ static enum shca_reach attach_locked(struct shca_runtime *runtime, const struct 
 }
 
 static enum shca_reach check_area(struct shca_runtime *runtime, const struct shca_area *area,
-				  const struct shca_backed_range *pages)
+				  const struct shca_backed_range *pages, bool alone)
 {
 	bool watched = is_watched();
 
@@ -304,18 +305,30 @@ static enum shca_reach check_area(struct shca_runtime *runtime, const struct shc
 		return SHCA_REACH_NO_PAGE;
 	if (!watched)
 		return SHCA_REACH_UNWATCHED;
-	if (shca_seems_crowded(runtime))
+	if (!alone && shca_seems_crowded(runtime))
 		return SHCA_REACH_THREADS;
 	return shca_pages_can_move(area, pages) ? SHCA_REACH_MOVED : SHCA_REACH_SPECIAL;
 }
 
-static void attach(struct shca_runtime *runtime, const struct applicant *applicant)
+static struct shca_backed_range whole_pages(const struct shca_grant *grant)
 {
-	const struct shca_grant *grant = &applicant->grant;
 	uint64_t page = sysconf(_SC_PAGESIZE), first = shca_align_up(grant->addr, page);
 	uint64_t last = shca_max((grant->addr + grant->length) & -page, first);
-	struct shca_backed_range pages = { .addr = first, .length = last - first };
-	uint64_t start = pages.length ? first : grant->addr;
+
+	return (struct shca_backed_range){ .addr = first, .length = last - first };
+}
+
+/* With the lock held. Another thread may have deregistered the region, or decided about it. */
+static bool still_applies(const struct applicant *applicant)
+{
+	return !applicant->earned || (atomic_load(&applicant->key->version) == applicant->version &&
+				      applicant->key->reach == SHCA_REACH_NOT_YET);
+}
+
+static void attach(struct shca_runtime *runtime, const struct applicant *applicant)
+{
+	struct shca_backed_range pages = whole_pages(&applicant->grant);
+	uint64_t start = pages.length ? pages.addr : applicant->grant.addr;
 	enum shca_reach reach = SHCA_REACH_FAILED;
 	const struct shca_area *area = NULL;
 	struct shca_key *key = applicant->key;
@@ -324,14 +337,14 @@ static void attach(struct shca_runtime *runtime, const struct applicant *applica
 
 	if (shca_areas_open(&areas, &runtime->maps, true)) {
 		area = shca_areas_find(&areas, start);
-		reach = !area || area->start > start || (pages.length && area->end < last)
+		reach = !area || area->start > start || area->end < start + pages.length
 				? SHCA_REACH_SCATTERED
-				: check_area(runtime, area, &pages);
+				: check_area(runtime, area, &pages, applicant->alone);
 	}
 	if (applicant->earned || shca_reach_is_mapped(reach)) {
 		struct held held = take_lock();
 
-		if (atomic_load(&key->version) == applicant->version && !key->backing)
+		if (still_applies(applicant))
 			key->reach = shca_reach_is_mapped(reach)
 					     ? attach_locked(runtime, area, &pages, applicant)
 					     : reach;
@@ -343,19 +356,42 @@ static void attach(struct shca_runtime *runtime, const struct applicant *applica
 	errno = saved;
 }
 
+/* It takes no lock, so true is only a hint. */
+static bool has_room_for_unearned(const struct shca_runtime *runtime)
+{
+	for (struct entry *entry = entries; entry < entries + UNEARNED_BACKINGS; entry++)
+		if (!atomic_load(&entry->end))
+			return has_credit(runtime->host.system->now());
+	return false;
+}
+
+/* Turns most private regions down without a look at their area, the cheapest reason first. */
+static enum shca_reach screen_private(struct shca_runtime *runtime, const struct shca_grant *grant)
+{
+	if (!whole_pages(grant).length)
+		return SHCA_REACH_NO_PAGE;
+	if (!has_room_for_unearned(runtime))
+		return SHCA_REACH_NOT_YET;
+	return shca_seems_crowded(runtime) ? SHCA_REACH_THREADS : SHCA_REACH_MOVED;
+}
+
 void shca_backing_attach(struct shca_runtime *runtime, struct shca_key *key,
 			 const struct shca_grant *grant, bool is_private)
 {
+	enum shca_reach reach = SHCA_REACH_SHARED;
+
 	shca_store_relaxed(&key->heat, 0);
 	if (!runtime->host.views)
-		key->reach = runtime->unmapped;
+		reach = runtime->unmapped;
 	else if (grant->access & IBV_ACCESS_ON_DEMAND)
-		key->reach = SHCA_REACH_ON_DEMAND;
-	else if (is_private && shca_seems_crowded(runtime))
-		key->reach = SHCA_REACH_THREADS;
-	else
+		reach = SHCA_REACH_ON_DEMAND;
+	else if (is_private)
+		reach = screen_private(runtime, grant);
+	if (shca_reach_is_mapped(reach))
 		attach(runtime,
-		       &(struct applicant){ key, atomic_load(&key->version), *grant, false });
+		       &(struct applicant){ .key = key, .grant = *grant, .alone = is_private });
+	else
+		key->reach = reach;
 }
 
 void shca_backing_promote(struct shca_runtime *runtime)
@@ -430,5 +466,5 @@ void shca_backings_forked(void)
 	}
 	lock = (struct shca_lock){ 0 };
 	shca_solitude_forked();
-	credited_at = 0;
+	repaid_at = 0;
 }

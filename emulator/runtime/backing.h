@@ -11,7 +11,7 @@
 #include "emulator/runtime/runtime.h"
 
 /* Sets `backing` and `reach` in @key, which is not valid yet, for the memory that @grant names.
- * @is_private may save a look at that, and is false if it is not known. */
+ * @is_private says that none of that is shared, and is false if it is not known. */
 void shca_backing_attach(struct shca_runtime *runtime, struct shca_key *key,
 			 const struct shca_grant *grant, bool is_private);
 /* Does so after all for host.self->hot_key. A thread of the program calls it, not the library's. */

@@ -32,6 +32,12 @@ struct ibv_mr *shca_register_moved(struct shca_fixture *f, void *addr, size_t le
 	return mr;
 }
 
+void shca_use_up_backings(struct shca_fixture *f)
+{
+	for (int i = 0; i < 100; i++)
+		shca_register(&f->b, shca_map(f, SHCA_PAGE), SHCA_PAGE, SHCA_ALL_RIGHTS);
+}
+
 static bool has_edge_within(uintptr_t start, size_t size)
 {
 	FILE *maps = fopen("/proc/self/maps", "re");

@@ -17,6 +17,9 @@ void shca_expect_path(const struct ibv_mr *mr, const char *path, const char *wor
 /* Registers private memory in f->b, and expects it to be moved. */
 struct ibv_mr *shca_register_moved(struct shca_fixture *f, void *addr, size_t length);
 
+/* Registers so much in f->b that further regions are mapped only once they are busy. */
+void shca_use_up_backings(struct shca_fixture *f);
+
 /* As malloc(), but within one mapping: the heap of a forked process has several. */
 uint8_t *shca_allocate(struct shca_fixture *f, size_t size);
 

@@ -121,16 +121,10 @@ static void use_up_the_credit(struct shca_fixture *f)
 	shca_release(f, shca_register(&f->b, shca_map(f, size), size, SHCA_ALL_RIGHTS));
 }
 
-static void use_up_the_backings(struct shca_fixture *f)
-{
-	for (int i = 0; i < 100; i++)
-		shca_register(&f->b, shca_map(f, SHCA_PAGE), SHCA_PAGE, SHCA_ALL_RIGHTS);
-}
-
 static const struct excess {
 	const char *name;
 	void (*commit)(struct shca_fixture *f);
-} excesses[] = { { "bytes", use_up_the_credit }, { "regions", use_up_the_backings } };
+} excesses[] = { { "bytes", use_up_the_credit }, { "regions", shca_use_up_backings } };
 
 SHCA_ALONE(after_many_registrations_a_region_is_mapped_once_it_is_busy)
 {

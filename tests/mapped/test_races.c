@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <liburing.h>
 #include <linux/aio_abi.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -16,6 +17,7 @@
 #define WORDS (SHCA_PAGE / sizeof(uint64_t))
 #define ROUNDS 40
 #define REGIONS 14
+#define BUSY_REGIONS 4
 
 /* Each page has a counter. The region leaves out the first and the last, which share its pages. */
 static struct tally {
@@ -134,6 +136,25 @@ SHCA_ALONE(a_thread_that_is_there_keeps_pages_where_they_are)
 	stop_counting(thread);
 }
 
+SHCA_ALONE(a_busy_region_stays_where_it_is_beside_a_later_thread)
+{
+	struct ibv_mr *mr;
+	pthread_t thread;
+
+	shca_use_up_backings(f);
+	begin_tally(f);
+	mr = register_tally(f);
+	shca_expect_path(mr, "copied", "not used enough yet");
+	thread = start_counting(pthread_create);
+	for (int i = 0; i < 4000; i++) {
+		shca_aim(&f->a, IBV_WR_RDMA_WRITE, 8, f->a.mr, 0, mr->rkey,
+			 (void *)(tally.words + WORDS));
+		shca_complete(&f->a);
+	}
+	shca_expect_path(mr, "copied", "other threads");
+	stop_counting(thread);
+}
+
 SHCA_ALONE(pages_move_back_before_a_thread_starts)
 {
 	struct ibv_mr *mr;
@@ -227,6 +248,106 @@ SHCA_ALONE(a_rings_fixed_buffer_outlasts_the_region_and_a_new_thread)
 	io_uring_queue_exit(&ring);
 }
 
+/* Returns whether the pages are plain anonymous memory afterwards. */
+static bool close_after_a_ring(struct shca_fixture *f, uint8_t *pages)
+{
+	struct ibv_mr *mr;
+	struct io_uring ring;
+
+	shca_init_end(&f->b, f);
+	shca_open_device(&f->b);
+	mr = shca_register(&f->b, pages, SIZE, SHCA_ALL_RIGHTS);
+	if (!shca_count_areas("softhca-region"))
+		return false; /* The last round's thread is still listed. */
+	if (io_uring_queue_init(4, &ring, 0))
+		return true; /* It is refused here. */
+	shca_release(f, mr);
+	io_uring_queue_exit(&ring);
+	assert_true(shca_release_all(f));
+	return !madvise(pages, SIZE, MADV_FREE);
+}
+
+/* The library's thread has ended by then, but may be listed for a moment longer. */
+static void close_after_rings(struct shca_fixture *f, struct shca_peer *parent)
+{
+	struct shca_wait wait = { 0 };
+
+	(void)parent;
+	for (;; shca_keep_waiting(&wait, "the pages to return as they were")) {
+		uint8_t *pages =
+			mmap(NULL, SIZE, SHCA_READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+		bool plain = close_after_a_ring(f, pages);
+
+		assert_true(shca_release_all(f));
+		assert_int_equal(munmap(pages, SIZE), 0);
+		if (plain)
+			return;
+	}
+}
+
+static void pages_that_a_ring_has_held_up_return_when_the_device_closes(struct shca_fixture *f)
+{
+	shca_join(shca_fork(f, close_after_rings));
+}
+
+/* ---- The library's own thread ---- */
+
+static void *page_of(const void *address)
+{
+	return (void *)((uintptr_t)address & -SHCA_PAGE);
+}
+
+/* The page of the mutex that pauses the thread is one that does not. */
+static bool moves_for_a_moment(struct shca_fixture *f, void *pages, size_t size)
+{
+	size_t before = shca_count_areas("softhca-region");
+	struct ibv_mr *mr = shca_register(&f->b, pages, size, SHCA_ALL_RIGHTS);
+	bool moved = shca_count_areas("softhca-region") > before;
+
+	shca_release(f, mr);
+	return moved;
+}
+
+/* A registration cache rounds regions up to pages, so they take in the library's own objects. */
+static void register_the_librarys_pages(struct shca_fixture *f, struct shca_peer *parent)
+{
+	static const char retries[] = "hw_counters/rnr_nak_retry_err";
+	struct shca_wait wait = { 0 };
+	uint8_t *heap_start, *heap_end;
+	uint64_t before;
+	int moves;
+
+	(void)parent;
+	mallopt(M_MMAP_THRESHOLD, SHCA_MIB / 4); /* so that most of them are on the heap */
+	f->a.setup.attr.rnr_retry = 7;
+	f->b.setup.attr.min_rnr_timer = 1;
+	heap_start = page_of((char *)sbrk(0) - mallinfo2().keepcost);
+	shca_pair(f, IBV_QPT_RC);
+	heap_end = page_of(sbrk(0));
+
+	/* The thread now takes the locks of the device and of the QP every 10 us. */
+	shca_fill(f->a.buffer, 8, 1);
+	shca_submit(&f->a, IBV_WR_SEND, 8);
+	moves = moves_for_a_moment(f, page_of(f->a.qp), SHCA_PAGE) +
+		moves_for_a_moment(f, page_of(f->a.cq), SHCA_PAGE);
+	for (uint8_t *page = heap_start; page + 4 * SHCA_PAGE <= heap_end; page += 4 * SHCA_PAGE)
+		moves += moves_for_a_moment(f, page, 4 * SHCA_PAGE);
+	assert_true(moves > 0);
+	before = shca_port_counter(&f->a, retries);
+	while (shca_port_counter(&f->a, retries) == before)
+		shca_keep_waiting(&wait, "a retry");
+	shca_post_recv(&f->b, 0, 8);
+	shca_expect(&f->a, IBV_WC_SUCCESS);
+	shca_expect(&f->b, IBV_WC_SUCCESS);
+	shca_assert_filled(f->b.buffer, 8, 1);
+}
+
+static void the_librarys_thread_goes_on_when_its_locks_are_moved(struct shca_fixture *f)
+{
+	f->causes_expected = true; /* a stall, on a slow machine */
+	shca_join(shca_fork(f, register_the_librarys_pages));
+}
+
 /* ---- Peers ---- */
 
 struct target {
@@ -267,12 +388,11 @@ static uint64_t perform_on(struct shca_fixture *f, enum ibv_wr_opcode opcode, st
 	return value;
 }
 
-static void a_peer_loses_nothing(struct shca_fixture *f)
+/* Goes on until the peer sets the second word. */
+static void count_in(struct shca_fixture *f, struct shca_peer *peer)
 {
-	struct shca_peer *peer = shca_fork(f, churn);
 	struct target target;
 
-	shca_connect_to(&f->a, peer);
 	shca_hear(peer, &target, sizeof(target));
 	shca_meet(peer);
 	for (uint64_t pass = 0; !perform_on(f, IBV_WR_RDMA_READ, target, 1, 0); pass++) {
@@ -285,6 +405,49 @@ static void a_peer_loses_nothing(struct shca_fixture *f)
 		}
 	}
 	shca_meet(peer);
+}
+
+static void a_peer_loses_nothing(struct shca_fixture *f)
+{
+	struct shca_peer *peer = shca_fork(f, churn);
+
+	shca_connect_to(&f->a, peer);
+	count_in(f, peer);
+	shca_join(peer);
+}
+
+static void poll_until_moved(struct shca_fixture *f, struct shca_peer *parent)
+{
+	shca_connect_to(&f->b, parent);
+	shca_use_up_backings(f);
+	for (int i = 0; i < BUSY_REGIONS; i++) {
+		size_t moved = shca_count_areas("softhca-region");
+		struct shca_wait wait = { 0 };
+		struct ibv_mr *mr;
+		struct ibv_wc wc;
+
+		begin_tally(f);
+		mr = shca_register(&f->b, (void *)tally.words, SIZE, SHCA_ALL_RIGHTS);
+		shca_expect_path(mr, "copied", "not used enough yet");
+		shca_tell(parent, &(struct target){ mr->addr, mr->rkey }, sizeof(struct target));
+		shca_meet(parent);
+		while (shca_count_areas("softhca-region") == moved) {
+			assert_int_equal(ibv_poll_cq(f->b.cq, 1, &wc), 0);
+			shca_keep_waiting(&wait, "the pages to be moved");
+		}
+		shca_expect_path(mr, "mapped", "moved");
+		tally.words[1] = 1;
+		shca_meet(parent);
+	}
+}
+
+static void nor_does_it_when_its_own_traffic_has_the_pages_moved(struct shca_fixture *f)
+{
+	struct shca_peer *peer = shca_fork(f, poll_until_moved);
+
+	shca_connect_to(&f->a, peer);
+	for (int i = 0; i < BUSY_REGIONS; i++)
+		count_in(f, peer);
 	shca_join(peer);
 }
 
@@ -387,12 +550,16 @@ static void a_stopped_writer_adds_nothing_after_deregistration(struct shca_fixtu
 
 static const struct shca_test tests[] = {
 	SHCA_TABLE(a_thread_that_is_there_keeps_pages_where_they_are, writers),
+	SHCA_TEST(a_busy_region_stays_where_it_is_beside_a_later_thread),
 	SHCA_TABLE(pages_move_back_before_a_thread_starts, writers),
 	SHCA_TABLE(a_thread_that_starts_unseen_loses_nothing_either, writers),
 	SHCA_TABLE(a_signal_handler_loses_nothing, writers),
 	SHCA_TEST(pages_stay_where_they_are_once_the_kernel_may_write_to_them_by_itself),
 	SHCA_TEST(a_rings_fixed_buffer_outlasts_the_region_and_a_new_thread),
+	SHCA_TEST(pages_that_a_ring_has_held_up_return_when_the_device_closes),
+	SHCA_TEST(the_librarys_thread_goes_on_when_its_locks_are_moved),
 	SHCA_TEST(a_peer_loses_nothing),
+	SHCA_TEST(nor_does_it_when_its_own_traffic_has_the_pages_moved),
 	SHCA_TEST(nor_does_it_beside_a_thread_that_started_unseen),
 	SHCA_TEST(a_stopped_writer_adds_nothing_after_deregistration),
 };

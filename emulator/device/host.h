@@ -7,7 +7,7 @@
  * Threads:   any. Locks are taken in this order, and none is taken during a visit:
  *            host->lock, a QP's lock, a CQ's lock, a receive queue's lock, then the leaves
  *            (heap, pools, timers, windows, quarantine, views, and whatever an object's `raise`
- * takes).
+ *            takes).
  */
 #ifndef SHCA_DEVICE_HOST_H
 #define SHCA_DEVICE_HOST_H

@@ -120,7 +120,7 @@ static const char *attr_name(int mask)
 
 	if (bit < SHCA_ARRAY_SIZE(names))
 		return names[bit];
-	return 1 << bit == IBV_QP_RATE_LIMIT ? "IBV_QP_RATE_LIMIT" : "an unknown bit of the mask";
+	return 1U << bit == IBV_QP_RATE_LIMIT ? "IBV_QP_RATE_LIMIT" : "an unknown bit of the mask";
 }
 
 static int check_mask(struct shca_qp *qp, enum ibv_qp_state from, enum ibv_qp_state to, int mask)

@@ -3,7 +3,7 @@
  *
  * Threads: it runs in a visit, in whichever process the link chooses: the requester's on the direct
  *          link. It takes no lock and never waits. A connected QP has one peer, whose own lock
- * keeps its requests in order; a UD QP may be visited by many at once.
+ *          keeps its requests in order; a UD QP may be visited by many at once.
  */
 #ifndef SHCA_DEVICE_RESPONDER_H
 #define SHCA_DEVICE_RESPONDER_H

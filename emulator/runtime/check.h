@@ -45,7 +45,7 @@ void shca_check_spoil(struct ibv_wc *wc, int count);
 
 /* check_regions.c */
 
-/* After a region's key has been granted, and before it is withdrawn. */
+/* After a region's key has been granted, and after it has been withdrawn. */
 void shca_check_watch(struct shca_host *host, uint32_t key);
 void shca_check_unwatch(struct shca_host *host, uint32_t key);
 /* The library thread: reports what peers have done with regions. May bring @deadline forward. */

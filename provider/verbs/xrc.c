@@ -34,7 +34,7 @@ static int find_id(struct shca_context *context, const char *call,
 {
 	struct shca_host *host = context->host;
 	struct stat file;
-	bool exists = false;
+	bool exists;
 
 	if (attr->comp_mask != (IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS))
 		return shca_refuse(host, call, EINVAL,

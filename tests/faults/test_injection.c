@@ -1,6 +1,4 @@
 /* An injected fault has the consequences of a real one. */
-#include <stdio.h>
-
 #include "tests/lib/peer.h"
 
 /* For the devices that the test opens from now on. */
@@ -176,14 +174,6 @@ static void expect_port_event(struct shca_end *end, enum ibv_event_type type)
 	ibv_ack_async_event(&event);
 }
 
-static void fault_command(const char *words)
-{
-	char command[200];
-
-	snprintf(command, sizeof(command), "\"$SHCA_BUILD/bin/softhca\" fault %s", words);
-	assert_int_equal(system(command), 0);
-}
-
 static void a_port_that_comes_back_in_time_loses_nothing(struct shca_fixture *f)
 {
 	struct shca_end *other;
@@ -193,7 +183,7 @@ static void a_port_that_comes_back_in_time_loses_nothing(struct shca_fixture *f)
 	other = shca_sibling(&f->a);
 	shca_make_impatient(other);
 	shca_connect(other, shca_sibling(&f->b));
-	fault_command("add port-down");
+	shca_fault_command("add port-down");
 	expect_port_event(&f->a, IBV_EVENT_PORT_ERR);
 	expect_port_event(&f->b, IBV_EVENT_PORT_ERR);
 	assert_int_equal(port_state(&f->a), IBV_PORT_DOWN);
@@ -205,7 +195,7 @@ static void a_port_that_comes_back_in_time_loses_nothing(struct shca_fixture *f)
 	shca_submit(&f->a, IBV_WR_RDMA_WRITE, 8);
 	shca_assert_zeros(f->b.buffer, 8);
 
-	fault_command("clear");
+	shca_fault_command("clear");
 	expect_port_event(&f->a, IBV_EVENT_PORT_ACTIVE);
 	expect_port_event(&f->b, IBV_EVENT_PORT_ACTIVE);
 	shca_expect(&f->a, IBV_WC_SUCCESS);
@@ -238,7 +228,7 @@ IN_A_CHILD(a_fatal_device_flushes_everything_and_can_be_opened_again)
 	shca_open_end(&f->a);
 	shca_move(&f->a, IBV_QPS_INIT);
 	shca_post_recv(&f->a, 0, 8);
-	fault_command("add device-fatal");
+	shca_fault_command("add device-fatal");
 	expect_port_event(&f->a, IBV_EVENT_DEVICE_FATAL);
 	shca_expect(&f->a, IBV_WC_WR_FLUSH_ERR);
 	shca_assert_refused(ibv_alloc_pd(f->a.context), EIO);
@@ -247,7 +237,7 @@ IN_A_CHILD(a_fatal_device_flushes_everything_and_can_be_opened_again)
 	shca_open_end(&f->b);
 	shca_connect(&f->b, shca_sibling(&f->b));
 	shca_perform(&f->b, IBV_WR_RDMA_WRITE, 8);
-	fault_command("clear");
+	shca_fault_command("clear");
 }
 
 static const struct shca_test tests[] = {

@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "emulator/device/cause.h"
-#include "emulator/protocol/network.h"
+#include "emulator/protocol/port_address.h"
 
 /* Header sizes in bytes, from the InfiniBand specification. */
 #define LOCAL_HEADERS (8 + 12 + 4)    /* LRH, BTH, ICRC */
@@ -16,13 +16,6 @@
 #define UDP_HEADER 8
 #define NEXT_HEADER_IB 0x1b
 
-static bool gid_is_ipv4(const struct shca_gid *gid)
-{
-	static const uint8_t prefix[12] = { [10] = 0xff, [11] = 0xff };
-
-	return !memcmp(gid->raw, prefix, sizeof(prefix));
-}
-
 static bool gid_is_unused(const struct shca_gid *gid)
 {
 	return shca_same_address(gid, &(struct shca_gid){ 0 });
@@ -30,7 +23,7 @@ static bool gid_is_unused(const struct shca_gid *gid)
 
 bool shca_gid_is_multicast(const struct shca_gid *gid)
 {
-	return gid->raw[0] == 0xff || (gid_is_ipv4(gid) && gid->raw[12] >> 4 == 0xe);
+	return gid->raw[0] == 0xff || (shca_ip_is_v4(gid) && gid->raw[12] >> 4 == 0xe);
 }
 
 int shca_path_from_attr(struct shca_host *host, const char *call, uint8_t device,
@@ -76,20 +69,12 @@ void shca_port_stamp(const struct shca_fabric *fabric, uint8_t device, struct sh
 		packet->flags |= SHCA_PACKET_ROCE_V2;
 }
 
-static bool has_gid(const struct shca_device *port, const struct shca_gid *gid)
-{
-	for (size_t i = 0; i < SHCA_MAX_GIDS; i++)
-		if (shca_same_address(&port->gid[i].gid, gid))
-			return !gid_is_unused(gid);
-	return false;
-}
-
 bool shca_port_is_at(const struct shca_fabric *fabric, uint8_t device, const struct shca_path *path)
 {
 	const struct shca_device *port = &fabric->device[device];
 
 	return (shca_is_roce(fabric) || path->dlid == port->lid) &&
-	       (!path->global || has_gid(port, &path->dgid));
+	       (!path->global || shca_device_has_gid(port, &path->dgid));
 }
 
 bool shca_path_returns(const struct shca_fabric *fabric, const struct shca_path *path,
@@ -101,8 +86,8 @@ bool shca_path_returns(const struct shca_fabric *fabric, const struct shca_path 
 		return true;
 	/* Another address of the sender's port does as well. */
 	for (uint32_t i = 0; i < fabric->device_count; i++)
-		if (has_gid(&fabric->device[i], &packet->sgid) &&
-		    has_gid(&fabric->device[i], &path->dgid))
+		if (shca_device_has_gid(&fabric->device[i], &packet->sgid) &&
+		    shca_device_has_gid(&fabric->device[i], &path->dgid))
 			return true;
 	return false;
 }
@@ -162,7 +147,7 @@ void shca_port_write_grh(const struct shca_packet *packet, uint8_t grh[SHCA_GRH_
 		.hop_limit = packet->path.hop_limit,
 	};
 
-	if (udp && gid_is_ipv4(&packet->sgid)) {
+	if (udp && shca_ip_is_v4(&packet->sgid)) {
 		write_ipv4_header(packet, length, grh);
 		return;
 	}
@@ -183,7 +168,7 @@ uint8_t shca_port_reported_sl(const struct shca_fabric *fabric, const struct shc
 		return packet->path.sl;
 	if (!(packet->flags & SHCA_PACKET_ROCE_V2))
 		return ROCE_V1;
-	return gid_is_ipv4(&packet->sgid) ? ROCE_V2_IPV4 : ROCE_V2_IPV6;
+	return shca_ip_is_v4(&packet->sgid) ? ROCE_V2_IPV4 : ROCE_V2_IPV6;
 }
 
 struct flow {

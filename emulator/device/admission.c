@@ -179,12 +179,28 @@ static enum shca_step check_mtu(struct shca_response *r)
 	return shca_reject(r, SHCA_REMOTE_INVALID, SHCA_OK);
 }
 
-/* A receive that could not be reported must not be used up. */
-static bool can_complete(const struct shca_response *r, const struct shca_object *source)
+/*
+ * Returns the ring of @queue, or NULL if that cannot be mapped, or the CQ of @source cannot: a
+ * receive that could not be reported must not be used up.
+ */
+static struct shca_recv_ring *map_queues(struct shca_host *host, const struct shca_object *queue,
+					 const struct shca_object *source)
 {
-	const struct shca_object *cq = &r->fabric->object[shca_object_index(source->queue.cq)];
+	const struct shca_object *cq = &host->fabric->object[shca_object_index(source->queue.cq)];
 
-	return shca_heap_at(&r->host->heap, shca_load_acquire(&cq->cq.ring));
+	if (!shca_heap_at(&host->heap, shca_load_acquire(&cq->cq.ring)))
+		return NULL;
+	return shca_heap_at(&host->heap, queue->queue.ring);
+}
+
+bool shca_can_map_queues(struct shca_host *host, uint32_t qpn)
+{
+	const struct shca_object *qp = shca_object_find(host->fabric, qpn);
+	const struct shca_object *queue =
+		qp ? shca_object_find(host->fabric, qp->qp.recv_queue) : NULL;
+
+	/* Nothing holds the QP, and one that goes meanwhile may leave anything in its slot. */
+	return !queue || map_queues(host, queue, qp) || !shca_object_find(host->fabric, qpn);
 }
 
 static enum shca_step find_queue(struct shca_response *r)
@@ -209,8 +225,8 @@ static enum shca_step find_queue(struct shca_response *r)
 	if (!r->queue)
 		return silence(r, "QP %#x of %s was destroyed as the message arrived.", r->qpn,
 			       SHCA_TARGET(r));
-	r->ring = shca_heap_at(&r->host->heap, r->queue->queue.ring);
-	if (!r->ring || !can_complete(r, xrc ? r->queue : r->qp))
+	r->ring = map_queues(r->host, r->queue, xrc ? r->queue : r->qp);
+	if (!r->ring)
 		return shca_answer_because(
 			r, SHCA_ANSWER_NO_ROOM,
 			"this process has no address space left for the queues of QP %#x of %s. "

@@ -51,4 +51,7 @@ void shca_respond(struct shca_host *host, struct shca_visitor *visitor, uint32_t
 		  const struct shca_packet *packet, struct shca_mover *mover,
 		  struct shca_answer *answer);
 
+/* False if a send to the QP @qpn would get SHCA_ANSWER_NO_ROOM. */
+bool shca_can_map_queues(struct shca_host *host, uint32_t qpn);
+
 #endif

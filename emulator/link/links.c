@@ -6,6 +6,7 @@
 #include "emulator/device/visit.h"
 #include "emulator/link/direct.h"
 #include "emulator/link/remote_copy.h"
+#include "emulator/protocol/port_address.h"
 
 #define KIND_BITS 8
 
@@ -67,8 +68,7 @@ static bool is_elsewhere(const struct shca_fabric *fabric, const struct shca_pat
 	if (!fabric->networked)
 		return false;
 	for (uint32_t i = 0; i < fabric->device_count; i++)
-		if (shca_is_roce(fabric) ? shca_port_is_at(fabric, i, path)
-					 : path->dlid == fabric->device[i].lid)
+		if (shca_path_leads_to(path, &fabric->device[i]))
 			return false;
 	return true;
 }
@@ -119,10 +119,18 @@ static void carry(const struct errand *errand, struct shca_destination to, enum 
 				     answer);
 		if (answer->kind == SHCA_ANSWER_ACK && !answer->cause.text[0])
 			shca_express_open(errand->qp, stamp);
+	} else if (owner && !shca_can_map_queues(host, to.qpn)) {
+		answer->kind = SHCA_ANSWER_NO_ROOM;
+		answer->cause.text[0] = '\0';
 	}
 	if (shca_unlikely(shca_is_unreachable(answer)) &&
 	    errand->links->choice == SHCA_LINK_CHOICE_AUTO)
 		change_over(errand->links, host, owner, answer);
+}
+
+static bool must_wait(const struct shca_answer *answer)
+{
+	return answer->kind == SHCA_ANSWER_BLOCKED || answer->kind == SHCA_ANSWER_BUSY;
 }
 
 static void to_members(const struct errand *errand, enum shca_send_mode mode,
@@ -139,8 +147,7 @@ static void to_members(const struct errand *errand, enum shca_send_mode mode,
 						 .number = member.qpn,
 						 .path = member.elsewhere ? &member.home : NULL },
 		      mode, &one);
-		if (mode == SHCA_SEND_REHEARSE ? one.kind != SHCA_ANSWER_BLOCKED
-					       : one.kind <= SHCA_ANSWER_ACK)
+		if (mode == SHCA_SEND_REHEARSE ? !must_wait(&one) : one.kind <= SHCA_ANSWER_ACK)
 			continue;
 		/* Once it has gone to one member it cannot be offered again, so another just loses
 		 * it. */
@@ -159,7 +166,7 @@ static void multicast(const struct errand *errand, struct shca_answer *answer)
 
 	errand->packet->piece = errand->packet->length;
 	to_members(errand, SHCA_SEND_REHEARSE, answer);
-	if (answer->kind == SHCA_ANSWER_BLOCKED)
+	if (must_wait(answer))
 		return;
 	shca_port_count(local->host->fabric, local->shared->device,
 			SHCA_COUNT_MULTICAST_XMIT_PACKETS);

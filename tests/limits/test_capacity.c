@@ -221,6 +221,30 @@ static void receive_one(struct shca_fixture *f, struct shca_peer *parent)
 	shca_assert_filled(f->b.buffer, 8, 1);
 }
 
+static const union ibv_gid peers_group = { .raw = { 0xff, 0x12, [15] = 1 } };
+
+static void receive_as_a_member(struct shca_fixture *f, struct shca_peer *parent)
+{
+	shca_connect_to(&f->b, parent);
+	assert_int_equal(ibv_attach_mcast(f->b.qp, &peers_group, 0xc001), 0);
+	shca_post_recv(&f->b, 0, SHCA_GRH + 8);
+	shca_meet(parent);
+	shca_expect(&f->b, IBV_WC_SUCCESS);
+	shca_assert_filled(f->b.buffer + SHCA_GRH, 8, 1);
+	assert_int_equal(ibv_detach_mcast(f->b.qp, &peers_group, 0xc001), 0);
+	shca_meet(parent);
+}
+
+static void address_the_group(struct shca_end *end)
+{
+	struct ibv_ah_attr path;
+
+	end->setup.global = true;
+	end->peer = (struct shca_address){ .gid = peers_group, .lid = 0xc001, .qpn = 0xffffff };
+	path = shca_path(end);
+	end->ah = shca_own(end->fixture, ibv_create_ah(end->pd, &path));
+}
+
 static rlim_t address_space_in_use(void)
 {
 	FILE *file = fopen("/proc/self/statm", "re");
@@ -260,6 +284,8 @@ static struct shca_peer *send_without_room(struct shca_fixture *f, shca_peer_mai
 	else
 		f->a.setup.attr.timeout = 0; /* for ever */
 	shca_connect_to(&f->a, peer);
+	if (run == receive_as_a_member)
+		address_the_group(&f->a);
 	shca_fill(f->a.buffer, 8, 1);
 	shca_meet(peer);
 	getrlimit(resource, &usual);
@@ -313,6 +339,18 @@ static void a_peer_that_cannot_be_mapped_gets_the_socket_link(struct shca_fixtur
 	shca_join(peer);
 }
 
+static void such_a_peer_does_not_miss_the_first_multicast(struct shca_fixture *f)
+{
+	struct shca_peer *peer;
+
+	if (!link_is("auto"))
+		skip();
+	f->a.setup.type = f->b.setup.type = IBV_QPT_UD;
+	peer = send_without_room(f, receive_as_a_member, IBV_WC_SUCCESS);
+	shca_meet(peer);
+	shca_join(peer);
+}
+
 static const struct shca_test tests[] = {
 	SHCA_TEST(without_numbers_a_queue_is_refused),
 	SHCA_TEST(without_keys_a_region_is_refused),
@@ -320,6 +358,7 @@ static const struct shca_test tests[] = {
 	SHCA_TEST(a_peer_that_there_is_no_room_for_is_explained),
 	SHCA_TEST(a_datagram_to_a_peer_that_cannot_be_mapped_is_explained),
 	SHCA_TEST(a_peer_that_cannot_be_mapped_gets_the_socket_link),
+	SHCA_TEST(such_a_peer_does_not_miss_the_first_multicast),
 	SHCA_TEST(the_process_after_the_last_is_refused),
 };
 

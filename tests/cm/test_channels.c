@@ -12,15 +12,16 @@
 
 #ifdef __SANITIZE_THREAD__
 /*
- * Two races here are librdmacm's own. rdma_resolve_addr() stores the address after its command,
- * when another thread may be storing the same for the event. And rdma_destroy_event_channel()
- * closes the descriptor under a waiter, as one test means it to. This passes over only what the
- * library asks of libc directly, so all of softhca's code is still checked.
+ * rdma_resolve_addr() stores the address after its command, when another thread may be storing the
+ * same for the event. That is librdmacm's own race, so what it asks of libc directly is passed
+ * over, and softhca's code beneath it is not. And one test closes a channel under a waiter on
+ * purpose, which TSan takes for a race on the descriptor.
  */
 __attribute__((visibility("default"))) const char *__tsan_default_suppressions(void);
 const char *__tsan_default_suppressions(void)
 {
-	return "called_from_lib:librdmacm.so.1\n";
+	return "called_from_lib:librdmacm.so.1\n"
+	       "race:^rdma_destroy_event_channel$\n";
 }
 #endif
 

@@ -123,7 +123,7 @@ static void carry(const struct errand *errand, struct shca_destination to, enum 
 		answer->kind = SHCA_ANSWER_NO_ROOM;
 		answer->cause.text[0] = '\0';
 	}
-	if (shca_unlikely(shca_is_unreachable(answer)) &&
+	if (shca_unlikely(shca_is_unreachable(answer)) && kind == SHCA_LINK_DIRECT &&
 	    errand->links->choice == SHCA_LINK_CHOICE_AUTO)
 		change_over(errand->links, host, owner, answer);
 }

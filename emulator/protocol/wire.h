@@ -109,7 +109,7 @@ enum shca_answer_kind {
 	SHCA_ANSWER_FORWARD,	  /* only the process `owner` can execute this */
 	SHCA_ANSWER_BLOCKED,	  /* the link cannot take it now, and will resume the requester */
 	SHCA_ANSWER_OUT_OF_REACH, /* the direct link is not allowed at the target's memory */
-	SHCA_ANSWER_NO_ROOM,	  /* the direct link cannot map the target's queues */
+	SHCA_ANSWER_NO_ROOM,	  /* no address space for the target's queues, or no descriptor */
 	SHCA_ANSWER_FAULT,	  /* the requester's own memory is gone */
 };
 
@@ -124,7 +124,7 @@ struct shca_answer {
 	struct shca_cause cause;
 };
 
-/* The direct link cannot serve the target, however often it is tried. */
+/* The link cannot serve the target, however often it is tried. */
 static inline bool shca_is_unreachable(const struct shca_answer *answer)
 {
 	return answer->kind == SHCA_ANSWER_OUT_OF_REACH || answer->kind == SHCA_ANSWER_NO_ROOM;

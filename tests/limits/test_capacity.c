@@ -279,10 +279,7 @@ static struct shca_peer *send_without_room(struct shca_fixture *f, shca_peer_mai
 	struct shca_peer *peer = shca_fork(f, run);
 	struct rlimit usual, tight;
 
-	if (sockets)
-		shca_make_impatient(&f->a);
-	else
-		f->a.setup.attr.timeout = 0; /* for ever */
+	f->a.setup.attr.timeout = 0; /* for ever */
 	shca_connect_to(&f->a, peer);
 	if (run == receive_as_a_member)
 		address_the_group(&f->a);
@@ -309,6 +306,44 @@ static void a_peer_that_there_is_no_room_for_is_explained(struct shca_fixture *f
 		skip();
 	peer = send_without_room(f, post_one, IBV_WC_RETRY_EXC_ERR);
 	shca_expect_cause(f, link_is("socket") ? "send.*Too many open files" : "send.*ulimit -v");
+	shca_meet(peer);
+	shca_join(peer);
+}
+
+static void run_out_of_descriptors_for_a_while(struct shca_fixture *f, struct shca_peer *parent)
+{
+	struct rlimit usual, tight;
+
+	shca_connect_to(&f->b, parent);
+	getrlimit(RLIMIT_NOFILE, &usual);
+	tight = (struct rlimit){ first_free_descriptor(), usual.rlim_max };
+	assert_return_code(setrlimit(RLIMIT_NOFILE, &tight), errno);
+	shca_meet(parent);
+	shca_meet(parent);
+	setrlimit(RLIMIT_NOFILE, &usual);
+	shca_connect_to(shca_sibling(&f->b), parent);
+	shca_meet(parent);
+}
+
+static void a_peer_without_a_descriptor_is_explained_and_reached_later(struct shca_fixture *f)
+{
+	struct shca_peer *peer;
+	struct shca_end *later;
+
+	if (!link_is("socket"))
+		skip();
+	peer = shca_fork(f, run_out_of_descriptors_for_a_while);
+	f->a.setup.attr.timeout = 0; /* for ever */
+	shca_connect_to(&f->a, peer);
+	shca_meet(peer);
+	shca_submit(&f->a, IBV_WR_RDMA_WRITE, 8);
+	shca_expect_failure(&f->a, IBV_WC_RETRY_EXC_ERR, SHCA_SYNDROME_RETRY);
+	shca_expect_cause(f, "RDMA write.*too many open files");
+	shca_meet(peer);
+	later = shca_sibling(&f->a);
+	shca_connect_to(later, peer);
+	usleep(50000); /* The lack is believed for 20 ms. */
+	shca_perform(later, IBV_WR_RDMA_WRITE, 8);
 	shca_meet(peer);
 	shca_join(peer);
 }
@@ -356,6 +391,7 @@ static const struct shca_test tests[] = {
 	SHCA_TEST(without_keys_a_region_is_refused),
 	SHCA_TEST(the_attachment_after_the_last_is_refused),
 	SHCA_TEST(a_peer_that_there_is_no_room_for_is_explained),
+	SHCA_TEST(a_peer_without_a_descriptor_is_explained_and_reached_later),
 	SHCA_TEST(a_datagram_to_a_peer_that_cannot_be_mapped_is_explained),
 	SHCA_TEST(a_peer_that_cannot_be_mapped_gets_the_socket_link),
 	SHCA_TEST(such_a_peer_does_not_miss_the_first_multicast),

@@ -3,7 +3,8 @@
  * process owns the number, and then for a stream to that process.
  *
  * A QP waits for the first answer without using up its retries. After a failure it is told that its
- * packets get no answer, and each of its retries asks again.
+ * packets get no answer, and each of its retries asks again. But a lack of descriptors fails it at
+ * once, since it might otherwise wait for ever.
  */
 #include <errno.h>
 #include <stdlib.h>
@@ -18,11 +19,15 @@
 #define ASK_TIMEOUT_NS 1500000000ULL
 /* A failure that has concerned nobody for this long says nothing about the next packet. */
 #define FAILURE_LIFE_NS 1000000000ULL
+/* A peer that has no descriptor for a stream can only drop it. This many in a row are no accident.
+ */
+#define DROPPED_LIMIT 16
 
 struct question {
 	uint64_t ask_after;
 	uint64_t touched_at;
 	struct shca_cause failure; /* the last; empty if there has been none */
+	bool no_room; /* it is a lack of descriptors, which counts only until `ask_after` */
 };
 
 /* The owner of one block of numbers at one address. A block has one owner until that leaves. */
@@ -93,8 +98,11 @@ static void ask(struct shca_sockets *sockets, struct question *question,
 {
 	uint64_t now = sockets->host->system->now();
 
-	if (now - question->touched_at > FAILURE_LIFE_NS)
+	if (now - question->touched_at > FAILURE_LIFE_NS ||
+	    (question->no_room && now >= question->ask_after)) {
 		question->failure.text[0] = '\0';
+		question->no_room = false;
+	}
 	question->touched_at = now;
 	if (now >= question->ask_after)
 		question->ask_after =
@@ -102,7 +110,7 @@ static void ask(struct shca_sockets *sockets, struct question *question,
 			(shca_membership_tell(sockets->membership, notice) ? 0 : ASK_TIMEOUT_NS);
 	answer->cause = question->failure;
 	if (question->failure.text[0]) {
-		answer->kind = SHCA_ANSWER_SILENCE;
+		answer->kind = question->no_room ? SHCA_ANSWER_NO_ROOM : SHCA_ANSWER_SILENCE;
 		return;
 	}
 	answer->kind = SHCA_ANSWER_BLOCKED;
@@ -114,6 +122,7 @@ static void note_failure(struct shca_sockets *sockets, struct question *question
 {
 	shca_cause_set(&question->failure, "%.*s", (int)sizeof(notice->text.text) - 1,
 		       notice->text.text[0] ? notice->text.text : strerror(notice->err));
+	question->no_room = notice->err == EMFILE;
 	question->touched_at = sockets->host->system->now();
 	question->ask_after = question->touched_at + ASK_PAUSE_NS;
 }
@@ -190,12 +199,32 @@ static void forget(struct shca_contact *contact)
 	free(contact);
 }
 
+/* Returns whether the peer has now ended too many streams in a row without a word. */
+static bool is_dropped_again(struct shca_sockets *sockets, const struct shca_stream *stream)
+{
+	if (!same_peer(&sockets->dropper, &stream->peer))
+		sockets->dropped = 0;
+	sockets->dropper = stream->peer;
+	sockets->dropped = stream->heard_at || stream->cut_off ? 0 : sockets->dropped + 1;
+	return sockets->dropped && sockets->dropped % DROPPED_LIMIT == 0;
+}
+
 void shca_route_closed(struct shca_sockets *sockets, const struct shca_stream *stream)
 {
 	struct shca_contact *contact = find_contact(sockets, &stream->peer);
 
 	if (!contact || contact->stream != stream)
 		return;
+	if (is_dropped_again(sockets, stream)) {
+		struct shca_notice notice = { .err = EMFILE };
+
+		shca_cause_set(&notice.text,
+			       "%s drops every connection. Has it too many open files (ulimit -n)?",
+			       stream->name);
+		contact->stream = NULL;
+		note_failure(sockets, &contact->question, &notice);
+		return;
+	}
 	if (!is_routed_to(sockets, &stream->peer)) {
 		forget(contact);
 		return;

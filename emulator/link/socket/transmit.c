@@ -126,11 +126,10 @@ bool shca_sockets_is_slow(struct shca_sockets *sockets, struct shca_qp *qp, uint
 		stream->cut_off |= timeouts >= BACKOFF_LIMIT;
 		if (stream->cut_off)
 			shca_stream_end(stream, "the network delivers nothing");
-		shca_cause_set(
-			&qp->requester.silence, "%s has answered nothing. %s", stream->name,
-			timeouts ? "The network to it delivers nothing."
-				 : "On the socket link it has to be running, with a "
-				   "descriptor to spare. Is it stopped, or at its ulimit -n?");
+		shca_cause_set(&qp->requester.silence, "%s has answered nothing. %s", stream->name,
+			       timeouts
+				       ? "The network to it delivers nothing."
+				       : "On the socket link it has to be running. Is it stopped?");
 	}
 	shca_sockets_unlock(sockets);
 	if (timeouts >= BACKOFF_LIMIT)

@@ -22,7 +22,7 @@ replace_dev() {
 		mount --bind "/dev/$node" "$copy/$node"
 	done
 	ln -s /proc/self/fd "$copy/fd"
-	mount --move "$copy" /dev
+	mount --no-mtab --move "$copy" /dev
 	rmdir "$copy"
 }
 

@@ -75,7 +75,7 @@ nowhere_to_write() {
 		mount -t tmpfs -o "$1" none /dev/shm
 		mount -t tmpfs none /tmp
 		case $2 in /tmp/*) mkdir -p "$2" && mount -c --rbind /proc/self/fd/9 "$2" ;; esac
-		mount -o "remount,$1" /tmp
+		mount --options-mode ignore -o "remount,$1" /tmp
 		exec "$0"' "$example" "$2" "$SHCA_BUILD"
 	await program 2
 	expect_output program "^softhca: .*point TMPDIR at .* /dev/shm \($1\) /tmp \($1\)"

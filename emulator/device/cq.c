@@ -83,8 +83,7 @@ static void foresee(struct shca_cq *cq, struct shca_qp *qp)
 static void hold_back(struct shca_cq *cq)
 {
 	shca_store_relaxed(&cq->caught_up, false);
-	for (int i = 0; i < HOLD_BACK_PAUSES; i++)
-		shca_pause();
+	shca_pause(HOLD_BACK_PAUSES);
 }
 
 static enum shca_reaped reap(struct shca_cq *cq, uint64_t token, struct ibv_wc *wc, uint64_t *time)

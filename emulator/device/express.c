@@ -10,6 +10,11 @@
 #include "emulator/device/views.h"
 #include "emulator/device/visit.h"
 
+/* See travel_later(). */
+#define BACKLOG 64	    /* completions */
+#define CATCH_UP_PAUSES 100 /* about two microseconds */
+#define CATCH_UP_TRIES 16
+
 /* One request in the lane. */
 struct trip {
 	struct shca_qp *qp;
@@ -21,6 +26,7 @@ struct trip {
 	uint32_t length;
 	uint8_t resets; /* of the target, when it was admitted */
 	struct shca_span source;
+	bool starved; /* it has found no receive */
 };
 
 void shca_express_open(struct shca_qp *qp, uint32_t stamp)
@@ -128,14 +134,14 @@ static bool takes(const struct trip *trip, const struct shca_recv_slot *slot)
 	       shca_load_relaxed(&shca_key_entry(trip->fabric, sge.lkey)->staged);
 }
 
-static bool claim_receive(const struct trip *trip, struct shca_claim *claim,
-			  struct shca_vacancy *vacancy)
+static bool claim_receive(struct trip *trip, struct shca_claim *claim, struct shca_vacancy *vacancy)
 {
 	const struct shca_express_route *route = trip->route;
 	uint64_t claimant = shca_claimant(route->qpn, shca_visitor_id(trip->host, trip->visitor));
-	uint64_t cursor, state;
+	uint64_t cursor, state = 0;
 	struct shca_recv_slot *slot = shca_recv_at_cursor(route->ring, &cursor, &state);
 
+	trip->starved = !slot;
 	if (shca_unlikely(!slot || !takes(trip, slot) ||
 			  shca_load_relaxed(&route->queue->queue.limit) ||
 			  route->cq->cq.timestamps))
@@ -145,7 +151,7 @@ static bool claim_receive(const struct trip *trip, struct shca_claim *claim,
 	return shca_recv_try_claim(route->ring, cursor, state, claimant, claim);
 }
 
-static bool carry_send(const struct trip *trip)
+static bool carry_send(struct trip *trip)
 {
 	const struct shca_express_route *route = trip->route;
 	bool solicited = trip->wr->send_flags & IBV_SEND_SOLICITED;
@@ -246,7 +252,7 @@ static void fetch_ahead(const struct trip *trip)
 		shca_prefetch_to_write(route->last_written);
 }
 
-static bool travel(struct shca_qp *qp, const struct ibv_send_wr *wr)
+static bool travel(struct shca_qp *qp, const struct ibv_send_wr *wr, bool *starved)
 {
 	struct trip trip = { .qp = qp,
 			     .host = qp->local.host,
@@ -264,6 +270,7 @@ static bool travel(struct shca_qp *qp, const struct ibv_send_wr *wr)
 		  (wr->opcode == IBV_WR_RDMA_WRITE ? carry_write(&trip) : carry_send(&trip));
 	if (shca_unlikely(!carried)) {
 		shca_visit_end(trip.visitor);
+		*starved = trip.starved;
 		return false;
 	}
 	shca_count_acknowledged(trip.visitor, qp->local.shared, qp->route.target->device,
@@ -271,6 +278,27 @@ static bool travel(struct shca_qp *qp, const struct ibv_send_wr *wr)
 	shca_visit_end_for_now(trip.visitor);
 	complete(qp, wr);
 	return true;
+}
+
+/*
+ * Receiving costs more here than on a card, so a stream can outrun a receiver that would keep up
+ * with one, and each RNR stops it for hundreds of microseconds. So while many receives only wait to
+ * be polled, the sender gives that a moment, but only if an RNR could never fail the request.
+ */
+static SHCA_COLD bool travel_later(struct shca_qp *qp, const struct ibv_send_wr *wr)
+{
+	const struct shca_shared_cq *cq = &qp->route.cq->cq;
+	bool carried = false, starved = true;
+
+	if (qp->attr.rnr_retry != SHCA_RNR_FOREVER ||
+	    (int64_t)(shca_load_relaxed(&cq->tail) - shca_load_relaxed(&cq->head)) < BACKLOG)
+		return false;
+	for (int i = 0; i < CATCH_UP_TRIES && starved; i++) {
+		shca_pause(CATCH_UP_PAUSES);
+		starved = false;
+		carried = travel(qp, wr, &starved);
+	}
+	return carried;
 }
 
 /* shca_send_begin() waits for the QP's lock, so no batch can begin while that is held. */
@@ -285,14 +313,16 @@ static bool is_in_turn(struct shca_qp *qp, enum shca_express_place place)
 SHCA_FLAT bool shca_express_post(struct shca_qp *qp, const struct ibv_send_wr *wr,
 				 enum shca_express_place place)
 {
-	bool carried;
+	bool carried, starved = false;
 
 	if (shca_unlikely(qp->type != IBV_QPT_RC || wr->num_sge != 1 ||
 			  (wr->opcode != IBV_WR_SEND && wr->opcode != IBV_WR_SEND_WITH_IMM &&
 			   wr->opcode != IBV_WR_RDMA_WRITE)))
 		return false;
 	shca_lock_take(&qp->lock);
-	carried = shca_likely(is_in_turn(qp, place)) && is_clear(qp) && travel(qp, wr);
+	carried = shca_likely(is_in_turn(qp, place)) && is_clear(qp) && travel(qp, wr, &starved);
+	if (shca_unlikely(starved))
+		carried = travel_later(qp, wr);
 	shca_lock_give(&qp->lock);
 	return carried;
 }

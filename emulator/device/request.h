@@ -6,6 +6,7 @@
 #include "emulator/device/port.h"
 #include "emulator/device/requester.h"
 
+#define SHCA_RNR_FOREVER 7 /* as rnr_retry */
 #define SHCA_OWN_MEMORY_GONE "its own buffer is registered, but has been unmapped or protected."
 
 static inline uint64_t shca_qp_now(const struct shca_qp *qp)

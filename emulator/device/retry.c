@@ -1,7 +1,6 @@
 /* The requester's timeout, its retries and its RNR timer. */
 #include "emulator/device/request.h"
 
-#define RNR_FOREVER 7
 /* How soon a link that says it is slow is asked again, if the timeout is shorter still. */
 #define SLOW_PAUSE_NS 1000000ULL
 
@@ -90,10 +89,10 @@ void shca_retry_not_ready(struct shca_qp *qp, const struct shca_answer *answer)
 	struct shca_cause cause;
 
 	shca_qp_count(qp, SHCA_COUNT_RNR_NAK_RETRY_ERR);
-	if (qp->attr.rnr_retry == RNR_FOREVER || qp->requester.rnr_retries_left--) {
+	if (qp->attr.rnr_retry == SHCA_RNR_FOREVER || qp->requester.rnr_retries_left--) {
 		shca_retry_go_back(qp);
 		shca_retry_pause(qp, rnr_delay(answer->rnr_timer));
-		if (qp->attr.rnr_retry == RNR_FOREVER)
+		if (qp->attr.rnr_retry == SHCA_RNR_FOREVER)
 			shca_stall_note(qp, rnr_delay(answer->rnr_timer), answer->cause.text);
 		return;
 	}

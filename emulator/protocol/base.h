@@ -39,11 +39,12 @@ static inline void shca_prefetch_to_write(const volatile void *address)
 #endif
 }
 
-/* Waits a few dozen cycles, in a loop that spins. */
-static inline void shca_pause(void)
+/* Waits a few dozen cycles, @count times, without touching memory. */
+static inline void shca_pause(SHCA_UNUSED int count)
 {
 #ifdef __x86_64__
-	__builtin_ia32_pause();
+	while (count--)
+		__builtin_ia32_pause();
 #endif
 }
 

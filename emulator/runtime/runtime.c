@@ -17,8 +17,9 @@
 #include "emulator/runtime/system.h"
 #include "emulator/runtime/thread.h"
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards `current` and its users */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards these, and their users */
 static struct shca_runtime *current;
+static LIST_HEAD(, shca_runtime) runtimes; /* that one, and those that have failed */
 
 static void close_descriptors(struct shca_runtime *runtime)
 {
@@ -46,10 +47,13 @@ static void in_parent(void)
 /* The agent must see the connection close when the parent dies, whatever its children do. */
 static void in_child(void)
 {
-	if (current) {
-		current->inherited = true;
+	struct shca_runtime *runtime;
+
+	if (current)
 		shca_sockets_after_fork(&current->links.sockets, true);
-		close_descriptors(current);
+	LIST_FOREACH(runtime, &runtimes, link) {
+		runtime->inherited = true;
+		close_descriptors(runtime);
 	}
 	current = NULL;
 	shca_system_forked();
@@ -168,11 +172,13 @@ static int create(struct shca_error *error)
 	shca_report_configure(runtime->settings.explain);
 	if (!err)
 		err = join(runtime, error);
-	if (err)
+	if (err) {
 		leave(runtime);
-	else
-		current = runtime;
-	return err;
+		return err;
+	}
+	LIST_INSERT_HEAD(&runtimes, runtime, link);
+	current = runtime;
+	return 0;
 }
 
 struct shca_runtime *shca_runtime_acquire(struct shca_watcher *watcher)
@@ -214,6 +220,7 @@ void shca_runtime_release(struct shca_runtime *runtime, struct shca_watcher *wat
 	if (!--runtime->users) {
 		if (current == runtime)
 			current = NULL;
+		LIST_REMOVE(runtime, link);
 		shca_thread_stop(runtime);
 		leave(runtime);
 	}

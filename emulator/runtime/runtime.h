@@ -49,6 +49,7 @@ struct shca_runtime {
 	pthread_mutex_t watcher_lock; /* guards `watchers` */
 	LIST_HEAD(, shca_watcher) watchers;
 	unsigned int users;
+	LIST_ENTRY(shca_runtime) link;
 };
 
 /* Returns the runtime, or NULL with errno set, after explaining why. @watcher is borrowed. */

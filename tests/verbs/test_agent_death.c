@@ -3,6 +3,26 @@
 
 #include "tests/lib/peer.h"
 
+static void use_the_failed_context(struct shca_fixture *f, struct shca_peer *parent)
+{
+	(void)parent;
+	assert_int_equal(ibv_req_notify_cq(((const struct shca_end *)f->row)->cq, 0), EACCES);
+}
+
+/* A child may use neither of its parent's contexts: the one that has failed, or a newer one. */
+static void fork_beside_a_newer_context(struct shca_fixture *f)
+{
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+	static struct shca_end failed;
+
+	assert_non_null(devices);
+	shca_own(f, ibv_open_device(devices[0]));
+	ibv_free_device_list(devices);
+	failed = f->a;
+	f->row = &failed;
+	shca_join(shca_fork(f, use_the_failed_context));
+}
+
 static void outlive_the_agent(struct shca_fixture *f, struct shca_peer *parent)
 {
 	shca_pair(f, IBV_QPT_RC);
@@ -12,6 +32,7 @@ static void outlive_the_agent(struct shca_fixture *f, struct shca_peer *parent)
 	shca_expect_event(&f->b, IBV_EVENT_DEVICE_FATAL, NULL);
 	shca_expect(&f->b, IBV_WC_WR_FLUSH_ERR);
 	shca_expect_state(&f->a, IBV_QPS_ERR);
+	fork_beside_a_newer_context(f);
 }
 
 static void exchange_a_message(struct shca_fixture *f, struct shca_peer *parent)

@@ -130,7 +130,8 @@ static inline void shca_cq_announce(struct shca_host *host, struct shca_object *
 
 /*
  * shca_cq_push() in two steps, for a caller that has other atomic instructions to run in between,
- * each of which would wait for the loads of the search. The first changes nothing.
+ * each of which would wait for the loads of the search. The first changes nothing. If it gives no
+ * entry, the ring cannot be mapped or has just changed, and the second must not follow.
  */
 static inline struct shca_vacancy shca_cq_look_ahead(struct shca_host *host,
 						     struct shca_shared_cq *cq)
@@ -146,7 +147,7 @@ static inline struct shca_vacancy shca_cq_look_ahead(struct shca_host *host,
 static inline void shca_cq_push_at(struct shca_host *host, struct shca_object *cq,
 				   struct shca_vacancy vacancy, uint64_t token, bool urgent)
 {
-	if (shca_likely(vacancy.entry) && shca_likely(!shca_load_relaxed(&cq->cq.overrun)) &&
+	if (shca_likely(!shca_load_relaxed(&cq->cq.overrun)) &&
 	    shca_likely(shca_cq_has_room(&cq->cq, vacancy.ticket)) &&
 	    shca_likely(shca_vacancy_fill(vacancy, token)))
 		shca_cq_announce(host, cq, vacancy.ticket, urgent);

@@ -148,7 +148,8 @@ static bool claim_receive(struct trip *trip, struct shca_claim *claim, struct sh
 		return false;
 	/* No sooner, or the polling peer would have taken the line back before it is filled. */
 	*vacancy = shca_cq_look_ahead(trip->host, &route->cq->cq);
-	return shca_recv_try_claim(route->ring, cursor, state, claimant, claim);
+	return shca_likely(vacancy->entry) &&
+	       shca_recv_try_claim(route->ring, cursor, state, claimant, claim);
 }
 
 static bool carry_send(struct trip *trip)

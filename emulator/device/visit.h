@@ -48,8 +48,8 @@ static inline struct shca_visitor *shca_visit_begin(struct shca_host *host, uint
 }
 
 /*
- * Ends a visit, but leaves its host named, for shca_visit_again(). At worst that host then waits
- * for the record's next visit without need.
+ * Ends a visit, but leaves its host named, for shca_visit_again(). That host may then take the
+ * record's next visit for one of its own, which only costs time.
  */
 static inline void shca_visit_end_for_now(struct shca_visitor *visitor)
 {
@@ -76,7 +76,8 @@ static inline void shca_visit_arm(struct shca_visitor *visitor, const struct shc
 
 /*
  * Names the process @index, which is @owner, as the QP's host, and arms the visitor for it. If the
- * last visit has left both so, the start of this one was barrier enough.
+ * last visit has left both so, the start of this one was barrier enough. Only `tid` may then be
+ * seen late, and a host spins for far longer before it reads that.
  */
 static inline void shca_visit_again(struct shca_visitor *visitor, uint16_t index,
 				    const struct shca_process *owner)

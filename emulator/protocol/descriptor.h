@@ -2,7 +2,7 @@
  * A file descriptor that is kept inside somebody else's program.
  *
  * The program may close it, or dup2() over it, and the number may then come to mean one of the
- * program's own files. So the file's identity is kept beside the number and checked at each use.
+ * program's own files. So the file's identity is kept beside the number and checked before a use.
  * That works for sockets, pipes and memory files, but not for eventfd or epoll descriptors, which
  * all share one inode.
  *

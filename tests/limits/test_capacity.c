@@ -235,6 +235,24 @@ static void receive_as_a_member(struct shca_fixture *f, struct shca_peer *parent
 	shca_meet(parent);
 }
 
+#define WARM_UP 3
+
+/* So large a ring takes a segment of its own. */
+static void receive_after_a_resize(struct shca_fixture *f, struct shca_peer *parent)
+{
+	shca_connect_to(&f->b, parent);
+	for (int i = 0; i < WARM_UP; i++) {
+		shca_post_recv(&f->b, 0, 8);
+		shca_expect(&f->b, IBV_WC_SUCCESS);
+	}
+	assert_int_equal(ibv_resize_cq(f->b.cq, (1 << 22) - 1), 0);
+	shca_post_recv(&f->b, 0, 8);
+	shca_meet(parent);
+	shca_expect(&f->b, IBV_WC_SUCCESS);
+	shca_assert_filled(f->b.buffer, 8, 1);
+	shca_meet(parent);
+}
+
 static void address_the_group(struct shca_end *end)
 {
 	struct ibv_ah_attr path;
@@ -283,6 +301,8 @@ static struct shca_peer *send_without_room(struct shca_fixture *f, shca_peer_mai
 	shca_connect_to(&f->a, peer);
 	if (run == receive_as_a_member)
 		address_the_group(&f->a);
+	for (int i = 0; run == receive_after_a_resize && i < WARM_UP; i++)
+		shca_perform(&f->a, IBV_WR_SEND, 8);
 	shca_fill(f->a.buffer, 8, 1);
 	shca_meet(peer);
 	getrlimit(resource, &usual);
@@ -374,6 +394,17 @@ static void a_peer_that_cannot_be_mapped_gets_the_socket_link(struct shca_fixtur
 	shca_join(peer);
 }
 
+static void so_does_a_peer_whose_cq_has_grown_out_of_reach(struct shca_fixture *f)
+{
+	struct shca_peer *peer;
+
+	if (!link_is("auto"))
+		skip();
+	peer = send_without_room(f, receive_after_a_resize, IBV_WC_SUCCESS);
+	shca_meet(peer);
+	shca_join(peer);
+}
+
 static void such_a_peer_does_not_miss_the_first_multicast(struct shca_fixture *f)
 {
 	struct shca_peer *peer;
@@ -394,6 +425,7 @@ static const struct shca_test tests[] = {
 	SHCA_TEST(a_peer_without_a_descriptor_is_explained_and_reached_later),
 	SHCA_TEST(a_datagram_to_a_peer_that_cannot_be_mapped_is_explained),
 	SHCA_TEST(a_peer_that_cannot_be_mapped_gets_the_socket_link),
+	SHCA_TEST(so_does_a_peer_whose_cq_has_grown_out_of_reach),
 	SHCA_TEST(such_a_peer_does_not_miss_the_first_multicast),
 	SHCA_TEST(the_process_after_the_last_is_refused),
 };

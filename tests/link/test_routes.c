@@ -149,6 +149,25 @@ static void a_stream_that_the_network_has_cut_off_uses_up_retries(void **state)
 	assert_non_null(strstr(w->answer.cause.text, "delivers nothing"));
 }
 
+static void peers_that_drop_every_stream_are_each_given_up(void **state)
+{
+	struct world *w = *state;
+	struct shca_stream streams[] = { { .peer.serial = 1 }, { .peer.serial = 2 } };
+
+	for (int round = 1; round <= 16; round++) {
+		for (size_t i = 0; i < SHCA_ARRAY_SIZE(streams); i++) {
+			struct shca_destination to = { .serial = streams[i].peer.serial };
+
+			shca_route_opened(&w->sockets, &streams[i]);
+			shca_route_closed(&w->sockets, &streams[i]);
+			assert_null(shca_route_find(&w->sockets, &to, &w->answer));
+			assert_int_equal(w->answer.kind,
+					 round < 16 ? SHCA_ANSWER_BLOCKED : SHCA_ANSWER_NO_ROOM);
+		}
+	}
+	assert_non_null(strstr(w->answer.cause.text, "ulimit -n"));
+}
+
 #define TEST(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
 
 int main(void)
@@ -158,6 +177,7 @@ int main(void)
 		TEST(a_recent_failure_is_silence_and_is_asked_about_again),
 		TEST(an_old_failure_costs_no_packet),
 		TEST(a_stream_that_the_network_has_cut_off_uses_up_retries),
+		TEST(peers_that_drop_every_stream_are_each_given_up),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,8 @@
 /* The agent is killed. This has a program of its own, because the log dies with the agent. */
+#include <poll.h>
 #include <signal.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "tests/lib/peer.h"
 
@@ -15,7 +18,7 @@ static void fork_beside_a_newer_context(struct shca_fixture *f)
 	struct ibv_device **devices = ibv_get_device_list(NULL);
 	static struct shca_end failed;
 
-	assert_non_null(devices);
+	assert_true(devices && devices[0]);
 	shca_own(f, ibv_open_device(devices[0]));
 	ibv_free_device_list(devices);
 	failed = f->a;
@@ -32,6 +35,7 @@ static void outlive_the_agent(struct shca_fixture *f, struct shca_peer *parent)
 	shca_expect_event(&f->b, IBV_EVENT_DEVICE_FATAL, NULL);
 	shca_expect(&f->b, IBV_WC_WR_FLUSH_ERR);
 	shca_expect_state(&f->a, IBV_QPS_ERR);
+	shca_meet(parent);
 	fork_beside_a_newer_context(f);
 }
 
@@ -42,6 +46,17 @@ static void exchange_a_message(struct shca_fixture *f, struct shca_peer *parent)
 	shca_meet(parent);
 }
 
+/* While an agent is dying, a list of devices can come out empty, as it can while a card resets. */
+static void kill_and_await(pid_t agent)
+{
+	struct pollfd end = { .fd = syscall(SYS_pidfd_open, agent, 0), .events = POLLIN };
+
+	assert_return_code(end.fd, errno);
+	assert_int_equal(kill(agent, SIGKILL), 0);
+	assert_int_equal(poll(&end, 1, -1), 1);
+	close(end.fd);
+}
+
 static void users_get_a_fatal_event_and_the_next_one_gets_a_new_agent(struct shca_fixture *f)
 {
 	struct shca_peer *user = shca_fork(f, outlive_the_agent);
@@ -49,7 +64,8 @@ static void users_get_a_fatal_event_and_the_next_one_gets_a_new_agent(struct shc
 
 	shca_meet(user);
 	first = shca_agent_pid();
-	assert_int_equal(kill(first, SIGKILL), 0);
+	kill_and_await(first);
+	shca_meet(user);
 	shca_join(user);
 
 	user = shca_fork(f, exchange_a_message);

@@ -84,10 +84,11 @@ static bool has_hung_up(const struct shca_kept *kept)
 /*
  * The network is given up as soon as the last user has gone, which can be before that has been
  * dismissed. So what waits is sent here too, and the input is discarded, or it would cause a reset.
+ * No more may come after that, since a member that still reads would miss a piece in the middle.
  */
 static void cut_short(const struct shca_kept *kept)
 {
-	shutdown(kept->fd, SHUT_WR);
+	shutdown(kept->fd, SHUT_RDWR);
 	recv(kept->fd, NULL, INT32_MAX, MSG_TRUNC | MSG_DONTWAIT);
 }
 

@@ -22,6 +22,7 @@
 /* A peer that has no descriptor for a stream can only drop it. This many in a row are no accident.
  */
 #define DROPPED_LIMIT 16
+#define CONTACT_LIFE_NS 10000000000ULL
 
 struct question {
 	uint64_t ask_after;
@@ -42,6 +43,7 @@ struct shca_route {
 struct shca_contact {
 	struct shca_member_id peer;
 	struct shca_stream *stream; /* or NULL */
+	uint32_t dropped;	    /* how many streams in a row have ended with nothing heard */
 	struct question question;
 	LIST_ENTRY(shca_contact) link;
 };
@@ -199,33 +201,30 @@ static void forget(struct shca_contact *contact)
 	free(contact);
 }
 
-/* Returns whether the peer has now ended too many streams in a row without a word. */
-static bool is_dropped_again(struct shca_sockets *sockets, const struct shca_stream *stream)
+/* A local peer that has ended is not asked about again, so nothing else would free its contact. */
+static void forget_idle(struct shca_sockets *sockets)
 {
-	if (!same_peer(&sockets->dropper, &stream->peer))
-		sockets->dropped = 0;
-	sockets->dropper = stream->peer;
-	sockets->dropped = stream->heard_at || stream->cut_off ? 0 : sockets->dropped + 1;
-	return sockets->dropped && sockets->dropped % DROPPED_LIMIT == 0;
+	uint64_t now = sockets->host->system->now();
+
+	for (struct shca_contact *contact = LIST_FIRST(&sockets->contacts), *next; contact;
+	     contact = next) {
+		next = LIST_NEXT(contact, link);
+		if (!contact->peer.agent && !contact->stream &&
+		    now - contact->question.touched_at > CONTACT_LIFE_NS)
+			forget(contact);
+	}
 }
 
 void shca_route_closed(struct shca_sockets *sockets, const struct shca_stream *stream)
 {
 	struct shca_contact *contact = find_contact(sockets, &stream->peer);
+	struct shca_notice lack = { .err = EMFILE };
 
 	if (!contact || contact->stream != stream)
 		return;
-	if (is_dropped_again(sockets, stream)) {
-		struct shca_notice notice = { .err = EMFILE };
-
-		shca_cause_set(&notice.text,
-			       "%s drops every connection. Has it too many open files (ulimit -n)?",
-			       stream->name);
-		contact->stream = NULL;
-		note_failure(sockets, &contact->question, &notice);
-		return;
-	}
-	if (!is_routed_to(sockets, &stream->peer)) {
+	/* Between hosts, the network or an agent could have dropped it too. */
+	contact->dropped = stream->heard_at || stream->peer.agent ? 0 : contact->dropped + 1;
+	if (!contact->dropped && !is_routed_to(sockets, &stream->peer)) {
 		forget(contact);
 		return;
 	}
@@ -235,6 +234,13 @@ void shca_route_closed(struct shca_sockets *sockets, const struct shca_stream *s
 	if (stream->cut_off)
 		shca_cause_set(&contact->question.failure, "the connection to %s has broken: %s.",
 			       stream->name, stream->ending.text);
+	if (contact->dropped && contact->dropped % DROPPED_LIMIT == 0) {
+		shca_cause_set(&lack.text,
+			       "%s drops every connection. Has it too many open files (ulimit -n)?",
+			       stream->name);
+		note_failure(sockets, &contact->question, &lack);
+	}
+	forget_idle(sockets);
 }
 
 /* Its blocks may pass to another process, so who owns them is a fresh question. */

@@ -42,9 +42,7 @@ struct shca_sockets {
 	LIST_HEAD(, shca_stream) streams; /* changed under both locks */
 	LIST_HEAD(, shca_route) routes;
 	LIST_HEAD(, shca_contact) contacts;
-	struct shca_fifo seekers;      /* the numbers of QPs that wait for a route or a stream */
-	struct shca_member_id dropper; /* the peer of the last stream that has closed */
-	uint32_t dropped; /* how many of its streams in a row have ended with nothing heard */
+	struct shca_fifo seekers; /* the numbers of QPs that wait for a route or a stream */
 	uint64_t last_id;
 };
 

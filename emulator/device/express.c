@@ -206,6 +206,12 @@ static bool carry_write(const struct trip *trip)
 	struct shca_span span;
 	char *to;
 
+	/*
+	 * The peer is probably spinning on that line. From here the remaining checks hide the
+	 * fetch, and end before the peer can take it back. A wrong guess does no harm.
+	 */
+	if (access.iova == route->last_iova)
+		shca_prefetch_to_write(route->last_written);
 	if (shca_unlikely(!(target->access & IBV_ACCESS_REMOTE_WRITE) ||
 			  shca_load_acquire(&target->last_staged) ||
 			  !shca_key_plainly_allows(trip->fabric, &access, &span)))
@@ -240,19 +246,6 @@ static void complete(struct shca_qp *qp, const struct ibv_send_wr *wr)
 	shca_request_complete(qp, SHCA_OK);
 }
 
-/*
- * The peer is probably spinning on the line that a write will change. Fetching it takes longer than
- * all the checks do, so it begins before those. A wrong guess does no harm.
- */
-static void fetch_ahead(const struct trip *trip)
-{
-	const struct shca_express_route *route = trip->route;
-
-	if (trip->wr->opcode == IBV_WR_RDMA_WRITE &&
-	    trip->wr->wr.rdma.remote_addr == route->last_iova)
-		shca_prefetch_to_write(route->last_written);
-}
-
 static bool travel(struct shca_qp *qp, const struct ibv_send_wr *wr, bool *starved)
 {
 	struct trip trip = { .qp = qp,
@@ -265,7 +258,6 @@ static bool travel(struct shca_qp *qp, const struct ibv_send_wr *wr, bool *starv
 
 	if (shca_unlikely(!trip.length || trip.length > qp->route.longest))
 		return false;
-	fetch_ahead(&trip);
 	trip.visitor = shca_visit_begin(trip.host, &qp->requester.visitor_hint);
 	carried = is_admitted(&trip) && find_source(&trip) &&
 		  (wr->opcode == IBV_WR_RDMA_WRITE ? carry_write(&trip) : carry_send(&trip));

@@ -30,17 +30,13 @@ launch() {
 	# The loader's record of what it started is the proof of the stack.
 	rm -f "$work/$name".loaded.*
 	: >"$work/$name.out"
-	start "$name" "${words[@]}" env LD_DEBUG=libs "LD_DEBUG_OUTPUT=$work/$name.loaded" "$@"
-}
-
-# conclude NAME STACK: waits for its end. Now and then the stock registry crashes a program that has
-# finished, by unloading the stock provider under its own thread; our stack must exit cleanly.
-conclude() {
-	if [[ $2 == stock-registry,stock-provider ]]; then
-		await "$1" any
-	else
-		await "$1"
-	fi
+	words+=(env LD_DEBUG=libs "LD_DEBUG_OUTPUT=$work/$name.loaded")
+	# The stock registry unloads the stock provider under its own thread, which now and then
+	# crashes the program. A preloaded library stays.
+	# shellcheck disable=SC2016
+	[[ $stack != stock-registry,stock-provider ]] ||
+		words+=(sh -c 'LD_PRELOAD="$LD_PRELOAD $0" exec "$@"' "$library")
+	start "$name" "${words[@]}" "$@"
 }
 
 # expect_clean NAME STACK: it ran on that stack, and complained of nothing.
@@ -48,7 +44,10 @@ expect_clean() {
 	local loaded registry='/softhca/libdat2' library=libdaplsofthca
 
 	loaded=$(grep -h 'calling init' "$work/$1".loaded.*)
-	[[ $2 != *stock-provider* ]] || library=libdaplofa
+	if [[ $2 == *stock-provider* ]]; then
+		[[ $loaded != *$library* ]] || fail "$1 loaded our provider"
+		library=libdaplofa
+	fi
 	[[ $loaded == *$library* ]] || fail "$1 did not load $library"
 	if [[ $2 == *stock-registry* ]]; then
 		[[ $loaded != *$registry* ]] || fail "$1 loaded our registry"
@@ -91,7 +90,7 @@ converse() {
 		stop server
 	done
 	expect_output client "$success"
-	conclude server "${server:-ours}"
+	await server
 	expect_output server "$success"
 	expect_clean client "${client:-ours}"
 	expect_clean server "${server:-ours}"
@@ -122,10 +121,10 @@ dapltest_pair() {
 	launch server "${server:-ours}" dapltest -T S -D ofa-v2-ib0
 	await_ready server has_printed server 'Service Point Ready'
 	launch client "${client:-ours}" dapltest -T "$2" "${to[@]}" "${@:3}"
-	conclude client "${client:-ours}"
+	await client
 	launch quit "${client:-ours}" dapltest -T Q "${to[@]}"
-	conclude quit "${client:-ours}"
-	conclude server "${server:-ours}"
+	await quit
+	await server
 	expect_output server 'Exiting'
 	expect_clean client "${client:-ours}"
 	expect_clean server "${server:-ours}"

@@ -2,6 +2,8 @@
 # A job of mpi_check on three hosts, which share a key and are told nothing else.
 # shellcheck source=lib.sh
 source "$(dirname "$0")/lib.sh"
+# shellcheck source=../lib/openib.sh
+source "$(dirname "$0")/../lib/openib.sh"
 
 time_limit=300
 
@@ -35,9 +37,7 @@ job() {
 			-launcher ssh -launcher-exec "$work/ssh" -hosts "$list")
 	else
 		launcher=(mpirun.openmpi --allow-run-as-root --bind-to none --host "$list"
-			--mca plm_rsh_agent "$work/ssh" --mca plm_rsh_no_tree_spawn 1 --mca pml ob1
-			--mca osc pt2pt --mca btl 'self,openib' --mca btl_openib_allow_ib 1
-			--mca btl_openib_warn_no_device_params_found 0)
+			--mca plm_rsh_agent "$work/ssh" --mca plm_rsh_no_tree_spawn 1 "${openib_options[@]}")
 	fi
 	on a run job "${launcher[@]}" -n 6 "$program" $((1 << 20))
 	expect_output job '^6 ranks checked [1-9][0-9]* bytes$'

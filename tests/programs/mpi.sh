@@ -4,6 +4,8 @@
 source "$(dirname "$0")/../lib/harness.sh"
 # shellcheck source=../lib/conda.sh
 source "$(dirname "$0")/../lib/conda.sh"
+# shellcheck source=../lib/openib.sh
+source "$(dirname "$0")/../lib/openib.sh"
 
 time_limit=200
 openmpi=(mpirun.openmpi --oversubscribe --bind-to none)
@@ -12,8 +14,7 @@ openmpi=(mpirun.openmpi --oversubscribe --bind-to none)
 case $1 in
 openmpi-openib)
 	abi=openmpi library='Open MPI'
-	launcher=("${openmpi[@]}" --mca pml ob1 --mca osc pt2pt --mca btl 'self,openib'
-		--mca btl_openib_allow_ib 1 --mca btl_openib_warn_no_device_params_found 0)
+	launcher=("${openmpi[@]}" "${openib_options[@]}")
 	;;
 openmpi-ucx)
 	abi=openmpi library='Open MPI'

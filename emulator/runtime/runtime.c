@@ -134,6 +134,9 @@ static int join(struct shca_runtime *runtime, struct shca_error *error)
 	if (err)
 		return failed(error, err, "open a socket (see `ulimit -n`)");
 	err = shca_thread_start(runtime);
+	if (runtime->start_error == ENOMEM) /* Some kernels count a ring as locked memory. */
+		return failed(error, ENOMEM,
+			      "set io_uring up, which --io uring asks for (see `ulimit -l`)");
 	if (runtime->start_error)
 		return failed(error, runtime->start_error,
 			      "set io_uring up, which --io uring asks for");

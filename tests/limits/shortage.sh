@@ -66,6 +66,21 @@ few_processes() {
 	sweep '^softhca: .*ulimit -u' --nproc {1..8}
 }
 
+# Only some kernels count an io_uring as locked memory, and none does with CAP_IPC_LOCK.
+no_locked_memory() {
+	local confine=(prlimit --memlock=0)
+
+	export SOFTHCA_LINK=socket
+	((EUID != 0)) || confine+=(setpriv --bounding-set -ipc_lock --inh-caps -ipc_lock)
+	"${confine[@]}" true 2>/dev/null || skip "CAP_IPC_LOCK cannot be dropped"
+	run program "${confine[@]}" "$example"
+	expect_output program '^success'
+	SOFTHCA_IO=uring start program "${confine[@]}" "$example"
+	await program any
+	has_printed program 'io_uring.*Cannot allocate memory' || return 0
+	expect_output program '^softhca: .*io_uring.*ulimit -l'
+}
+
 # nowhere_to_write CAUSE MOUNT_OPTIONS: every runtime folder is a tmpfs with those options.
 nowhere_to_write() {
 	unshare --map-root-user --mount true 2>/dev/null || skip "no user namespace can be made"
@@ -92,6 +107,7 @@ SOFTHCA_LINK=socket check few_descriptors on sockets
 check few_descriptors_for_the_agent_too
 check little_address_space
 check little_memory
+check no_locked_memory
 check nowhere_to_write 'No space left on device' size=16k
 check nowhere_to_write 'Read-only file system' ro
 check few_processes

@@ -188,8 +188,12 @@ static void peers_may_write_only_where_the_device_may(struct shca_fixture *f)
 static void register_above_the_lock_limit(struct shca_fixture *f, struct shca_peer *parent)
 {
 	const struct rlimit nothing = { 0, 0 };
+	const char *io = getenv("SOFTHCA_IO");
 
 	assert_int_equal(setrlimit(RLIMIT_MEMLOCK, &nothing), 0);
+	/* Some kernels count a ring as locked memory, so that must not be insisted on. */
+	if (io && !strcmp(io, "uring"))
+		setenv("SOFTHCA_IO", "auto", 1);
 	f->b.setup.buffer_size = 16 * SHCA_MIB;
 	shca_passive_peer(f, parent);
 }

@@ -77,8 +77,7 @@ no_locked_memory() {
 	expect_output program '^success'
 	SOFTHCA_IO=uring start program "${confine[@]}" "$example"
 	await program any
-	has_printed program 'io_uring.*Cannot allocate memory' || return 0
-	expect_output program '^softhca: .*io_uring.*ulimit -l'
+	expect_output program '^success|^softhca: .*io_uring.*(ulimit -l|not permitted|not implemented)'
 }
 
 # nowhere_to_write CAUSE MOUNT_OPTIONS: every runtime folder is a tmpfs with those options.

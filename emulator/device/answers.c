@@ -26,6 +26,20 @@ static void complete_atomic(struct shca_qp *qp, struct shca_wqe *wqe, uint64_t v
 }
 
 /*
+ * Data is taken only for the oldest request. After a broken stream, some can come before the answer
+ * to an earlier one does, and the read is then asked for again.
+ */
+static void complete_read(struct shca_qp *qp, const struct shca_wqe *wqe)
+{
+	if (qp->requester.fetched == wqe->length) {
+		shca_request_complete(qp, SHCA_OK);
+		return;
+	}
+	shca_retry_stop(qp);
+	shca_retry_go_back(qp);
+}
+
+/*
  * Completes the sends and writes before @psn. Returns false if @psn has not been reached, or has
  * been passed: a card ignores such an answer.
  */
@@ -72,7 +86,7 @@ static void take_verdict(struct shca_qp *qp, const struct shca_answer *answer)
 	} else if (answer->kind == SHCA_ANSWER_RESPONSE && shca_op_is_atomic(wqe->packet.op)) {
 		complete_atomic(qp, wqe, answer->value);
 	} else if (answer->kind == SHCA_ANSWER_RESPONSE && wqe->packet.op == SHCA_OP_READ) {
-		shca_request_complete(qp, SHCA_OK);
+		complete_read(qp, wqe);
 	}
 }
 
@@ -146,8 +160,11 @@ bool shca_requester_fetch(struct shca_qp *qp, uint32_t attempt, uint32_t psn, ui
 		moved = mover->move(mover, host->self, &part, &cause);
 	}
 	shca_visit_end(visitor);
-	if (moved == SHCA_MOVED)
+	if (moved == SHCA_MOVED) {
+		if (offset <= qp->requester.fetched)
+			qp->requester.fetched = shca_max(qp->requester.fetched, offset + length);
 		return true;
+	}
 	/* Whatever went wrong, the read now has a hole in it, and must not complete. */
 	shca_request_fail(qp, outcome == SHCA_OK ? SHCA_LOCAL_KEY : outcome,
 			  outcome == SHCA_OK ? SHCA_OWN_MEMORY_GONE : cause.text);

@@ -55,7 +55,8 @@ struct shca_send_queue {
 
 /* The requester's state between calls. */
 struct shca_requester {
-	uint32_t offset; /* how much of the message at `next` has been transmitted */
+	uint32_t offset;  /* how much of the message at `next` has been transmitted */
+	uint32_t fetched; /* how much of the read at `done` is in place, with no gap */
 	uint32_t next_psn;
 	uint8_t retries_left;
 	uint8_t rnr_retries_left;

@@ -40,6 +40,7 @@ void shca_request_complete(struct shca_qp *qp, enum shca_outcome outcome)
 	else
 		qp->requester.responses -= shca_op_has_response(wqe->packet.op);
 	sq->done++;
+	qp->requester.fetched = 0;
 	if (outcome == SHCA_OK && !(wqe->flags & IBV_SEND_SIGNALED))
 		return;
 	wqe->outcome = outcome;

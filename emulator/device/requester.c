@@ -148,6 +148,9 @@ static void after_piece(struct shca_qp *qp, struct shca_wqe *wqe, const struct s
 		requester->offset = 0;
 		qp->sq.next++;
 	}
+	/* A link that answers at once has put the data in place by itself. */
+	if (answer->kind == SHCA_ANSWER_RESPONSE && wqe == shca_wqe_at(&qp->sq, qp->sq.done))
+		requester->fetched = wqe->length;
 	shca_take_answer(qp, requester->attempt, answer);
 }
 
@@ -335,6 +338,7 @@ void shca_requester_reset(struct shca_qp *qp)
 	atomic_store(&sq->polled, sq->posted);
 	shca_retry_go_back(qp);
 	qp->requester.first_attempt = qp->requester.attempt;
+	qp->requester.fetched = 0;
 	qp->requester.responses = 0;
 	qp->requester.burst = 0;
 }

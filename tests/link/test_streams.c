@@ -341,6 +341,46 @@ static void a_forged_write_is_checked_against_its_key(struct shca_fixture *f)
 	shca_join(peer);
 }
 
+/* Its QP answers nothing any more. The stream gets the end of a read, for each likely attempt. */
+static void end_a_read_without_data(struct shca_fixture *f, struct shca_peer *parent)
+{
+	struct shca_frame frame = { .type = SHCA_FRAME_ANSWER };
+	struct shca_end *other;
+
+	shca_connect_to(&f->b, parent);
+	other = shca_sibling(&f->b);
+	shca_connect_to(other, parent);
+	shca_meet(parent);
+	shca_move(&f->b, IBV_QPS_ERR);
+	shca_meet(parent);
+	shca_meet(parent);
+	frame.qpn = f->b.peer.qpn;
+	frame.reply.kind = SHCA_ANSWER_RESPONSE;
+	frame.reply.psn = (f->b.peer.psn + 1) & SHCA_PSN_MASK;
+	for (frame.reply.attempt = 0; frame.reply.attempt < 4; frame.reply.attempt++)
+		assert_int_equal(write(find_stream(), &frame, shca_frame_size(&frame)),
+				 shca_frame_size(&frame));
+	shca_perform(other, IBV_WR_RDMA_WRITE, 8); /* so those have been taken */
+	shca_meet(parent);
+}
+
+/* So it is when the data came while an earlier request had yet to be acknowledged. */
+static void a_read_does_not_complete_without_its_data(struct shca_fixture *f)
+{
+	struct shca_peer *peer = shca_fork(f, end_a_read_without_data);
+
+	f->causes_expected = true;   /* a stall, on a slow machine */
+	f->a.setup.attr.timeout = 0; /* for ever */
+	connect_two_qps(f, peer);
+	shca_meet(peer);
+	shca_meet(peer);
+	shca_submit(&f->a, IBV_WR_RDMA_READ, 8);
+	shca_meet(peer);
+	shca_meet(peer);
+	shca_expect_nothing(&f->a);
+	shca_join(peer);
+}
+
 static int by_close(int own, int stream)
 {
 	return close(stream) ? -1 : fcntl(own, F_DUPFD, stream);
@@ -409,6 +449,7 @@ static const struct shca_test tests[] = {
 	SHCA_TABLE(a_fault_in_a_frame_fails_its_own_qp_and_no_other, holes),
 	SHCA_TEST(a_bad_frame_closes_its_own_stream_and_no_other),
 	SHCA_TABLE(a_forged_write_is_checked_against_its_key, forgeries),
+	SHCA_TEST(a_read_does_not_complete_without_its_data),
 	SHCA_TABLE(a_socket_in_the_place_of_a_busy_stream_is_left_alone, takeovers),
 };
 

@@ -99,6 +99,10 @@ SHCA_EXPORT unsigned int if_nametoindex(const char *name)
 	return place < 0 ? real : FIRST_INDEX + (unsigned int)place;
 }
 
+/* An older glibc declares `name` as a pointer, and these compilers object to the difference. */
+#if __GNUC__ >= 11 || __clang_major__ >= 15
+#pragma GCC diagnostic ignored "-Warray-parameter"
+#endif
 SHCA_EXPORT char *if_indextoname(unsigned int index, char name[IF_NAMESIZE])
 {
 	struct shca_node_view view;

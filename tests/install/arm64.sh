@@ -43,7 +43,7 @@ build_package_and_tests() {
 	grep -qsF "$toolchain" "$build/CMakeCache.txt" || rm -rf "$build"
 	cmake -S "$top" -B "$build" -G Ninja "-DCMAKE_TOOLCHAIN_FILE=$toolchain" -DSOFTHCA_TESTS=ON \
 		-DSOFTHCA_WERROR=ON -DSOFTHCA_CLANG=OFF -DSOFTHCA_TEST_PAGE_SIZE=16384 >/dev/null
-	cmake --build "$build" -- -k 0 >"$build/build.log" || fail "$(grep -E "error|undefined" "$build/build.log")"
+	cmake --build "$build" -- -k 0 >"$build/build.log" || fail "$(grep -E "error:|undefined" "$build/build.log")"
 	cpack --config "$build/CPackConfig.cmake" -G TGZ -B "$build/packages" >/dev/null
 }
 

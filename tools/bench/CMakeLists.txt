@@ -6,3 +6,7 @@ foreach(name crowd footprint)
 	add_executable(${name} ${name}.c)
 	target_link_libraries(${name} PRIVATE bench_ends)
 endforeach()
+
+add_executable(bare_write bare_write.c)
+add_library(second_thread MODULE second_thread.c)
+target_link_libraries(second_thread PRIVATE Threads::Threads)

@@ -22,17 +22,24 @@ fail() {
 mapfile -t cpus < <(allowed_cpus)
 ((${#cpus[@]} >= 2)) || fail "a server and a client need a CPU each"
 
+# pinned CPU COMMAND...: replaces the shell with COMMAND, which gets that CPU, and a second thread as
+# real programs have.
+pinned() {
+	exec timeout "$time_limit" "${host[@]}" taskset --cpu-list "$1" \
+		env "LD_PRELOAD=$SHCA_BUILD/tools/bench/libsecond_thread.so" "${@:2}"
+}
+
 # pinned_pair COMMAND...: runs a server and a client on a CPU each, and prints what the client does.
 # COMMAND must take `-p PORT`, and the server's address as its last word.
 pinned_pair() {
-	local port server
+	local port server host=()
 
 	port=$(free_port)
-	timeout "$time_limit" taskset --cpu-list "${cpus[0]}" "$@" -p "$port" >/dev/null &
+	pinned "${cpus[0]}" "$@" -p "$port" >/dev/null &
 	server=$!
+	host=("${client_host[@]}")
 	if ! wait_until 30 is_listening "$port" ||
-		! timeout "$time_limit" "${client_host[@]}" taskset --cpu-list "${cpus[-1]}" \
-			"$@" -p "$port" "$server_address"; then
+		! (pinned "${cpus[-1]}" "$@" -p "$port" "$server_address"); then
 		kill "$server" 2>/dev/null
 		fail "the client failed: $*"
 	fi

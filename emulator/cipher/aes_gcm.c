@@ -1,6 +1,7 @@
 #include "emulator/cipher/aes_gcm.h"
 
 #include <endian.h>
+#include <openssl/core_names.h>
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
 #include <pthread.h>
@@ -57,13 +58,18 @@ static bool transform(void *context, const struct shca_aead_message *message, bo
 		EVP_CipherUpdate(context, message->to, &size, message->from, message->size));
 }
 
+/* EVP_CIPHER_CTX_ctrl() would build the same list, but takes much longer for it. */
+#define TAG_AT(tag)                                                                                \
+	((OSSL_PARAM[]){ OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, tag, SHCA_TAG_SIZE),  \
+			 OSSL_PARAM_END })
+
 static bool encrypt(void *context, const struct shca_aead_message *message)
 {
 	uint8_t *tag = (uint8_t *)message->to + message->size;
 	int size;
 
 	return transform(context, message, true) && EVP_EncryptFinal_ex(context, tag, &size) &&
-	       EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_AEAD_GET_TAG, SHCA_TAG_SIZE, tag) > 0;
+	       EVP_CIPHER_CTX_get_params(context, TAG_AT(tag)) > 0;
 }
 
 static bool decrypt(void *context, const struct shca_aead_message *message)
@@ -73,7 +79,7 @@ static bool decrypt(void *context, const struct shca_aead_message *message)
 
 	memcpy(tag, (const uint8_t *)message->from + message->size, sizeof(tag));
 	return transform(context, message, false) &&
-	       EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_AEAD_SET_TAG, sizeof(tag), tag) > 0 &&
+	       EVP_CIPHER_CTX_set_params(context, TAG_AT(tag)) > 0 &&
 	       EVP_DecryptFinal_ex(context, tag, &size) > 0;
 }
 

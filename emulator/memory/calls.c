@@ -37,7 +37,7 @@ static struct pages pages_of(uint64_t start, uint64_t length)
 
 static bool is_pinned(struct pages pages)
 {
-	return pages.start < pages.end && shca_find_pinned(&pages.start, pages.end);
+	return shca_find_pinned(&pages.start, pages.end);
 }
 
 static bool has_regions(void)

@@ -147,3 +147,20 @@ uint64_t shca_extents_find_run(const struct shca_extents *extents, uint64_t *sta
 	while (reached < end && (pinned = shca_extents_find(extents, reached, reached + 1, NULL)));
 	return shca_min(reached, end);
 }
+
+void shca_extents_find_gap(const struct shca_extents *extents, uint64_t inside, uint64_t *start,
+			   uint64_t *end)
+{
+	*start = 0;
+	*end = UINT64_MAX;
+	for (const struct shca_pinned *tree = extents->root; tree;) {
+		if (tree->extent.addr > inside) {
+			*end = tree->extent.addr;
+			tree = tree->left;
+			continue;
+		}
+		*start = shca_max(*start, shca_max(shca_pinned_end(tree),
+						   tree->left ? tree->left->highest_end : 0));
+		tree = tree->right;
+	}
+}

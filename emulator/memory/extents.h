@@ -56,4 +56,8 @@ struct shca_pinned *shca_extents_find(const struct shca_extents *extents, uint64
  */
 uint64_t shca_extents_find_run(const struct shca_extents *extents, uint64_t *start, uint64_t end);
 
+/* Finds the widest range around @inside that no extent overlaps. No extent may have @inside. */
+void shca_extents_find_gap(const struct shca_extents *extents, uint64_t inside, uint64_t *start,
+			   uint64_t *end);
+
 #endif

@@ -2,21 +2,24 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "emulator/device/hooks.h"
 #include "emulator/device/keys.h"
 #include "emulator/device/section.h"
+#include "emulator/memory/gaps.h"
 #include "emulator/memory/mapping.h"
 #include "emulator/memory/memory.h"
 
-/* In a page of its own, which is all zeros in the child of any kind of fork. */
+/* In pages of its own, which are all zeros in the child of any kind of fork. */
 static struct watch {
 	struct shca_memory *_Atomic memory; /* of the runtime that has regions, or NULL */
 	/* A change to the tree holds both locks, so a search need not wait for a system call. */
 	struct shca_lock change_lock;
 	struct shca_lock tree_lock;
+	struct shca_gaps gaps; /* between the tree's extents; changed under `tree_lock` */
 } * _Atomic watch;
 
 static uint64_t take(struct shca_lock *lock)
@@ -38,7 +41,7 @@ static void give(struct shca_lock *lock, uint64_t signals)
 /* Where the kernel has no MADV_WIPEONFORK. */
 static void forget_in_child(void)
 {
-	*watch = (struct watch){ .memory = NULL };
+	memset(watch, 0, sizeof(*watch));
 }
 
 int shca_pinning_start(struct shca_memory *memory)
@@ -75,6 +78,13 @@ static struct shca_key *key_of(const struct shca_extents *extents, const struct 
 	return shca_key_entry(extents->proc->fabric, pinned->key);
 }
 
+/* For an extent whose addresses are new to the tree. The caller holds both locks. */
+static void occupy(struct shca_extents *extents, struct shca_pinned *pinned)
+{
+	shca_gaps_forget(&watch->gaps, pinned->extent.addr, shca_pinned_end(pinned));
+	shca_extents_insert(extents, pinned);
+}
+
 int shca_pin(struct shca_memory *memory, uint32_t key, const struct shca_grant *grant,
 	     bool is_private)
 {
@@ -100,7 +110,7 @@ int shca_pin(struct shca_memory *memory, uint32_t key, const struct shca_grant *
 		pinned->is_private = is_private;
 		fabric->extents[shca_key_index(key)] = pinned->ref;
 		shca_lock_take_unseen(&watch->tree_lock);
-		shca_extents_insert(&memory->extents, pinned);
+		occupy(&memory->extents, pinned);
 		atomic_store(&watch->memory, memory);
 		shca_lock_give_unseen(&watch->tree_lock);
 	}
@@ -146,15 +156,27 @@ void shca_unpin(struct shca_memory *memory, uint32_t key)
 	give(&watch->change_lock, signals);
 }
 
+static uint64_t find_run_or_gap(const struct shca_extents *extents, uint64_t *start, uint64_t end)
+{
+	uint64_t run_end = shca_extents_find_run(extents, start, end), gap_start, gap_end;
+
+	if (!run_end) {
+		shca_extents_find_gap(extents, *start, &gap_start, &gap_end);
+		shca_gaps_add(&watch->gaps, gap_start, gap_end, *start);
+	}
+	return run_end;
+}
+
 uint64_t shca_find_pinned(uint64_t *start, uint64_t end)
 {
 	uint64_t signals, run_end = 0;
 
-	if (!watch || !atomic_load(&watch->memory))
+	if (*start >= end || !watch || !atomic_load(&watch->memory) ||
+	    shca_gaps_cover(&watch->gaps, *start, end))
 		return 0;
 	signals = take(&watch->tree_lock);
 	if (watch->memory)
-		run_end = shca_extents_find_run(&watch->memory->extents, start, end);
+		run_end = find_run_or_gap(&watch->memory->extents, start, end);
 	give(&watch->tree_lock, signals);
 	return run_end;
 }
@@ -311,7 +333,7 @@ static void relocate(struct shca_extents *extents, uint64_t start, uint64_t end,
 		if (pinned && to) {
 			pinned->extent.addr += to - start;
 			pinned->is_aside |= !!(how & IS_ASIDE);
-			shca_extents_insert(extents, pinned);
+			occupy(extents, pinned);
 			/* A copy searches the region's list, which must therefore stay short. */
 			join_next(extents, pinned);
 			join_next(extents, pinned->previous);

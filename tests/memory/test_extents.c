@@ -58,6 +58,19 @@ static void check_run(const struct model *model, uint64_t start, uint64_t end)
 		assert_int_equal(start, first);
 }
 
+static void check_gap(const struct model *model, uint64_t inside)
+{
+	uint64_t start, end;
+
+	if (count_overlaps(model, inside, inside + 1))
+		return;
+	shca_extents_find_gap(&model->tree, inside, &start, &end);
+	assert_true(start <= inside && inside < end);
+	assert_int_equal(count_overlaps(model, start, end), 0);
+	assert_true(!start || count_overlaps(model, start - 1, start));
+	assert_true(end == UINT64_MAX || count_overlaps(model, end, end + 1));
+}
+
 static void searches_agree_with_the_array(SHCA_UNUSED void **state)
 {
 	const char *chosen = getenv("SHCA_SEED");
@@ -80,6 +93,7 @@ static void searches_agree_with_the_array(SHCA_UNUSED void **state)
 		}
 		check_find(&model, start, end);
 		check_run(&model, start, end);
+		check_gap(&model, start);
 	}
 }
 

@@ -66,6 +66,28 @@ SHCA_ALONE(regions_that_had_the_same_address_keep_their_own_pages)
 	shca_assert_zeros(pages, SIZE);
 }
 
+SHCA_ALONE(pages_are_kept_where_a_call_has_found_none_before)
+{
+	uint8_t *pages = shca_far_private(SIZE);
+	struct ibv_mr *mr;
+
+	assert_int_equal(madvise(pages, SIZE, MADV_DONTNEED), 0);
+	mr = register_filled(f, pages, 0);
+	assert_int_equal(madvise(pages, SIZE, MADV_DONTNEED), 0);
+	shca_assert_region_holds(f, mr, SIZE, 1);
+}
+
+SHCA_ALONE(so_are_pages_that_have_moved_there)
+{
+	uint8_t *pages = shca_far_private(SIZE), *other = shca_far_private(SIZE);
+	struct ibv_mr *mr = register_filled(f, pages, 0);
+
+	assert_int_equal(madvise(other, SIZE, MADV_DONTNEED), 0);
+	assert_ptr_equal(mremap(pages, SIZE, SIZE, MREMAP_MAYMOVE | MREMAP_FIXED, other), other);
+	assert_int_equal(madvise(other, SIZE, MADV_DONTNEED), 0);
+	shca_assert_region_holds(f, mr, SIZE, 1);
+}
+
 SHCA_ALONE(pages_are_kept_without_a_spare_descriptor)
 {
 	uint8_t *pages = shca_far_private(SIZE);
@@ -198,6 +220,8 @@ static void so_is_the_requesters_own_buffer(struct shca_fixture *f)
 static const struct shca_test tests[] = {
 	SHCA_TABLE(pages_are_freed_with_the_last_region_that_has_them, sharings),
 	SHCA_TEST(regions_that_had_the_same_address_keep_their_own_pages),
+	SHCA_TEST(pages_are_kept_where_a_call_has_found_none_before),
+	SHCA_TEST(so_are_pages_that_have_moved_there),
 	SHCA_TEST(pages_are_kept_without_a_spare_descriptor),
 	SHCA_TABLE(advice_that_fails_half_way_loses_nothing, refusals),
 	SHCA_TEST(madv_free_is_refused_where_the_kernel_refuses_it),

@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "tools/bench/ends.h"
 
@@ -80,14 +79,6 @@ static void exchange_writes(const struct bench_end *end, struct ibv_qp *qp,
 		;
 }
 
-static double microseconds(void)
-{
-	struct timespec time;
-
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return time.tv_sec * 1e6 + time.tv_nsec / 1e3;
-}
-
 static int by_value(const void *a, const void *b)
 {
 	return (*(const double *)a > *(const double *)b) -
@@ -104,7 +95,7 @@ static double measure(const struct bench_end *end, struct ibv_qp *qp, bool write
 		bench_post_recv(end, qp);
 	bench_swap(end, &target, sizeof(target));
 	for (size_t batch = 0; batch < batches; batch++) {
-		double start = microseconds();
+		double start = bench_microseconds();
 
 		for (int i = 0; i < BATCH; i++) {
 			if (writes)
@@ -112,7 +103,7 @@ static double measure(const struct bench_end *end, struct ibv_qp *qp, bool write
 			else
 				exchange_sends(end, qp, !turn++);
 		}
-		times[batch] = (microseconds() - start) / BATCH / 2;
+		times[batch] = (bench_microseconds() - start) / BATCH / 2;
 	}
 	qsort(times, batches, sizeof(*times), by_value);
 	return times[batches / 2];

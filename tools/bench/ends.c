@@ -10,6 +10,7 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #define PORT 1
@@ -42,6 +43,14 @@ void *bench_map(size_t length)
 
 	bench_require(pages != MAP_FAILED, "map memory");
 	return pages;
+}
+
+double bench_microseconds(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return time.tv_sec * 1e6 + time.tv_nsec / 1e3;
 }
 
 struct ibv_pd *bench_open(void)

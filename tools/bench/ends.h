@@ -25,6 +25,7 @@ void bench_require(bool condition, const char *step);
 /* Reads a positive number from the command line. */
 size_t bench_number(const char *text);
 void *bench_map(size_t length);
+double bench_microseconds(void);
 
 struct ibv_pd *bench_open(void);
 /* Forks. Each process opens the device, and keeps to one of the CPUs that it may use. */

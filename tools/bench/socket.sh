@@ -1,14 +1,18 @@
 #!/usr/bin/env bash
-# The socket link beside UCX's TCP transport and one raw TCP stream.
+# The socket link beside UCX's TCP transport, and beside one stream of TCP or TLS.
 #
 # On one host the link is a Unix socket, which is cheaper than the peers' TCP on loopback. So it is
-# measured again between two network namespaces joined by veth, where all three use TCP.
+# measured again between two network namespaces joined by veth, where all use TCP. There
+# softhca encrypts, so the stream beside it does too.
 # shellcheck source=lib.sh
 source "$(dirname "$0")/lib.sh"
+# shellcheck source=lib/pairs.sh
+source "$(dirname "$0")/lib/pairs.sh"
 
 small=8
 large=1048576
-iterations=20000
+iterations=10000
+messages=500
 interface=lo
 
 softhca_latency() {
@@ -22,7 +26,7 @@ ucx_latency() {
 }
 
 softhca_bandwidth() {
-	pinned_pair "$softhca" run --link socket --io "$io" -- ib_write_bw -F -s $large -n 1500 |
+	pinned_pair "$softhca" run --link socket --io "$io" -- ib_write_bw -F -s $large -n $messages |
 		awk -v size=$large '$1 == size { print $4 }'
 }
 
@@ -39,21 +43,27 @@ tcp_bandwidth() {
 	kill "$server"
 }
 
-# rows WHERE SOCKET BACK_END...: a thread that polls reads the socket itself, so the back end matters
-# only to the target of the writes.
-rows() {
-	echo "$1, one-way latency of $small bytes: the median, best of $rounds rounds"
-	compare lower us "ib_send_lat, on $2" softhca_latency \
+tls_bandwidth() {
+	pinned_pair "$SHCA_BUILD/tools/bench/tls_stream" $large $messages
+}
+
+# latency_row WHERE SOCKET
+latency_row() {
+	echo "$1, one-way latency of $small bytes: the median of $pairs pairs"
+	compare_in_pairs us "ib_send_lat, on $2" softhca_latency \
 		"ucx_perftest -t am_lat -x tcp -d $interface" ucx_latency
-	for io in "${@:3}"; do
-		if ! "$softhca" run --io "$io" -- ibv_devinfo >/dev/null; then
-			echo "--io $io is left out: this machine refuses it"
-			continue
-		fi
-		echo "$1, bandwidth at 1 MiB: best of $rounds rounds"
-		compare higher MiB/s "ib_write_bw, on $2, --io $io" softhca_bandwidth \
-			"qperf tcp_bw, on $interface" tcp_bandwidth
-	done
+}
+
+# bandwidth_row WHERE SOCKET BACK_END PEER_LABEL PEER_FUNCTION: a thread that polls reads the socket
+# itself, so the back end matters only here, to the target of the writes.
+bandwidth_row() {
+	io=$3
+	if ! "$softhca" run --io "$io" -- ibv_devinfo >/dev/null; then
+		echo "--io $io is left out: this machine refuses it"
+		return
+	fi
+	echo "$1, bandwidth at 1 MiB: the median of $pairs pairs"
+	compare_in_pairs MiB/s "ib_write_bw, on $2, --io $io" softhca_bandwidth "${@:4}"
 }
 
 plug_in() {
@@ -80,14 +90,17 @@ between_namespaces() {
 	mount -t sysfs sysfs /sys
 	{ wait_until 5 is_up && wait_until 5 is_up "${client_host[@]}"; } || fail "veth did not come up"
 	interface=eth0
-	rows "Between namespaces" TCP uring epoll
+	latency_row "Between namespaces" TCP
+	bandwidth_row "Between namespaces" TCP uring "one TLS 1.3 stream" tls_bandwidth
+	bandwidth_row "Between namespaces" TCP epoll "one TLS 1.3 stream" tls_bandwidth
 }
 
 if [[ ${1-} == isolated ]]; then
 	between_namespaces
 	exit
 fi
-rows "On one host" "a Unix socket" auto
+latency_row "On one host" "a Unix socket"
+bandwidth_row "On one host" "a Unix socket" auto "qperf tcp_bw, on lo" tcp_bandwidth
 isolate=(unshare --net --mount)
 ((EUID == 0)) || isolate+=(--map-root-user)
 if "${isolate[@]}" sh -c 'ip link add probe type veth && mount -t sysfs sysfs /sys' 2>/dev/null; then

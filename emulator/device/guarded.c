@@ -19,6 +19,27 @@ static SHCA_COLD bool copy_without_signals(const _Atomic uint8_t *changed, void 
 	return in_place;
 }
 
+/*
+ * hazard->last_store is 0 before the last word is tried, and this once the word is stored. In
+ * between it is the address of the instruction that follows the store, and that sets this value.
+ */
+#define LAST_STORE_MADE 1
+/* The whole function around that instruction is closer to it than this. */
+#define LAST_STORE_REACH 512
+
+enum shca_last_store shca_guarded_last_store(const struct shca_hazard *hazard, uintptr_t stopped_at)
+{
+	uint64_t note = atomic_load(&hazard->last_store);
+
+	if (!note)
+		return SHCA_LAST_STORE_UNMADE;
+	if (note == LAST_STORE_MADE || note == stopped_at)
+		return SHCA_LAST_STORE_MADE;
+	return stopped_at - note + LAST_STORE_REACH < 2 * LAST_STORE_REACH
+		       ? SHCA_LAST_STORE_UNMADE
+		       : SHCA_LAST_STORE_UNKNOWN;
+}
+
 #if defined(__x86_64__) || defined(__aarch64__)
 
 #include <ucontext.h>
@@ -33,6 +54,17 @@ extern const unsigned int __rseq_size __attribute__((weak, visibility("default")
 /* How a sequence ends, besides enum shca_guarded. */
 #define INTERRUPTED 3
 
+/* From these lengths on, x86's own copy is used, which keeps no order. */
+#define LONG_COPY 2048
+#define SHORT_COPY 64
+
+/* What a copy runs under. */
+struct guard {
+	struct shca_hazard *hazard;
+	const volatile void *armed; /* a word that is 0 once the copy is cancelled */
+	uint32_t unordered_from;
+};
+
 /* The sequences are in a section of their own, so that a signal can be traced to them. */
 #define SEQUENCES __attribute__((section("shca_sequences"), noinline))
 extern const char sequences_start[] __asm__("__start_shca_sequences")
@@ -43,7 +75,8 @@ extern const char sequences_end[] __asm__("__stop_shca_sequences")
 /*
  * Each processor's header has these sequences, which return an enum shca_guarded or INTERRUPTED.
  * - copy_on() resumes a copy at *done, and keeps *done up to date.
- * - copy_unit() stores 1, 2, 4 or 8 bytes at once, after all earlier stores.
+ * - copy_unit() stores 1, 2, 4 or 8 bytes at once, after all earlier stores, and notes that in
+ *   hazard->last_store.
  * - copy_short() is never resumed after an abort.
  * - apply() does an atomic.
  */
@@ -78,24 +111,41 @@ static enum shca_guarded end(struct shca_hazard *hazard, uint32_t status)
 	return status == INTERRUPTED ? SHCA_GUARDED_DECLINED : status;
 }
 
-enum shca_guarded shca_guarded_copy(struct shca_hazard *hazard, void *to, const void *from,
-				    uint32_t length, uint32_t *done)
+static inline enum shca_guarded copy(const struct guard *guard, void *to, const void *from,
+				     uint32_t length, uint32_t *done)
 {
 	uint32_t left = length - *done;
 	uint32_t unit = left >= sizeof(uint64_t) ? sizeof(uint64_t) : left & -left;
 	uint32_t body = length - unit;
 	uint32_t status = left ? INTERRUPTED : SHCA_GUARDED_DONE;
 
-	begin(hazard);
+	begin(guard->hazard);
 	for (int tries = 0; status == INTERRUPTED && tries < MAX_TRIES; tries++) {
-		status = *done < body ? copy_on(hazard, to, from, body, done) : SHCA_GUARDED_DONE;
+		status = *done < body ? copy_on(guard, to, from, body, done) : SHCA_GUARDED_DONE;
 		if (status == SHCA_GUARDED_DONE)
-			status = copy_unit(hazard, (char *)to + body, (const char *)from + body,
+			status = copy_unit(guard, (char *)to + body, (const char *)from + body,
 					   unit);
+		if (shca_unlikely(status != SHCA_GUARDED_DONE))
+			shca_store_relaxed(&guard->hazard->last_store, 0);
 	}
 	if (status == SHCA_GUARDED_DONE)
 		*done = length;
-	return end(hazard, status);
+	return end(guard->hazard, status);
+}
+
+enum shca_guarded shca_guarded_copy(struct shca_hazard *hazard, void *to, const void *from,
+				    uint32_t length, uint32_t *done)
+{
+	return copy(&(struct guard){ hazard, &hazard->iov[0].iov_base, LONG_COPY }, to, from,
+		    length, done);
+}
+
+enum shca_guarded shca_guarded_copy_own(struct shca_hazard *hazard, void *to, const void *from,
+					uint32_t length, uint32_t *done, bool in_order)
+{
+	return copy(
+		&(struct guard){ hazard, &hazard->own_copy, in_order ? UINT32_MAX : SHORT_COPY },
+		to, from, length, done);
 }
 
 enum shca_guarded shca_guarded_atomic(struct shca_hazard *hazard, void *word,
@@ -133,6 +183,12 @@ enum shca_guarded shca_guarded_copy(SHCA_UNUSED struct shca_hazard *hazard, SHCA
 				    SHCA_UNUSED uint32_t *done)
 {
 	return SHCA_GUARDED_DECLINED;
+}
+
+enum shca_guarded shca_guarded_copy_own(struct shca_hazard *hazard, void *to, const void *from,
+					uint32_t length, uint32_t *done, SHCA_UNUSED bool in_order)
+{
+	return shca_guarded_copy(hazard, to, from, length, done);
 }
 
 bool shca_guarded_copy_short(const _Atomic uint8_t *changed, void *to, const void *from,

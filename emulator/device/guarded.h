@@ -29,6 +29,26 @@ bool shca_guarded_is_available(void);
 enum shca_guarded shca_guarded_copy(struct shca_hazard *hazard, void *to, const void *from,
 				    uint32_t length, uint32_t *done);
 /*
+ * Likewise within this process, for as long as hazard->own_copy is set. The section need not be
+ * armed. With @in_order, all bytes are stored in ascending order.
+ */
+enum shca_guarded shca_guarded_copy_own(struct shca_hazard *hazard, void *to, const void *from,
+					uint32_t length, uint32_t *done, bool in_order);
+
+enum shca_last_store {
+	SHCA_LAST_STORE_UNMADE,
+	SHCA_LAST_STORE_MADE,
+	SHCA_LAST_STORE_UNKNOWN, /* as when a signal handler has come just then */
+};
+
+/*
+ * Has a thread that is held up stored the last word of its copy? The thread had cleared
+ * hazard->last_store before. @stopped_at is its program counter, or 0 if that is not known.
+ */
+enum shca_last_store shca_guarded_last_store(const struct shca_hazard *hazard,
+					     uintptr_t stopped_at);
+
+/*
  * Copies a few bytes within this process, unless *@changed is set, which a signal handler may do in
  * mid-copy. Returns false if the copy is incomplete. Needs no section, and works everywhere.
  */

@@ -21,6 +21,7 @@ uint32_t shca_key_create(struct shca_proc *proc, enum shca_key_kind kind, uint16
 	entry->flip = shca_checks(proc, SHCA_DISTINCT_RKEY) && kind == SHCA_KEY_REGION ? FLIP : 0;
 	shca_store_relaxed(&entry->export, 0);
 	shca_store_relaxed(&entry->pages, 0);
+	shca_store_relaxed(&entry->checks_left, SHCA_NEVER_TRUSTED);
 	shca_store_relaxed(&entry->findings, shca_is_checked(proc) ? SHCA_FOUND_WATCHED : 0);
 	return index << 8 | entry->next_tag++;
 }

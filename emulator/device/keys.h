@@ -19,6 +19,10 @@
  */
 #define SHCA_KEY_RELAXED (1U << (SHCA_KEY_INDEX_BITS + 8))
 
+/* Values of a key's `checks_left`. */
+#define SHCA_CHECKED_USES 64
+#define SHCA_NEVER_TRUSTED UINT8_MAX
+
 /* One access through a key. */
 struct shca_access {
 	uint32_t key;

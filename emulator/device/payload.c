@@ -8,6 +8,8 @@
 /* Moving pages takes microseconds, unless their owner has no core. */
 #define MOVE_PATIENCE_NS 100000000ULL
 #define SCAN_UNIT 4096
+/* Beyond this, a guarded copy that keeps the order loses more than the system calls cost. */
+#define LONGEST_TRUSTED_STORE 4096
 
 /* Neither sanitizer can follow what orders a device's accesses with the program's. */
 #define UNSANITIZED __attribute__((no_sanitize("address", "thread")))
@@ -213,6 +215,49 @@ static bool access_own(struct shca_proc *proc, const struct shca_payload *payloa
 	return copied;
 }
 
+uint32_t shca_payload_copy_trusted(struct shca_proc *proc, const struct shca_payload *payload,
+				   void *bytes, enum shca_own_copy kind)
+{
+	bool loads = kind == SHCA_OWN_LOAD, whole = true;
+	uint32_t total = 0;
+
+	if (!shca_own_copy_try(proc, payload->hazard))
+		return 0;
+	for (uint32_t i = 0; whole && i < payload->count; i++) {
+		const struct shca_range *range = &payload->range[i];
+		void *theirs = (void *)range->addr, *ours = (char *)bytes + total;
+		uint32_t done = 0;
+
+		if (loads && !range->region)
+			memcpy(ours, theirs, done = range->length);
+		else if (!shca_region_pages(proc->fabric, range->region))
+			shca_guarded_copy_own(payload->hazard, loads ? ours : theirs,
+					      loads ? theirs : ours, range->length, &done,
+					      kind == SHCA_OWN_STORE_IN_ORDER);
+		whole = done == range->length;
+		total += done;
+	}
+	shca_copy_end(payload->hazard);
+	return total;
+}
+
+static bool copy_own(struct shca_proc *proc, const struct shca_payload *payload, uint32_t offset,
+		     uint32_t length, char *bytes, enum shca_own_copy kind)
+{
+	bool stores = kind != SHCA_OWN_LOAD;
+	struct shca_payload part;
+	uint32_t done = 0;
+
+	shca_payload_slice(payload, offset, length, &part);
+	/* A store with no region is to memory that the program has deregistered. */
+	if ((!stores || (length <= LONGEST_TRUSTED_STORE && part.count && part.range[0].region)) &&
+	    shca_payload_is_trusted(proc->fabric, &part))
+		done = shca_payload_copy_trusted(proc, &part, bytes, kind);
+	return done == length ||
+	       access_own(proc, payload, offset + done, length - done,
+			  &(struct use){ copy_range, .bytes = bytes + done, .stores = stores });
+}
+
 static bool is_own_bytes(const struct shca_payload *payload)
 {
 	return payload->count == 1 && !payload->range[0].region;
@@ -222,8 +267,7 @@ bool shca_payload_load(struct shca_proc *proc, const struct shca_payload *payloa
 		       uint32_t length, void *bytes)
 {
 	if (!is_own_bytes(payload))
-		return access_own(proc, payload, offset, length,
-				  &(struct use){ copy_range, .bytes = bytes });
+		return copy_own(proc, payload, offset, length, bytes, SHCA_OWN_LOAD);
 	memcpy(bytes, (const char *)payload->range[0].addr + offset, length);
 	return true;
 }
@@ -231,8 +275,7 @@ bool shca_payload_load(struct shca_proc *proc, const struct shca_payload *payloa
 bool shca_payload_store(struct shca_proc *proc, const struct shca_payload *payload, uint32_t offset,
 			uint32_t length, const void *bytes)
 {
-	return access_own(proc, payload, offset, length,
-			  &(struct use){ copy_range, .bytes = (char *)bytes, .stores = true });
+	return copy_own(proc, payload, offset, length, (char *)bytes, SHCA_OWN_STORE_IN_ORDER);
 }
 
 bool shca_payload_scan(struct shca_proc *proc, const struct shca_payload *payload,

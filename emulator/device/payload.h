@@ -96,6 +96,55 @@ static inline bool shca_copy_begin(const struct shca_proc *proc, struct shca_haz
 	return shca_copy_try(proc, hazard, owner) || shca_copy_wait(proc, hazard, owner);
 }
 
+/*
+ * May the owner's threads load and store in the region @key, which may be 0, without asking the
+ * kernel whether its pages are there? Only a raw system call can take plain private pages away
+ * unseen. A region's first uses are checked all the same, so that such a mistake is mostly
+ * explained and no crash. The call counts as a use, from any process.
+ */
+static inline bool shca_region_is_trusted(struct shca_fabric *fabric, uint32_t key)
+{
+	_Atomic uint8_t *checks_left = &shca_key_entry(fabric, key)->checks_left;
+	uint8_t left = key ? shca_load_relaxed(checks_left) : 0;
+
+	if (shca_likely(!left))
+		return !shca_region_pages(fabric, key);
+	/* The key may have been withdrawn, and its entry given to another region. */
+	if (left != SHCA_NEVER_TRUSTED)
+		atomic_compare_exchange_strong(checks_left, &left, left - 1);
+	return false;
+}
+
+static inline bool shca_payload_is_trusted(struct shca_fabric *fabric,
+					   const struct shca_payload *payload)
+{
+	bool trusted = true;
+
+	for (uint32_t i = 0; i < payload->count; i++)
+		trusted &= shca_region_is_trusted(fabric, payload->range[i].region);
+	return trusted;
+}
+
+/* Begins a copy by shca_guarded_copy_own(), unless this process is moving pages. */
+static inline bool shca_own_copy_try(const struct shca_proc *proc, struct shca_hazard *hazard)
+{
+	shca_store_relaxed(&hazard->own_copy, 1);
+	return shca_copy_try(proc, hazard, proc->self);
+}
+
+enum shca_own_copy {
+	SHCA_OWN_LOAD,
+	SHCA_OWN_STORE,
+	SHCA_OWN_STORE_IN_ORDER,
+};
+
+/*
+ * Copies all of this process's trusted @payload to or from @bytes, with no system call. Returns how
+ * many of the first bytes are done, which is fewer if pages are changing.
+ */
+uint32_t shca_payload_copy_trusted(struct shca_proc *proc, const struct shca_payload *payload,
+				   void *bytes, enum shca_own_copy kind);
+
 /* Where bytes of a payload are in their owner's memory now. */
 struct shca_location {
 	struct iovec iov[SHCA_MAX_SGE];

@@ -69,6 +69,7 @@ static bool protects_this_proc(const struct shca_proc *proc, const struct shca_h
 
 static void disarm(struct shca_hazard *hazard)
 {
+	atomic_store(&hazard->own_copy, 0);
 	__atomic_store_n(&hazard->iov[0].iov_base, NULL, __ATOMIC_SEQ_CST);
 }
 

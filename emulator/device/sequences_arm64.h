@@ -10,9 +10,9 @@
  * last instruction. @body may use the labels 6 to 9 and x10 to x12, and branch to 2 when it is
  * done.
  * @load reads a word, on which @cancel branches if the sequence is cancelled. The status is in x9,
- * where a signal handler can change it.
+ * where a signal handler can change it. @then follows a body that has ended.
  */
-#define CHECKED_SEQUENCE(load, cancel, body)                                                       \
+#define CHECKED_SEQUENCE(load, cancel, body, then)                                                 \
 	".pushsection __rseq_cs, \"aw\"\n"                                                         \
 	".balign 32\n"                                                                             \
 	"3: .long 0, 0\n"                                                                          \
@@ -26,15 +26,15 @@
 	"add x10, x10, :lo12:3b\n"                                                                 \
 	"str x10, [%[area], #8]\n"                                                                 \
 	"1: " load ", [%[armed]]\n" cancel " x10, 5f\n" body "\n"                                  \
-	"2: mov w9, %[done]\n"                                                                     \
+	"2: " then "\nmov w9, %[done]\n"                                                           \
 	"b 4f\n"                                                                                   \
 	"5: mov w9, %[disarmed]\n"                                                                 \
 	"b 4f\n"                                                                                   \
 	".inst 0xd428bc00\n" /* the signature that glibc registers */                              \
 	"4: mov %w[status], w9\n"
-#define SEQUENCE(body) CHECKED_SEQUENCE("ldr x10", "cbz", body)
-#define INPUTS(hazard) CHECKED_INPUTS(&(hazard)->iov[0].iov_base)
-#define CHECKED_INPUTS(word)                                                                       \
+#define SEQUENCE_THEN(body, then) CHECKED_SEQUENCE("ldr x10", "cbz", body, then)
+#define SEQUENCE(body) SEQUENCE_THEN(body, "")
+#define INPUTS(word)                                                                               \
 	[area] "r"((char *)__builtin_thread_pointer() + __rseq_offset), [armed] "r"(word),         \
 		[done] "i"(SHCA_GUARDED_DONE), [disarmed] "i"(SHCA_GUARDED_DISARMED),              \
 		[declined] "i"(SHCA_GUARDED_DECLINED), [interrupted] "i"(INTERRUPTED)
@@ -57,7 +57,7 @@
 #define COPY_INPUTS(to, from, length)                                                              \
 	[end] "r"((char *)(to) + (length)), [distance] "r"((uintptr_t)(from) - (uintptr_t)(to))
 
-static SEQUENCES uint32_t copy_on(struct shca_hazard *hazard, void *to, const void *from,
+static SEQUENCES uint32_t copy_on(const struct guard *guard, void *to, const void *from,
 				  uint32_t length, uint32_t *done)
 {
 	char *target = (char *)to + *done;
@@ -65,20 +65,24 @@ static SEQUENCES uint32_t copy_on(struct shca_hazard *hazard, void *to, const vo
 
 	__asm__ volatile(SEQUENCE(COPY_LOOP)
 			 : [status] "=r"(status), [target] "+&r"(target)
-			 : INPUTS(hazard), COPY_INPUTS(to, from, length)
+			 : INPUTS(guard->armed), COPY_INPUTS(to, from, length)
 			 : CLOBBERS);
 	*done = target - (char *)to;
 	return status;
 }
 
 #define COPY_UNIT(width, scratch)                                                                  \
-	__asm__ volatile(SEQUENCE("ldr" width " " scratch ", [%[from]]\n"                          \
-				  "str" width " " scratch ", [%[to]]")                             \
-			 : [status] "=r"(status)                                                   \
-			 : INPUTS(hazard), [to] "r"(to), [from] "r"(from)                          \
-			 : CLOBBERS)
+	__asm__ volatile(                                                                          \
+		"adr x10, 2f\n"                                                                    \
+		"str x10, [%[note]]\n" SEQUENCE_THEN("ldr" width " " scratch ", [%[from]]\n"       \
+						     "str" width " " scratch ", [%[to]]",          \
+						     "stlr %[made], [%[note]]")                    \
+		: [status] "=r"(status)                                                            \
+		: INPUTS(guard->armed), [to] "r"(to), [from] "r"(from),                            \
+		  [note] "r"(&guard->hazard->last_store), [made] "r"((uint64_t)LAST_STORE_MADE)    \
+		: CLOBBERS)
 
-static SEQUENCES uint32_t copy_unit(struct shca_hazard *hazard, void *to, const void *from,
+static SEQUENCES uint32_t copy_unit(const struct guard *guard, void *to, const void *from,
 				    size_t size)
 {
 	uint32_t status;
@@ -101,9 +105,9 @@ static SEQUENCES uint32_t copy_short(const _Atomic uint8_t *changed, void *to, c
 	char *target = to;
 	uint32_t status;
 
-	__asm__ volatile(CHECKED_SEQUENCE("ldrb w10", "cbnz", COPY_LOOP)
+	__asm__ volatile(CHECKED_SEQUENCE("ldrb w10", "cbnz", COPY_LOOP, "")
 			 : [status] "=r"(status), [target] "+&r"(target)
-			 : CHECKED_INPUTS(changed), COPY_INPUTS(to, from, length)
+			 : INPUTS(changed), COPY_INPUTS(to, from, length)
 			 : CLOBBERS);
 	return status;
 }
@@ -113,8 +117,8 @@ static SEQUENCES uint32_t copy_short(const _Atomic uint8_t *changed, void *to, c
 	__asm__ volatile(SEQUENCE("ldaxr %[value], [%[word]]\n" compute "\n"                       \
 				  "stlxr %w[failed], x11, [%[word]]")                              \
 			 : [status] "=r"(status), [value] "=&r"(value), [failed] "+&r"(failed)     \
-			 : INPUTS(hazard), [word] "r"(word), [operand] "r"(segment->operand),      \
-			   [swap] "r"(segment->swap)                                               \
+			 : INPUTS(&hazard->iov[0].iov_base), [word] "r"(word),                     \
+			   [operand] "r"(segment->operand), [swap] "r"(segment->swap)              \
 			 : CLOBBERS)
 
 static SEQUENCES uint32_t apply(struct shca_hazard *hazard, void *word,

@@ -6,16 +6,13 @@
 #define PROGRAM_COUNTER(machine) ((machine)->gregs[REG_RIP])
 #define STATUS_REGISTER(machine) ((machine)->gregs[REG_RDX])
 
-/* From this length on the processor's own copy is the faster. */
-#define LONG_COPY 2048
-
 /*
  * @body either moves its pointers on in the instruction that stores, as `movs` does, or has its
  * only store as its last instruction. @body may use the labels 7 to 9, and jump to 2 when it is
  * done. @check jumps to 5 if the sequence is cancelled. The status is in rdx, where a signal
- * handler can change it.
+ * handler can change it. @then follows a body that has ended.
  */
-#define CHECKED_SEQUENCE(check, body)                                                              \
+#define CHECKED_SEQUENCE(check, body, then)                                                        \
 	".pushsection __rseq_cs, \"aw\"\n"                                                         \
 	".balign 32\n"                                                                             \
 	"3: .long 0, 0\n"                                                                          \
@@ -28,22 +25,22 @@
 	"leaq 3b(%%rip), %%r11\n"                                                                  \
 	"movq %%r11, %%fs:8(%[area])\n"                                                            \
 	"1: " check "\n" body "\n"                                                                 \
-	"2: movl %[done], %%edx\n"                                                                 \
+	"2: " then "\nmovl %[done], %%edx\n"                                                       \
 	"jmp 4f\n"                                                                                 \
 	"5: movl %[disarmed], %%edx\n"                                                             \
 	"jmp 4f\n"                                                                                 \
 	".byte 0x0f, 0xb9, 0x3d\n"                                                                 \
 	".long %c[signature]\n"                                                                    \
 	"4:\n"
-#define SEQUENCE(body) CHECKED_SEQUENCE("cmpq $0, (%[armed])\nje 5f", body)
-#define INPUTS(hazard) CHECKED_INPUTS(&(hazard)->iov[0].iov_base)
-#define CHECKED_INPUTS(word)                                                                       \
+#define SEQUENCE_THEN(body, then) CHECKED_SEQUENCE("cmpq $0, (%[armed])\nje 5f", body, then)
+#define SEQUENCE(body) SEQUENCE_THEN(body, "")
+#define INPUTS(word)                                                                               \
 	[area] "r"(__rseq_offset), [armed] "r"(word), [signature] "i"(RSEQ_SIG),                   \
 		[done] "i"(SHCA_GUARDED_DONE), [disarmed] "i"(SHCA_GUARDED_DISARMED),              \
 		[declined] "i"(SHCA_GUARDED_DECLINED), [interrupted] "i"(INTERRUPTED)
 #define CLOBBERS "r10", "r11", "memory", "cc"
 
-static SEQUENCES uint32_t copy_on(struct shca_hazard *hazard, void *to, const void *from,
+static SEQUENCES uint32_t copy_on(const struct guard *guard, void *to, const void *from,
 				  uint32_t length, uint32_t *done)
 {
 	const char *source = (const char *)from + *done;
@@ -52,10 +49,10 @@ static SEQUENCES uint32_t copy_on(struct shca_hazard *hazard, void *to, const vo
 	size_t words = (length - *done) / sizeof(uint64_t);
 	uint32_t status = SHCA_GUARDED_DONE;
 
-	if (length - *done >= LONG_COPY)
+	if (length - *done >= guard->unordered_from)
 		__asm__ volatile(SEQUENCE("rep movsq")
 				 : "=&d"(status), "+&D"(target), "+&S"(source), "+&c"(words)
-				 : INPUTS(hazard)
+				 : INPUTS(guard->armed)
 				 : CLOBBERS);
 	if (status == SHCA_GUARDED_DONE)
 		__asm__ volatile(SEQUENCE("7: leaq 8(%%rdi), %%r10\n"
@@ -68,20 +65,24 @@ static SEQUENCES uint32_t copy_on(struct shca_hazard *hazard, void *to, const vo
 					  "movsb\n"
 					  "jmp 8b")
 				 : "=&d"(status), "+&D"(target), "+&S"(source)
-				 : INPUTS(hazard), [end] "r"(end)
+				 : INPUTS(guard->armed), [end] "r"(end)
 				 : CLOBBERS);
 	*done = target - (char *)to;
 	return status;
 }
 
 #define COPY_UNIT(move, scratch)                                                                   \
-	__asm__ volatile(                                                                          \
-		SEQUENCE(move " (%[from]), %%" scratch "\n" move " %%" scratch ", (%[to])")        \
-		: "=&d"(status)                                                                    \
-		: INPUTS(hazard), [to] "r"(to), [from] "r"(from)                                   \
-		: CLOBBERS)
+	__asm__ volatile("leaq 2f(%%rip), %%r10\n"                                                 \
+			 "movq %%r10, (%[note])\n" SEQUENCE_THEN(move " (%[from]), %%" scratch     \
+								      "\n" move " %%" scratch      \
+								      ", (%[to])",                 \
+								 "movq %[made], (%[note])")        \
+			 : "=&d"(status)                                                           \
+			 : INPUTS(guard->armed), [to] "r"(to), [from] "r"(from),                   \
+			   [note] "r"(&guard->hazard->last_store), [made] "i"(LAST_STORE_MADE)     \
+			 : CLOBBERS)
 
-static SEQUENCES uint32_t copy_unit(struct shca_hazard *hazard, void *to, const void *from,
+static SEQUENCES uint32_t copy_unit(const struct guard *guard, void *to, const void *from,
 				    size_t size)
 {
 	uint32_t status;
@@ -103,20 +104,22 @@ static SEQUENCES uint32_t copy_short(const _Atomic uint8_t *changed, void *to, c
 {
 	uint32_t status;
 
-	__asm__ volatile(CHECKED_SEQUENCE("cmpb $0, (%[armed])\njne 5f", "7: subq $8, %%rcx\n"
-									 "jb 8f\n"
-									 "movq (%%rsi), %%r10\n"
-									 "movq %%r10, (%%rdi)\n"
-									 "addq $8, %%rsi\n"
-									 "addq $8, %%rdi\n"
-									 "jmp 7b\n"
-									 "8: addq $8, %%rcx\n"
-									 "9: jz 2f\n"
-									 "movsb\n"
-									 "decq %%rcx\n"
-									 "jmp 9b")
+	__asm__ volatile(CHECKED_SEQUENCE("cmpb $0, (%[armed])\njne 5f",
+					  "7: subq $8, %%rcx\n"
+					  "jb 8f\n"
+					  "movq (%%rsi), %%r10\n"
+					  "movq %%r10, (%%rdi)\n"
+					  "addq $8, %%rsi\n"
+					  "addq $8, %%rdi\n"
+					  "jmp 7b\n"
+					  "8: addq $8, %%rcx\n"
+					  "9: jz 2f\n"
+					  "movsb\n"
+					  "decq %%rcx\n"
+					  "jmp 9b",
+					  "")
 			 : "=&d"(status), "+&D"(to), "+&S"(from), "+&c"(length)
-			 : CHECKED_INPUTS(changed)
+			 : INPUTS(changed)
 			 : CLOBBERS);
 	return status;
 }
@@ -128,10 +131,11 @@ static SEQUENCES uint32_t apply(struct shca_hazard *hazard, void *word,
 	uint32_t status;
 
 #define ATOMIC(instruction)                                                                        \
-	__asm__ volatile(SEQUENCE(instruction ", (%[word])")                                       \
-			 : "=&d"(status), "+&a"(value)                                             \
-			 : INPUTS(hazard), [word] "r"(word), [swap] "r"(segment->swap)             \
-			 : CLOBBERS)
+	__asm__ volatile(                                                                          \
+		SEQUENCE(instruction ", (%[word])")                                                \
+		: "=&d"(status), "+&a"(value)                                                      \
+		: INPUTS(&hazard->iov[0].iov_base), [word] "r"(word), [swap] "r"(segment->swap)    \
+		: CLOBBERS)
 	if (segment->op == SHCA_OP_COMPARE_SWAP)
 		ATOMIC("lock cmpxchgq %[swap]");
 	else if (segment->op == SHCA_OP_FETCH_ADD)

@@ -95,7 +95,10 @@ struct shca_hazard {
 	SHCA_OWN_LINE _Atomic uint64_t sequence; /* odd during an access section */
 	_Atomic uint16_t target[2];		 /* the owners of the QP and of an XRC SRQ, or 0 */
 	_Atomic int32_t tid;
-	_Atomic uint32_t copies; /* odd during a copy; see shca_copy_begin() */
+	_Atomic uint32_t copies;   /* odd during a copy; see shca_copy_begin() */
+	_Atomic uint64_t own_copy; /* lets a copy within the process go on; disarming clears it */
+	_Atomic uint64_t
+		last_store; /* how far a guarded copy is with its last word; see guarded.h */
 	/* The ranges that the kernel is about to copy. The owner cancels by clearing iov[0]. */
 	_Atomic uint32_t iov_count;
 	struct iovec iov[SHCA_HAZARD_IOVS];

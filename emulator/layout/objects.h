@@ -91,6 +91,7 @@ struct shca_key {
 	_Atomic uint8_t findings;    /* enum shca_key_finding */
 	_Atomic uint8_t export;	     /* 1 + the index of the region's exported range, or 0 */
 	_Atomic uint8_t access_path; /* enum shca_access_path */
+	_Atomic uint8_t checks_left; /* of a region; see shca_region_is_trusted() */
 };
 
 /* ---- Receive queues ---- */

@@ -153,7 +153,7 @@ static const char *check_areas(struct shca_areas *areas, uintptr_t end, bool wri
 {
 	uintptr_t *at = &survey->where;
 
-	survey->is_private = true;
+	survey->is_private = survey->is_anonymous = true;
 	while (*at < end) {
 		const struct shca_area *area = shca_areas_find(areas, *at);
 
@@ -169,6 +169,7 @@ static const char *check_areas(struct shca_areas *areas, uintptr_t end, bool wri
 			return "past the end of the file that is mapped there";
 		}
 		survey->is_private &= !area->shared;
+		survey->is_anonymous &= !area->shared && !area->inode;
 		*at = area->end;
 	}
 	return NULL;

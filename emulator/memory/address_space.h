@@ -41,7 +41,8 @@ void shca_areas_close(struct shca_areas *areas);
 struct shca_survey {
 	const char *fault; /* NULL, or what is wrong at `where`, as words that follow "it is" */
 	uintptr_t where;
-	bool is_private; /* the range is known to have no shared page */
+	bool is_private;   /* the range is known to have no shared page */
+	bool is_anonymous; /* and no page of a file either */
 };
 
 /* Could a card pin this range? */

@@ -9,6 +9,7 @@
 #include "emulator/device/region.h"
 #include "emulator/memory/address_space.h"
 #include "emulator/memory/mapping.h"
+#include "emulator/memory/trust.h"
 #include "provider/verbs/operations.h"
 
 #define PEER_WRITES (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
@@ -93,16 +94,18 @@ static int check_memory(struct shca_context *context, const char *call,
 }
 
 /* Returns 0 or ENOMEM. */
-static int take_pages(struct shca_mr *mr, const char *call, uint32_t key, bool is_private)
+static int take_pages(struct shca_mr *mr, const char *call, uint32_t key,
+		      const struct shca_survey *survey)
 {
 	struct shca_context *context = mr->resource.context;
 
-	if (shca_pin(&context->runtime->memory, key, &mr->grant, is_private))
+	if (shca_pin(&context->runtime->memory, key, &mr->grant, survey->is_private))
 		return shca_refuse(
 			context->proc, call, ENOMEM,
 			"shared memory for the region could not be mapped. Check `ulimit -v`.");
 	shca_export_attach(&context->runtime->memory, shca_key_entry(context->proc->fabric, key),
-			   &mr->grant, is_private);
+			   &mr->grant, survey->is_private);
+	shca_trust_grant(context->proc, key, survey);
 	if (mr->grant.access & ANY_WRITES && !(mr->grant.access & IBV_ACCESS_ON_DEMAND))
 		shca_memcheck_define((void *)mr->grant.addr, mr->grant.length);
 	shca_warn_of_pinning(context, &mr->grant, true);
@@ -175,7 +178,7 @@ static struct ibv_mr *create_region(const char *call, struct ibv_pd *pd, struct 
 	}
 	mr->grant = grant;
 	mr->grant.pd = shca_pd_of(pd)->id;
-	if (take_pages(mr, call, key, survey.is_private)) {
+	if (take_pages(mr, call, key, &survey)) {
 		shca_key_destroy(context->proc, key);
 		return shca_resource_free(&mr->resource);
 	}
@@ -360,7 +363,7 @@ int shca_rereg_mr(struct ibv_mr *ibv, int flags, struct ibv_pd *pd, void *addr, 
 		release_pages(mr);
 	mr->grant = grant;
 	/* As on a card, a change that fails leaves a region that can only be deregistered. */
-	if (repins && take_pages(mr, call, ibv->handle, survey.is_private)) {
+	if (repins && take_pages(mr, call, ibv->handle, &survey)) {
 		mr->grant.access |= IBV_ACCESS_ON_DEMAND;
 		return errno;
 	}

@@ -490,6 +490,12 @@ void shca_change_prepare(struct shca_change *change, uint64_t start, uint64_t en
 	shca_areas_close(&areas);
 }
 
+/* mmap() and mremap() may unmap what they are to replace, and then fail. */
+static bool is_unmapped(uint64_t address)
+{
+	return shca_memory_call(SYS_msync, address, 1, MS_ASYNC, 0, 0) && errno == ENOMEM;
+}
+
 void shca_change_settle(struct shca_change *change, uint64_t reached)
 {
 	struct shca_extents *extents = &change->memory->extents;
@@ -499,7 +505,7 @@ void shca_change_settle(struct shca_change *change, uint64_t reached)
 		struct shca_extent area_part = record->extent;
 		struct shca_aside aside = { area_part.addr, record->is_private };
 		bool protects = record->key == SHCA_FATE_PROTECTED;
-		bool has_acted = record->changed_at < reached;
+		bool has_acted = record->changed_at < reached || is_unmapped(area_part.home);
 
 		change->asides = record->right;
 		shca_extents_free(extents, record);

@@ -4,6 +4,7 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <sys/shm.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -400,6 +401,18 @@ static void fail_to_discard(struct shca_scene *s)
 	fail_to_change(s);
 }
 
+/* Linux unmaps the range before it asks the socket, which cannot be mapped. */
+static void fail_to_map_over(struct shca_scene *s)
+{
+	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+	assert_ptr_equal(mmap(s->start, s->length, PROT_READ, MAP_SHARED | MAP_FIXED, fd, 0),
+			 MAP_FAILED);
+	assert_int_equal(errno, ENODEV);
+	close(fd);
+	map_over(s);
+}
+
 #define MIDDLE SHCA_PART_MIDDLE, SHCA_NOTHING
 #define END SHCA_PART_END, SHCA_NOTHING
 #define WHOLE SHCA_PART_NONE, SHCA_NOTHING
@@ -448,4 +461,6 @@ const struct shca_change shca_changes[] = {
 	{ "calls that fail, shared", shared, fail_to_change, MIDDLE },
 	{ "calls that fail, private file", private_file, fail_to_change, MIDDLE },
 	{ "calls that fail, locked", locked, fail_to_discard, MIDDLE },
+	{ "MAP_FIXED fails late, private", private, fail_to_map_over, MIDDLE },
+	{ "MAP_FIXED fails late, shared", shared, fail_to_map_over, MIDDLE },
 };

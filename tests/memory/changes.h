@@ -38,7 +38,7 @@ struct shca_change {
 	enum shca_need needs;
 };
 
-extern const struct shca_change shca_changes[42];
+extern const struct shca_change shca_changes[44];
 
 bool shca_need_is_met(enum shca_need need);
 

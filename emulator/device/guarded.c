@@ -77,7 +77,7 @@ extern const char sequences_end[] __asm__("__stop_shca_sequences")
  * - copy_on() resumes a copy at *done, and keeps *done up to date.
  * - copy_unit() stores 1, 2, 4 or 8 bytes at once, after all earlier stores, and notes that in
  *   hazard->last_store.
- * - copy_short() is never resumed after an abort.
+ * - copy_short() cannot be resumed after an abort, only begun again.
  * - apply() does an atomic.
  */
 #ifdef __x86_64__
@@ -94,9 +94,13 @@ bool shca_guarded_is_available(void)
 bool shca_guarded_copy_short(const _Atomic uint8_t *changed, void *to, const void *from,
 			     size_t length)
 {
+	uint32_t status = INTERRUPTED;
+
 	if (shca_unlikely(!shca_guarded_is_available()))
 		return copy_without_signals(changed, to, from, length);
-	return copy_short(changed, to, from, length) == SHCA_GUARDED_DONE;
+	for (int tries = 0; status == INTERRUPTED && tries < MAX_TRIES; tries++)
+		status = copy_short(changed, to, from, length);
+	return status == SHCA_GUARDED_DONE;
 }
 
 /* A nonzero iov_count makes the owner wait for a page fault as for a copy by the kernel. */

@@ -1,12 +1,16 @@
 #!/usr/bin/env bash
-# The portable package for arm64, in a QEMU guest with Debian's kernel. The tests are cross-built, and
-# the guest has Debian 12's libraries and programs. It has no network and no disk.
+# arm64.sh 4|16|64: the portable package for arm64, in a QEMU guest whose pages have so many KiB. The
+# tests are cross-built, and the guest has Debian 12's libraries and programs. It has no network and
+# no disk.
 # shellcheck source=../cli/lib.sh
 source "$(dirname "$0")/../cli/lib.sh"
 
 top=$(realpath "$(dirname "$0")/../..")
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/softhca
-build=$SHCA_BUILD/arm64
+page_kib=$1
+# One build serves the two smaller sizes.
+test_page_kib=$((page_kib < 16 ? 16 : page_kib))
+build=$SHCA_BUILD/arm64-${test_page_kib}k
 # shellcheck source=../../tools/portable/debian.sh
 source "$top/tools/portable/debian.sh"
 
@@ -28,12 +32,24 @@ unpacked() {
 	touch "$1/complete"
 }
 
-# fetch_kernel SUITE META_PACKAGE
+# fetch_kernel SUITE META_PACKAGE: sets `kernel`.
 fetch_kernel() {
-	[[ ! -e $cache/$2/complete ]] || return 0
-	debian_apt "$1" arm64 update --error-on=any
-	unpacked "$cache/$2" "$1" download "$(debian_apt "$1" arm64 install --simulate "$2" |
-		awk '$1 == "Inst" && $2 ~ /^linux-image-[0-9]/ { print $2 }')"
+	if [[ ! -e $cache/$2/complete ]]; then
+		debian_apt "$1" arm64 update --error-on=any
+		unpacked "$cache/$2" "$1" download "$(debian_apt "$1" arm64 install --simulate "$2" |
+			awk '$1 == "Inst" && $2 ~ /^linux-image-[0-9]/ { print $2 }')"
+	fi
+	kernel=$(echo "$cache/$2"/files/boot/vmlinuz-*)
+}
+
+# Sets `kernel`.
+build_kernel() {
+	local script=$top/tests/install/kernel-64k.sh
+
+	kernel=$cache/linux-arm64-64k-$(sha256sum <"$script" | cut -c -8)
+	[[ ! -e $kernel ]] || return 0
+	need flex bison bc make xz
+	"$script" "$kernel"
 }
 
 build_package_and_tests() {
@@ -42,15 +58,16 @@ build_package_and_tests() {
 	toolchain=$("$top/tools/portable/sysroot.sh" arm64 libcmocka{0,-dev})/toolchain.cmake
 	grep -qsF "$toolchain" "$build/CMakeCache.txt" || rm -rf "$build"
 	cmake -S "$top" -B "$build" -G Ninja "-DCMAKE_TOOLCHAIN_FILE=$toolchain" -DSOFTHCA_TESTS=ON \
-		-DSOFTHCA_WERROR=ON -DSOFTHCA_CLANG=OFF -DSOFTHCA_TEST_PAGE_SIZE=16384 >/dev/null
-	cmake --build "$build" -- -k 0 >"$build/build.log" || fail "$(grep -E "error:|undefined" "$build/build.log")"
+		-DSOFTHCA_WERROR=ON -DSOFTHCA_CLANG=OFF -DSOFTHCA_TEST_PAGE_SIZE=$((test_page_kib * 1024)) >/dev/null
+	cmake --build "$build" -- -k 0 >"$build/build.log" ||
+		fail "$(grep -E "error:|undefined" "$build/build.log")"
 	cpack --config "$build/CPackConfig.cmake" -G TGZ -B "$build/packages" >/dev/null
 }
 
 # The tests keep their paths, but `bin` and `lib` come from the tarball. Emulation is slow, so each
 # pingpong runs once.
 make_initrd() {
-	local root=$work/root
+	local root=$scratch/root
 
 	cp -a "$guest/files" "$root"
 	mkdir -p "$root"{/dev,/proc,/sys,/tmp,"$top","$build"}
@@ -68,37 +85,72 @@ make_initrd() {
 		mkdir /dev/shm && mount -t tmpfs tmpfs /dev/shm && ln -s /proc/self/fd /dev/fd
 		ln -s fd/0 /dev/stdin && ip link set lo up
 		echo "guest: \$(uname -m), \$(grep -m 1 KernelPageSize /proc/self/smaps | tr -s ' ')"
-		ctest --test-dir ${build@Q} --output-on-failure --no-tests=error -LE slow -R ${1@Q} 2>&1 | cat
+		ctest --test-dir ${build@Q} --output-on-failure --no-tests=error -LE slow -R "\$chosen" \\
+			-E "\$left_out" 2>&1 | cat
 		echo "guest: ctest ended with \${PIPESTATUS[0]}"
 		echo o >/proc/sysrq-trigger && sleep 60
 	EOF
-	(cd "$root" && find . | cpio --create --format newc --owner 0:0 --quiet) >"$work/initrd"
+	(cd "$root" && find . | cpio --create --format newc --owner 0:0 --quiet) >"$scratch/initrd"
 	rm -rf "$root"
 }
 
-# The guest's clock counts instructions, so a busy host makes no deadline pass.
-#
-# the_package_passes SUITE KERNEL PAGE_KIB TESTS. SHCA_GUEST_TESTS chooses other tests.
-the_package_passes() {
-	fetch_kernel "$1" "$2"
-	make_initrd "${SHCA_GUEST_TESTS:-$4}"
+# boot SHIFT CHOSEN LEFT_OUT: runs the tests that match only the first pattern. The guest's clock adds
+# 2^SHIFT ns for each instruction, so a busy host makes no deadline pass.
+boot() {
 	timeout 6000 qemu-system-aarch64 -machine virt -cpu neoverse-n1 -m 4096 -nic none \
-		-icount shift=2,sleep=off \
-		-display none -monitor none -serial stdio -no-reboot -initrd "$work/initrd" \
-		-kernel "$cache/$2"/files/boot/vmlinuz-* -append 'loglevel=1 panic=-1 mitigations=off' \
-		</dev/null | tee "$build/guest-$3.log" >"$work/guest.out"
-	expect_output guest "^guest: aarch64, KernelPageSize: $3 kB"
+		-icount "shift=$1,sleep=off" \
+		-display none -monitor none -serial stdio -no-reboot -initrd "$scratch/initrd" \
+		-kernel "$kernel" -append "loglevel=1 panic=-1 mitigations=off chosen=$2 left_out=$3" \
+		</dev/null | tee --append "$log" >"$work/guest.out"
+	expect_output guest "^guest: aarch64, KernelPageSize: $page_kib kB"
 	expect_output guest '^guest: ctest ended with 0'
-	[[ ${SHCA_GUEST_TESTS-} ]] || expect_output guest 'programs.pingpong \.* +Passed'
+	! has_printed guest Skipped || fail "a test was skipped"
 }
 
-need aarch64-linux-gnu-gcc qemu-system-aarch64 micromamba ninja cpio apt-get
+the_package_passes() {
+	boot 2 "^(verbs\.($verbs)|memory\.($memory)|$others)$" '^verbs\.processes$'
+	expect_output guest 'programs.pingpong \.* +Passed'
+}
+
+# This test times pollers, which tell spinning from other work by how long their polls take. So it
+# needs the speed of a real processor. The others get a slower one, whose waits are emulated sooner.
+processes_share_the_core() {
+	boot 0 '^verbs\.processes$' '^$'
+}
+
+the_chosen_tests_pass() {
+	boot 0 "$SHCA_GUEST_TESTS" '^$'
+}
+
+need aarch64-linux-gnu-gcc qemu-system-aarch64 micromamba ninja cpio apt-get flock
 guest=$cache/arm64-guest-$(sha256sum <<<"${guest_packages[*]}" | cut -c -8)
+log=$build/guest-${page_kib}k.log
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+verbs='[a-z_]+' memory='holes|lifetime|pinned|shared' others='programs\.pingpong'
+
+mkdir -p "$cache"
+((page_kib != 64)) || build_kernel
+# The three sizes share the downloads, and two of them the build.
+exec 8>"$cache/arm64.lock"
+flock 8
+case $page_kib in
+4)
+	fetch_kernel bookworm linux-image-arm64
+	verbs+='|transfer\..*' memory+='|far|invisible|pinned\.(ucx|open-mpi)-last|races' others+='|model'
+	;;
+16) fetch_kernel trixie linux-image-arm64-16k ;;
+esac
 build_package_and_tests
 unpacked "$guest" bookworm install --download-only --no-install-recommends --yes "${guest_packages[@]}"
-memory='memory\.(far|holes|invisible|lifetime|pinned|pinned\.(ucx|open-mpi)-last|races|shared)'
-check the_package_passes bookworm linux-image-arm64 4 \
-	"^(verbs\.([a-z_]+|transfer\..*)|$memory|model|programs\.pingpong)$"
-check the_package_passes trixie linux-image-arm64-16k 16 \
-	'^(verbs\.[a-z_]+|memory\.(holes|lifetime|pinned|shared)|programs\.pingpong)$'
+make_initrd
+exec 8>&-
+
+: >"$log"
+if [[ ${SHCA_GUEST_TESTS-} ]]; then
+	check the_chosen_tests_pass
+else
+	check the_package_passes
+	check processes_share_the_core
+fi
 finish

@@ -15,8 +15,13 @@
 
 #include "tools/bench/ends.h"
 
-/* By default OpenSSL makes one system call to write each record of 16 KiB, and two to read it. */
-#define BATCH (256 << 10)
+/*
+ * By default OpenSSL makes one system call to write each record of 16 KiB, and two to read it.
+ * These buffers make it half as fast again. It moves all that it has read ahead for each record, so
+ * a larger buffer for reading would be slower.
+ */
+#define WRITE_BUFFER (256 << 10)
+#define READ_BUFFER (34 << 10)
 
 static int open_socket(const char *address, uint16_t port)
 {
@@ -66,9 +71,9 @@ static SSL *shake_hands(int fd, bool is_client)
 	if (!is_client)
 		certify(context);
 	SSL_CTX_set_read_ahead(context, 1);
-	SSL_CTX_set_default_read_buffer_len(context, BATCH);
+	SSL_CTX_set_default_read_buffer_len(context, READ_BUFFER);
 	tls = SSL_new(context);
-	bench_require(tls && wire && batch && BIO_set_write_buffer_size(batch, BATCH) &&
+	bench_require(tls && wire && batch && BIO_set_write_buffer_size(batch, WRITE_BUFFER) &&
 			      BIO_up_ref(wire),
 		      "set up the stream");
 	SSL_set_bio(tls, wire, BIO_push(batch, wire));

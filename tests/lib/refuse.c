@@ -32,8 +32,3 @@ bool shca_refuse_process_vm(void)
 {
 	return refuse_range(SYS_process_vm_readv, SYS_process_vm_writev);
 }
-
-bool shca_refuse_call(unsigned int number)
-{
-	return refuse_range(number, number);
-}

@@ -7,6 +7,5 @@
 /* From now on those system calls fail with EPERM. They return false if there is no seccomp. */
 bool shca_refuse_io_uring(void);
 bool shca_refuse_process_vm(void);
-bool shca_refuse_call(unsigned int number);
 
 #endif

@@ -9,7 +9,6 @@
 #include "emulator/link/socket/frame.h"
 #include "tests/lib/heap.h"
 #include "tests/lib/peer.h"
-#include "tests/lib/refuse.h"
 
 #define HUGE (256 * SHCA_MIB)
 #define MAX_FD 256
@@ -244,31 +243,6 @@ static void a_fault_in_a_frame_fails_its_own_qp_and_no_other(struct shca_fixture
 	shca_join(peer);
 }
 
-#define SHORT_SEND 32
-
-/* These are all the calls with which softhca checks or copies its own process's memory. */
-static void send_without_the_kernel(struct shca_fixture *f, struct shca_peer *parent)
-{
-	shca_connect_to(&f->a, parent);
-	shca_fill(f->a.buffer, SHORT_SEND, 1);
-	shca_meet(parent);
-	assert_true(shca_refuse_process_vm() && shca_refuse_call(SYS_madvise) &&
-		    shca_refuse_call(SYS_pread64));
-	shca_perform(&f->a, IBV_WR_SEND, SHORT_SEND);
-}
-
-static void a_short_send_is_read_without_a_system_call(struct shca_fixture *f)
-{
-	struct shca_peer *peer = shca_fork(f, send_without_the_kernel);
-
-	shca_connect_to(&f->b, peer);
-	shca_post_recv(&f->b, 0, SHORT_SEND);
-	shca_meet(peer);
-	shca_join(peer);
-	assert_int_equal(shca_expect(&f->b, IBV_WC_SUCCESS).byte_len, SHORT_SEND);
-	shca_assert_filled(f->b.buffer, SHORT_SEND, 1);
-}
-
 static void send_rubbish(struct shca_fixture *f, struct shca_peer *parent)
 {
 	static const char rubbish[] = "This is no frame, whatever else it may be.";
@@ -470,7 +444,6 @@ static const struct shca_test tests[] = {
 	SHCA_TEST(a_stopped_peer_costs_no_memory_and_loses_nothing),
 	SHCA_TEST(a_stream_that_is_cut_again_and_again_loses_and_repeats_nothing),
 	SHCA_TABLE(a_fault_in_a_frame_fails_its_own_qp_and_no_other, holes),
-	SHCA_TEST(a_short_send_is_read_without_a_system_call),
 	SHCA_TEST(a_bad_frame_closes_its_own_stream_and_no_other),
 	SHCA_TABLE(a_forged_write_is_checked_against_its_key, forgeries),
 	SHCA_TEST(a_read_does_not_complete_without_its_data),

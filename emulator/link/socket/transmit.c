@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "emulator/device/cause.h"
-#include "emulator/device/payload.h"
 #include "emulator/device/port.h"
 #include "emulator/device/qp.h"
 #include "emulator/link/socket/stream.h"
@@ -44,17 +43,6 @@ static void turn_away(struct shca_sockets *sockets, struct shca_qp *qp, struct s
 	shca_store_relaxed(&stream->has_output, true);
 }
 
-/* As on the direct link, a send that its receiver may stage is read without a system call. */
-static bool read_short_send(struct shca_proc *proc, const struct shca_segment *segment,
-			    const struct shca_payload *payload, uint8_t bytes[SHCA_STAGE_PAYLOAD])
-{
-	return segment->op == SHCA_OP_SEND && segment->length <= SHCA_STAGE_PAYLOAD &&
-	       (segment->transport == IBV_QPT_RC || segment->transport == IBV_QPT_UC) &&
-	       payload->count == 1 &&
-	       shca_copy_staged(proc, payload->hazard, payload->range[0].region, bytes,
-				(const void *)payload->range[0].addr, segment->length);
-}
-
 static void send_segment(struct shca_sockets *sockets, struct shca_qp *qp,
 			 struct shca_stream *stream, uint32_t qpn, enum shca_send_mode mode,
 			 struct shca_segment *segment, const struct shca_payload *payload,
@@ -66,8 +54,6 @@ static void send_segment(struct shca_sockets *sockets, struct shca_qp *qp,
 				   ? SHCA_FRAME_WHOLE
 				   : shca_stream_allowance(stream, wanted);
 	struct shca_frame frame = { .type = SHCA_FRAME_REQUEST, .qpn = qpn };
-	uint8_t bytes[SHCA_STAGE_PAYLOAD];
-	struct shca_payload copy;
 
 	qp->link.stream = stream->id;
 	if (!allowed) {
@@ -80,10 +66,6 @@ static void send_segment(struct shca_sockets *sockets, struct shca_qp *qp,
 	if (carries)
 		frame.payload = segment->size = shca_min(wanted, allowed);
 	frame.segment = *segment;
-	if (read_short_send(sockets->proc, segment, payload, bytes)) {
-		shca_payload_of_bytes(&copy, payload->hazard, bytes, segment->length);
-		payload = &copy;
-	}
 	if (!shca_stream_send(NULL, stream, &frame, payload, segment->offset))
 		response->kind = SHCA_RESPONSE_FAULT;
 }

@@ -14,6 +14,12 @@
 
 /* How much is read beyond the frame that is arriving: enough for many small frames. */
 #define INPUT_SIZE (16U << 10)
+/*
+ * A large frame takes three reads: its first record's size, the frame's own size, and the rest.
+ * Each that follows takes two. Reading several in one pass lets their responses share a write.
+ */
+#define READS 3
+#define READS_OF_LARGE_FRAMES 9
 
 /* Ends the stream if the @result of a read is an error or the end of the file. */
 static void check_read(struct shca_pass *pass, struct shca_stream *stream, ssize_t result)
@@ -30,8 +36,12 @@ static struct shca_fifo *arrivals(struct shca_stream *stream)
 	return shca_stream_is_encrypted(stream) ? &stream->records : &stream->input;
 }
 
-/* Leaves in @streams those that may have the rest of a frame waiting, and returns their count. */
-static size_t read_once(struct shca_pass *pass, struct shca_stream **streams, size_t count)
+/*
+ * Leaves in @streams those that may have the rest of a frame waiting, if that is more than @least
+ * bytes, and returns their count.
+ */
+static size_t read_once(struct shca_pass *pass, struct shca_stream **streams, size_t count,
+			uint32_t least)
 {
 	struct shca_transfer batch[SHCA_IO_BATCH];
 	size_t unfinished = 0;
@@ -56,17 +66,16 @@ static size_t read_once(struct shca_pass *pass, struct shca_stream **streams, si
 		shca_stream_receive(pass, stream);
 		shca_stream_trim(stream, &stream->records);
 		shca_stream_trim(stream, &stream->input);
-		if (stream->missing && (size_t)batch[i].result == batch[i].iov.iov_len)
+		if (stream->missing > least && (size_t)batch[i].result == batch[i].iov.iov_len)
 			streams[unfinished++] = stream;
 	}
 	return unfinished;
 }
 
-/* A large frame takes three reads: its first record's size, the frame's own size, and the rest. */
 static void read_batch(struct shca_pass *pass, struct shca_stream **streams, size_t count)
 {
-	for (int round = 0; round < 3 && count; round++)
-		count = read_once(pass, streams, count);
+	for (int reads = 1; reads <= READS_OF_LARGE_FRAMES && count; reads++)
+		count = read_once(pass, streams, count, reads < READS ? 0 : INPUT_SIZE);
 }
 
 static void flush_batch(struct shca_pass *pass, struct shca_stream **streams, size_t count)

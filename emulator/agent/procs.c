@@ -27,8 +27,10 @@ uint16_t shca_procs_admit(struct shca_procs *procs, int32_t pid, uint16_t node)
 		if (process->state != SHCA_PROCESS_FREE)
 			continue;
 		memset(process, 0, offsetof(struct shca_shared_proc, hazards_used));
-		for (uint32_t i = 0; i < hazards_of(process); i++)
+		for (uint32_t i = 0; i < hazards_of(process); i++) {
 			process->hazard[i].fast_path_requests = 0;
+			process->hazard[i].handovers = 0;
+		}
 		shca_traffic_settle(fabric, process);
 		process->pid = pid;
 		process->node = node;

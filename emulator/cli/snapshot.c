@@ -243,7 +243,7 @@ static void add_process(cJSON *json, const struct shca_census *census,
 	uint16_t index = surveyed->index;
 	const struct shca_shared_proc *process = &fabric->process[index];
 	const struct choice *io = &back_ends[process->io % SHCA_ARRAY_SIZE(back_ends)];
-	uint64_t fast = 0;
+	uint64_t fast = 0, handovers = 0;
 	cJSON *regions;
 
 	cJSON_AddNumberToObject(json, "pid", surveyed->pid);
@@ -251,9 +251,12 @@ static void add_process(cJSON *json, const struct shca_census *census,
 	add_node_name(json, fabric, process->node);
 	cJSON_AddStringToObject(json, "io", io->name);
 	add_text_or_null(json, "io_reason", io->reason);
-	for (uint32_t i = 0; i < shca_min(process->hazards_used, SHCA_HAZARDS); i++)
+	for (uint32_t i = 0; i < shca_min(process->hazards_used, SHCA_HAZARDS); i++) {
 		fast += process->hazard[i].fast_path_requests;
+		handovers += process->hazard[i].handovers;
+	}
 	cJSON_AddNumberToObject(json, "fast_path_requests", (double)fast);
+	cJSON_AddNumberToObject(json, "handovers", (double)handovers);
 	add_objects(json, census, index);
 	shca_snapshot_add_process_use(json, surveyed);
 	regions = cJSON_AddArrayToObject(json, "mrs");

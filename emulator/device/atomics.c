@@ -4,6 +4,7 @@
 
 #include "emulator/device/cause.h"
 #include "emulator/device/guarded.h"
+#include "emulator/device/handover.h"
 #include "emulator/device/payload.h"
 #include "emulator/device/section.h"
 
@@ -67,6 +68,8 @@ enum shca_moved shca_atomic_run(struct shca_proc *proc, struct shca_execution *e
 			       "a process has stopped in the middle of another atomic.");
 		return SHCA_MOVE_BUSY;
 	}
+	/* A holder that has lost the lock may have offered its store. */
+	shca_handover_cancel(proc, execution->owner);
 	moved = shca_is_checked(proc)
 			? proc->hooks->apply(proc, execution, found)
 			: mover->apply(mover, execution->owner, word, found, execution->cause);

@@ -2,6 +2,7 @@
 
 #include "emulator/device/cq_ring.h"
 #include "emulator/device/guarded.h"
+#include "emulator/device/handover.h"
 #include "emulator/device/hooks.h"
 #include "emulator/device/keys.h"
 #include "emulator/device/payload.h"
@@ -25,7 +26,7 @@ struct attempt {
 	struct shca_hazard *hazard;
 	uint32_t length;
 	uint8_t resets; /* of the target, when the request was admitted */
-	struct shca_span source;
+	struct shca_payload *source;
 	bool starved; /* the target had no receive posted */
 };
 
@@ -75,21 +76,30 @@ static bool is_clear(const struct shca_qp *qp)
 			   !shca_has_faults(proc->fabric, proc->self));
 }
 
-static bool find_source(struct attempt *attempt)
+static bool find_source(const struct attempt *attempt)
 {
-	const struct ibv_sge *sge = attempt->wr->sg_list;
+	const struct ibv_send_wr *wr = attempt->wr;
 	const struct shca_qp *qp = attempt->qp;
+	bool is_inline = wr->send_flags & IBV_SEND_INLINE;
 
-	if (attempt->wr->send_flags & IBV_SEND_INLINE) {
-		attempt->source = (struct shca_span){ .addr = sge->addr };
-		return attempt->length <= qp->cap.max_inline_data;
+	shca_payload_init(attempt->source, attempt->hazard);
+	for (const struct ibv_sge *sge = wr->sg_list; sge < wr->sg_list + wr->num_sge; sge++) {
+		struct shca_span span = { .addr = sge->addr };
+
+		if (!sge->length)
+			continue;
+		if (!is_inline &&
+		    !shca_key_plainly_allows(attempt->fabric,
+					     &(struct shca_access){ .key = sge->lkey,
+								    .iova = sge->addr,
+								    .length = sge->length,
+								    .pd = qp->local.shared->qp.pd },
+					     &span))
+			return false;
+		attempt->source->range[attempt->source->count++] =
+			(struct shca_range){ span.addr, sge->length, span.region };
 	}
-	return shca_key_plainly_allows(attempt->fabric,
-				       &(struct shca_access){ .key = sge->lkey,
-							      .iova = sge->addr,
-							      .length = attempt->length,
-							      .pd = qp->local.shared->qp.pd },
-				       &attempt->source);
+	return !is_inline || attempt->length <= qp->cap.max_inline_data;
 }
 
 /* The part of the responder's admission that can differ from one message to the next. */
@@ -120,12 +130,14 @@ static void advance(const struct attempt *attempt)
 			 packets);
 }
 
-/* Can the whole message be staged for the receive in @slot, with no further check? */
-static bool takes(const struct attempt *attempt, const struct shca_recv_slot *slot)
+/* Does the first SGE of the receive in @slot take the whole message, with no further check? */
+static bool takes(const struct attempt *attempt, const struct shca_recv_slot *slot,
+		  struct shca_range *target)
 {
 	struct shca_sge sge = slot->first_sge;
 	struct shca_span span;
 
+	*target = (struct shca_range){ sge.addr, attempt->length, sge.lkey };
 	return slot->num_sge && sge.length >= attempt->length &&
 	       shca_key_plainly_allows(attempt->fabric,
 				       &(struct shca_access){ .key = sge.lkey,
@@ -137,8 +149,13 @@ static bool takes(const struct attempt *attempt, const struct shca_recv_slot *sl
 	       span.addr == sge.addr && !shca_region_pages(attempt->fabric, sge.lkey);
 }
 
-static bool claim_receive(struct attempt *attempt, struct shca_claim *claim,
-			  struct shca_vacancy *vacancy)
+static bool is_staged(const struct attempt *attempt)
+{
+	return attempt->length <= SHCA_STAGE_PAYLOAD;
+}
+
+static bool claim_receive(struct attempt *attempt, struct shca_short_copy *copy,
+			  struct shca_claim *claim, struct shca_vacancy *vacancy)
 {
 	const struct shca_fast_path_route *route = attempt->route;
 	uint64_t claimant =
@@ -147,9 +164,10 @@ static bool claim_receive(struct attempt *attempt, struct shca_claim *claim,
 	struct shca_recv_slot *slot = shca_recv_at_cursor(route->ring, &cursor, &state);
 
 	attempt->starved = !slot;
-	if (shca_unlikely(!slot || !takes(attempt, slot) ||
+	if (shca_unlikely(!slot || !takes(attempt, slot, &copy->theirs) ||
 			  shca_load_relaxed(&route->queue->queue.limit) ||
-			  route->cq->cq.timestamps))
+			  route->cq->cq.timestamps) ||
+	    (!is_staged(attempt) && !shca_handover_suits(attempt->proc, copy)))
 		return false;
 	/* No sooner, or the polling peer would take the cache line back before it is filled. */
 	*vacancy = shca_cq_look_ahead(attempt->proc, &route->cq->cq);
@@ -157,23 +175,69 @@ static bool claim_receive(struct attempt *attempt, struct shca_claim *claim,
 	       shca_recv_try_claim(route->ring, cursor, state, claimant, claim);
 }
 
+static bool gather(const struct attempt *attempt, uint8_t *bytes)
+{
+	const struct shca_payload *source = attempt->source;
+
+	for (const struct shca_range *range = source->range; range < source->range + source->count;
+	     bytes += range++->length) {
+		if (!range->region)
+			memcpy(bytes, (const void *)range->addr, range->length);
+		else if (!shca_copy_staged(attempt->proc, attempt->hazard, range->region, bytes,
+					   (const void *)range->addr, range->length))
+			return false;
+	}
+	return true;
+}
+
+/* Returns true if the whole message is in place. Else the general path resumes where it has ended.
+ */
+static bool note_progress(const struct attempt *attempt, uint32_t done)
+{
+	struct shca_shared_qp *target = &attempt->route->target->qp;
+
+	if (shca_unlikely(done < attempt->length) &&
+	    atomic_load(&target->resets) == attempt->resets)
+		target->received = done;
+	return done == attempt->length;
+}
+
+/* The target QP keeps the claim, as it does between two segments of the general path. */
+static bool fill(const struct attempt *attempt, const struct shca_short_copy *copy,
+		 struct shca_claim claim)
+{
+	struct shca_shared_qp *target = &attempt->route->target->qp;
+
+	target->receiving_slot = claim.slot;
+	target->receiving_queue = shca_load_relaxed(&attempt->route->queue->number);
+	target->receiving = claim.state;
+	return note_progress(attempt, shca_handover_copy(attempt->proc, copy));
+}
+
 static bool carry_send(struct attempt *attempt)
 {
 	const struct shca_fast_path_route *route = attempt->route;
-	bool solicited = attempt->wr->send_flags & IBV_SEND_SOLICITED;
+	bool solicited = attempt->wr->send_flags & IBV_SEND_SOLICITED, staged = is_staged(attempt);
+	struct shca_short_copy copy = { .owner = &attempt->fabric->process[route->owner],
+					.ours = attempt->source,
+					.kind = SHCA_COPY_FILLS_RECEIVE };
 	struct shca_recv_slot *slot;
 	struct shca_vacancy vacancy;
 	struct shca_claim claim;
 	uint8_t bytes[SHCA_STAGE_PAYLOAD];
 
-	if (shca_unlikely(attempt->length > SHCA_STAGE_PAYLOAD || !route->ring ||
-			  !shca_copy_staged(attempt->proc, attempt->hazard, attempt->source.region,
-					    bytes, (const void *)attempt->source.addr,
-					    attempt->length) ||
-			  !claim_receive(attempt, &claim, &vacancy)))
+	if (shca_unlikely(
+		    !route->ring ||
+		    !(staged ? gather(attempt, bytes) : shca_handover_is_likely(copy.owner)) ||
+		    !claim_receive(attempt, &copy, &claim, &vacancy)))
 		return false;
 	slot = &route->ring->slot[claim.slot];
-	memcpy(shca_recv_stage(route->ring, claim.slot, attempt->length), bytes, attempt->length);
+	if (staged)
+		memcpy(shca_recv_stage(route->ring, claim.slot, attempt->length), bytes,
+		       attempt->length);
+	else if (!fill(attempt, &copy, claim) &&
+		 shca_still_receives(&route->target->qp, attempt->resets))
+		return false;
 	slot->result = route->result;
 	slot->result.byte_len = attempt->length;
 	if (attempt->wr->opcode == IBV_WR_SEND_WITH_IMM) {
@@ -181,10 +245,12 @@ static bool carry_send(struct attempt *attempt)
 		slot->result.flags = SHCA_RECV_IMM;
 	}
 	if (shca_unlikely(!shca_still_receives(&route->target->qp, attempt->resets) ||
-			  !shca_recv_commit(route->ring, claim, true))) {
+			  !shca_recv_commit(route->ring, claim, staged))) {
 		shca_notify(attempt->proc, route->target, SHCA_PENDING_RECOVER);
 		return false;
 	}
+	if (!staged)
+		route->target->qp.receiving = 0;
 	advance(attempt);
 	shca_cq_push_at(attempt->proc, route->cq, vacancy,
 			shca_token(solicited ? SHCA_TOKEN_SOLICITED : SHCA_TOKEN_RECV, route->qpn,
@@ -194,23 +260,46 @@ static bool carry_send(struct attempt *attempt)
 	return true;
 }
 
-static char *mapped(const struct attempt *attempt, uint16_t owner, const struct shca_span *span)
+static char *mapped(const struct attempt *attempt, uint16_t owner, const struct shca_range *range)
 {
 	return shca_peer_mapping_at(
-		shca_peer_mapping_of(attempt->proc, attempt->hazard, owner, span->region),
-		span->addr, attempt->length);
+		shca_peer_mapping_of(attempt->proc, attempt->hazard, owner, range->region),
+		range->addr, range->length);
+}
+
+/* Returns how many of the first bytes are in place at @to, which is where @target is mapped. */
+static uint32_t write_mapped(const struct attempt *attempt, const struct shca_range *target,
+			     char *to)
+{
+	const struct shca_range *source = attempt->source->range;
+	const char *from = source->region ? mapped(attempt, attempt->proc->index, source)
+					  : (const char *)source->addr;
+	uint32_t done = 0;
+
+	if (shca_unlikely(!from || attempt->source->count != 1 ||
+			  !shca_copy_try(attempt->proc, attempt->hazard,
+					 &attempt->fabric->process[attempt->route->owner])))
+		return 0;
+	if (shca_likely(!shca_region_pages(attempt->fabric, target->region) &&
+			!shca_region_pages(attempt->fabric, source->region)))
+		shca_guarded_copy(attempt->hazard, to, from, attempt->length, &done);
+	shca_copy_end(attempt->hazard);
+	attempt->qp->route.last_iova = attempt->wr->wr.rdma.remote_addr;
+	attempt->qp->route.last_written = to;
+	return done;
 }
 
 static bool carry_write(const struct attempt *attempt)
 {
 	const struct shca_fast_path_route *route = attempt->route;
-	struct shca_shared_qp *target = &route->target->qp;
+	struct shca_shared_proc *owner = &attempt->fabric->process[route->owner];
+	const struct shca_shared_qp *target = &route->target->qp;
 	struct shca_access access = { .key = attempt->wr->wr.rdma.rkey,
 				      .needs = IBV_ACCESS_REMOTE_WRITE,
 				      .iova = attempt->wr->wr.rdma.remote_addr,
 				      .length = attempt->length,
 				      .pd = target->pd };
-	const char *from = (const char *)attempt->source.addr;
+	struct shca_short_copy copy = { owner, .ours = attempt->source, SHCA_COPY_WRITES };
 	struct shca_span span;
 	uint32_t done = 0;
 	char *to;
@@ -224,32 +313,21 @@ static bool carry_write(const struct attempt *attempt)
 	if (shca_unlikely(!(target->access & IBV_ACCESS_REMOTE_WRITE) ||
 			  !shca_key_plainly_allows(attempt->fabric, &access, &span)))
 		return false;
-	to = mapped(attempt, route->owner, &span);
-	if (to && !(attempt->wr->send_flags & IBV_SEND_INLINE))
-		from = mapped(attempt, attempt->proc->index, &attempt->source);
-	if (shca_unlikely(!to || !from ||
-			  !shca_copy_try(attempt->proc, attempt->hazard,
-					 &attempt->fabric->process[route->owner])))
+	copy.theirs = (struct shca_range){ span.addr, attempt->length, span.region };
+	to = mapped(attempt, route->owner, &copy.theirs);
+	if (to)
+		done = write_mapped(attempt, &copy.theirs, to);
+	else if (shca_handover_is_likely(owner) && shca_handover_suits(attempt->proc, &copy))
+		done = shca_handover_copy(attempt->proc, &copy);
+	if (!note_progress(attempt, done))
 		return false;
-	if (shca_likely(!shca_region_pages(attempt->fabric, span.region) &&
-			!shca_region_pages(attempt->fabric, attempt->source.region)))
-		shca_guarded_copy(attempt->hazard, to, from, attempt->length, &done);
-	shca_copy_end(attempt->hazard);
-	if (shca_unlikely(done < attempt->length)) {
-		/* The general path resumes at this offset. */
-		if (atomic_load(&target->resets) == attempt->resets)
-			target->received = done;
-		return false;
-	}
-	attempt->qp->route.last_iova = access.iova;
-	attempt->qp->route.last_written = to;
 	advance(attempt);
-	shca_wake_pollers(attempt->proc, &attempt->fabric->process[route->owner]);
+	shca_wake_pollers(attempt->proc, owner);
 	return true;
 }
 
 /* Enters the request in the send queue as already acknowledged. */
-static void complete(struct shca_qp *qp, const struct ibv_send_wr *wr)
+static void complete(struct shca_qp *qp, const struct ibv_send_wr *wr, uint32_t length)
 {
 	struct shca_send_queue *sq = &qp->sq;
 	struct shca_wqe *wqe;
@@ -262,21 +340,24 @@ static void complete(struct shca_qp *qp, const struct ibv_send_wr *wr)
 	wqe->segment.op = wr->opcode == IBV_WR_RDMA_WRITE ? SHCA_OP_WRITE : SHCA_OP_SEND;
 	wqe->flags = qp->signal_all ? IBV_SEND_SIGNALED : wr->send_flags & IBV_SEND_SIGNALED;
 	sq->posted = ++sq->written;
-	shca_send_tally(qp, wr->opcode, wr->sg_list->length);
+	shca_send_tally(qp, wr->opcode, length);
 	shca_request_complete(qp, SHCA_OK);
 }
 
 static bool try_once(struct shca_qp *qp, const struct ibv_send_wr *wr, bool *starved)
 {
+	uint64_t length = shca_wr_length(wr);
+	struct shca_payload source;
 	struct attempt attempt = { .qp = qp,
 				   .proc = qp->local.proc,
 				   .fabric = qp->local.proc->fabric,
 				   .route = &qp->route,
 				   .wr = wr,
-				   .length = wr->sg_list->length };
+				   .length = length,
+				   .source = &source };
 	bool carried;
 
-	if (shca_unlikely(!attempt.length || attempt.length > qp->route.longest))
+	if (shca_unlikely(!length || length > qp->route.longest))
 		return false;
 	shca_request_begin(qp, qp->signal_all || wr->send_flags & IBV_SEND_SIGNALED);
 	attempt.hazard = shca_section_begin(attempt.proc, &qp->requester.hazard_hint);
@@ -293,7 +374,7 @@ static bool try_once(struct shca_qp *qp, const struct ibv_send_wr *wr, bool *sta
 	shca_count_acknowledged(qp->local.proc->fabric, attempt.hazard, qp->local.shared,
 				qp->route.target->port, attempt.length);
 	shca_section_end_for_now(attempt.hazard);
-	complete(qp, wr);
+	complete(qp, wr, attempt.length);
 	shca_request_end(qp);
 	return true;
 }
@@ -333,7 +414,7 @@ SHCA_FLAT bool shca_fast_path_post(struct shca_qp *qp, const struct ibv_send_wr 
 {
 	bool carried, starved = false;
 
-	if (shca_unlikely(qp->type != IBV_QPT_RC || wr->num_sge != 1 ||
+	if (shca_unlikely(qp->type != IBV_QPT_RC || (uint32_t)wr->num_sge > qp->cap.max_send_sge ||
 			  (wr->opcode != IBV_WR_SEND && wr->opcode != IBV_WR_SEND_WITH_IMM &&
 			   wr->opcode != IBV_WR_RDMA_WRITE)))
 		return false;

@@ -1,6 +1,6 @@
 /*
  * The fast path: a short cut for the commonest requests of an RC QP on the direct link, which are
- * small sends, and writes to mapped memory.
+ * sends and writes that need no system call: they are staged, mapped or handed over.
  *
  * Most checks of the requester and the responder are the same for every message between two QPs.
  * Once one message has passed them, the fast path skips them until either QP is modified. The fast

@@ -225,14 +225,14 @@ uint32_t shca_payload_copy_trusted(struct shca_proc *proc, const struct shca_pay
 		return 0;
 	for (uint32_t i = 0; whole && i < payload->count; i++) {
 		const struct shca_range *range = &payload->range[i];
-		void *theirs = (void *)range->addr, *ours = (char *)bytes + total;
+		void *to = loads ? (char *)bytes + total : (char *)range->addr;
+		const void *from = loads ? (char *)range->addr : (char *)bytes + total;
 		uint32_t done = 0;
 
-		if (loads && !range->region)
-			memcpy(ours, theirs, done = range->length);
+		if (!range->region)
+			memcpy(to, from, done = range->length);
 		else if (!shca_region_pages(proc->fabric, range->region))
-			shca_guarded_copy_own(payload->hazard, loads ? ours : theirs,
-					      loads ? theirs : ours, range->length, &done,
+			shca_guarded_copy_own(payload->hazard, to, from, range->length, &done,
 					      kind == SHCA_OWN_STORE_IN_ORDER);
 		whole = done == range->length;
 		total += done;

@@ -45,6 +45,10 @@ struct shca_system_ops {
 	/* True unless the reader's thread is running, runnable or inside a copy. */
 	bool (*is_held_up)(struct shca_proc *proc, const struct shca_shared_proc *process,
 			   const struct shca_hazard *hazard);
+	/* May this process use ptrace's rights over @process, as process_vm_writev() does? */
+	bool (*can_trace)(struct shca_proc *proc, const struct shca_shared_proc *process);
+	/* The program counter of a thread that is not running, or 0. It takes those rights. */
+	uintptr_t (*stopped_at)(int32_t tid);
 	/* Can this process read @range of its own memory, or write it, without a fault? */
 	bool (*is_mapped)(struct iovec range, bool writable);
 	/*
@@ -99,6 +103,14 @@ struct shca_link_ops {
 	 * ACKs before any later message from the peer, such as rdma_cm's DISCONNECTED.
 	 */
 	void (*conclude)(struct shca_qp *qp);
+	/*
+	 * For a handover, in an access section that has been armed for @owner: has the kernel copy
+	 * all of @ours to @theirs, or the other way if @reads. Returns how many of the first bytes
+	 * it has.
+	 */
+	uint32_t (*copy)(struct shca_proc *proc, const struct shca_shared_proc *owner,
+			 const struct shca_payload *theirs, const struct shca_payload *ours,
+			 bool reads);
 	/* This process has changed the multicast attachments. */
 	void (*attached)(struct shca_proc *proc);
 };

@@ -201,6 +201,15 @@ static inline void shca_send_rewind(struct shca_qp *qp)
 		qp->sq.first = qp->sq.written;
 }
 
+static inline uint64_t shca_wr_length(const struct ibv_send_wr *wr)
+{
+	uint64_t length = 0;
+
+	for (int i = 0; i < wr->num_sge; i++)
+		length += wr->sg_list[i].length;
+	return length;
+}
+
 /* Counts a request as it is posted. The caller holds the QP's lock. */
 static inline void shca_send_tally(struct shca_qp *qp, enum ibv_wr_opcode opcode, uint64_t length)
 {

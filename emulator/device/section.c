@@ -13,19 +13,20 @@ struct shca_remains {
 	SLIST_ENTRY(shca_remains) link;
 };
 
-uint8_t shca_section_search(struct shca_proc *proc)
+struct shca_hazard *shca_section_begin_if_free(struct shca_proc *proc)
 {
-	for (;;) {
-		for (uint8_t i = 0; i < SHCA_HAZARDS; i++) {
-			struct shca_hazard *hazard = &proc->self->hazard[i];
+	int32_t tid = proc->system->thread_id();
 
-			shca_raise_mark(&proc->self->hazards_used, i + 1);
-			if (shca_load_relaxed(&hazard->sequence) % 2 == 0 &&
-			    shca_section_try(hazard))
-				return i;
+	for (uint8_t i = 0; i < SHCA_HAZARDS; i++) {
+		struct shca_hazard *hazard = &proc->self->hazard[i];
+
+		shca_raise_mark(&proc->self->hazards_used, i + 1);
+		if (shca_load_relaxed(&hazard->sequence) % 2 == 0 && shca_section_try(hazard)) {
+			shca_store_relaxed(&hazard->tid, tid);
+			return hazard;
 		}
-		proc->system->yield();
 	}
+	return NULL;
 }
 
 /* An XRC target must respond even before the agent has heard of its owner's death. */
@@ -67,12 +68,6 @@ static bool protects_this_proc(const struct shca_proc *proc, const struct shca_h
 	       atomic_load(&hazard->target[SHCA_SECTION_SRQ]) == proc->index;
 }
 
-static void disarm(struct shca_hazard *hazard)
-{
-	atomic_store(&hazard->own_copy, 0);
-	__atomic_store_n(&hazard->iov[0].iov_base, NULL, __ATOMIC_SEQ_CST);
-}
-
 static bool is_held_up(struct shca_proc *proc, const struct shca_shared_proc *process,
 		       const struct shca_hazard *hazard)
 {
@@ -92,7 +87,7 @@ static bool wait_for_reader(struct shca_proc *proc, const struct shca_shared_pro
 	if (sequence % 2 == 0 || (copy_only && copies % 2 == 0) ||
 	    (process != proc->self && !protects_this_proc(proc, hazard)))
 		return true;
-	disarm(hazard);
+	shca_hazard_disarm(hazard);
 	for (unsigned int spins = 0; atomic_load(&hazard->sequence) == sequence; spins++) {
 		if (copy_only && atomic_load(&hazard->copies) != copies)
 			break;
@@ -114,7 +109,7 @@ bool shca_section_overtake(struct shca_proc *proc, uint32_t id, uint64_t sequenc
 		return true;
 	if (!is_held_up(proc, process, hazard))
 		return false;
-	disarm(hazard);
+	shca_hazard_disarm(hazard);
 	/* The reader may have resumed, and begun a copy, just before it was disarmed. */
 	return is_held_up(proc, process, hazard);
 }
@@ -130,30 +125,65 @@ void shca_wait_for_own_readers(struct shca_proc *proc)
 	}
 }
 
-static bool wait_for_readers(struct shca_proc *proc, bool copy_only)
+static bool wait_for_process(struct shca_proc *proc, struct shca_shared_proc *process,
+			     bool copy_only)
+{
+	uint32_t hazards = shca_min(atomic_load(&process->hazards_used), SHCA_HAZARDS);
+	bool ended = true;
+
+	for (uint32_t i = 0; i < hazards; i++)
+		ended &= wait_for_reader(proc, process, &process->hazard[i], copy_only);
+	return ended;
+}
+
+static bool wait_for_peers(struct shca_proc *proc, bool copy_only)
 {
 	uint32_t processes =
 		shca_min(atomic_load(&proc->fabric->processes_used), SHCA_MAX_PROCESSES);
 	bool ended = true;
 
-	for (uint32_t i = 1; i < processes; i++) {
-		struct shca_shared_proc *process = &proc->fabric->process[i];
-		uint32_t hazards = shca_min(atomic_load(&process->hazards_used), SHCA_HAZARDS);
-
-		for (uint32_t j = 0; j < hazards; j++)
-			ended &= wait_for_reader(proc, process, &process->hazard[j], copy_only);
-	}
+	for (uint32_t i = 1; i < processes; i++)
+		if (i != proc->index)
+			ended &= wait_for_process(proc, &proc->fabric->process[i], copy_only);
 	return ended;
 }
 
+/*
+ * Returns the hazard record in which this thread was taking a handover when a signal handler came,
+ * or NULL.
+ */
+static struct shca_hazard *interrupted_taker(struct shca_proc *proc)
+{
+	uint64_t state = atomic_load(&proc->self->handover.state);
+	struct shca_hazard *taker = shca_hazard_of(proc->fabric, shca_handover_value(state));
+
+	return shca_handover_phase(state) == SHCA_HANDOVER_TAKEN &&
+			       atomic_load(&taker->tid) == proc->system->thread_id()
+		       ? taker
+		       : NULL;
+}
+
+/* A peer that is held up may have left an offer. Own threads come last, as one may have taken it.
+ */
 bool shca_quiesce(struct shca_proc *proc)
 {
-	return wait_for_readers(proc, false);
+	struct shca_hazard *interrupted = interrupted_taker(proc);
+	bool ended;
+
+	/* Its requester is waiting for it, and takes it for held up without a tid. */
+	if (interrupted)
+		atomic_store(&interrupted->tid, 0);
+	ended = wait_for_peers(proc, false);
+	if (interrupted)
+		atomic_store(&interrupted->tid, proc->system->thread_id());
+	shca_handover_withdraw(&proc->self->handover);
+	return wait_for_process(proc, proc->self, false) && ended;
 }
 
 void shca_quiesce_copies(struct shca_proc *proc)
 {
-	wait_for_readers(proc, true);
+	wait_for_peers(proc, true);
+	wait_for_process(proc, proc->self, true);
 }
 
 static void release(struct shca_proc *proc, const struct shca_remains *remains)

@@ -31,20 +31,24 @@ static inline bool shca_section_try(struct shca_hazard *hazard)
 	return atomic_compare_exchange_strong(&hazard->sequence, &sequence, sequence + 1);
 }
 
-/* Begins an access section with any record that is free, and returns its index. */
-uint8_t shca_section_search(struct shca_proc *proc);
+/* Begins an access section unless every record is in use, which the caller's own may be. */
+struct shca_hazard *shca_section_begin_if_free(struct shca_proc *proc);
 
 /* @hint is the caller's own, starts as 0, and remembers a record that was free. */
 static inline struct shca_hazard *shca_section_begin(struct shca_proc *proc, uint8_t *hint)
 {
 	struct shca_shared_proc *self = proc->self;
+	struct shca_hazard *hazard = &self->hazard[*hint];
 	int32_t tid = proc->system->thread_id();
 
-	if (shca_unlikely(*hint >= atomic_load(&self->hazards_used) ||
-			  !shca_section_try(&self->hazard[*hint])))
-		*hint = shca_section_search(proc);
-	shca_store_relaxed(&self->hazard[*hint].tid, tid);
-	return &self->hazard[*hint];
+	if (shca_likely(*hint < atomic_load(&self->hazards_used) && shca_section_try(hazard))) {
+		shca_store_relaxed(&hazard->tid, tid);
+		return hazard;
+	}
+	while (!(hazard = shca_section_begin_if_free(proc)))
+		proc->system->yield();
+	*hint = hazard - self->hazard;
+	return hazard;
 }
 
 /*
@@ -88,6 +92,12 @@ static inline void shca_section_again(struct shca_hazard *hazard, uint16_t index
 		return;
 	atomic_store(&hazard->target[SHCA_SECTION_QP], index);
 	shca_hazard_arm(hazard, owner);
+}
+
+static inline void shca_hazard_disarm(struct shca_hazard *hazard)
+{
+	atomic_store(&hazard->own_copy, 0);
+	__atomic_store_n(&hazard->iov[0].iov_base, NULL, __ATOMIC_SEQ_CST);
 }
 
 static inline bool shca_hazard_is_disarmed(const struct shca_hazard *hazard)

@@ -17,15 +17,6 @@
 
 static const char call[] = "ibv_post_send";
 
-static uint64_t total_length(const struct ibv_send_wr *wr)
-{
-	uint64_t length = 0;
-
-	for (int i = 0; i < wr->num_sge; i++)
-		length += wr->sg_list[i].length;
-	return length;
-}
-
 /* mlx5 obeys the flag for a read or an atomic too, which then cannot succeed. */
 static bool is_inline(const struct ibv_send_wr *wr, const struct shca_opcode_facts *facts)
 {
@@ -82,11 +73,11 @@ static int check_room(struct shca_qp *qp, const struct ibv_send_wr *wr,
 
 	if (sq->written - shca_load_acquire(&sq->polled) >= qp->cap.max_send_wr)
 		return refuse_full_queue(qp);
-	if (is_inline(wr, facts) && total_length(wr) > qp->cap.max_inline_data)
+	if (is_inline(wr, facts) && shca_wr_length(wr) > qp->cap.max_inline_data)
 		return shca_refuse(proc, call, ENOMEM,
 				   "QP %#x: the request has %" PRIu64 " B of inline data, but the "
 				   "QP was created for %u (max_inline_data).",
-				   qp->local.number, total_length(wr), qp->cap.max_inline_data);
+				   qp->local.number, shca_wr_length(wr), qp->cap.max_inline_data);
 	return 0;
 }
 
@@ -104,7 +95,7 @@ static int check(struct shca_qp *qp, const struct ibv_send_wr *wr,
 		return shca_refuse(proc, call, EINVAL,
 				   "QP %#x: a UD send needs an address handle in wr.ud.ah.",
 				   qp->local.number);
-	if (wr->opcode == IBV_WR_ATOMIC_WRITE && (wr->num_sge != 1 || total_length(wr) != 8))
+	if (wr->opcode == IBV_WR_ATOMIC_WRITE && (wr->num_sge != 1 || shca_wr_length(wr) != 8))
 		return shca_refuse(proc, call, EINVAL,
 				   "QP %#x: an atomic write takes one SGE of 8 B.",
 				   qp->local.number);
@@ -222,7 +213,7 @@ static SHCA_COLD void compare_with_connectx(struct shca_qp *qp, const struct ibv
 			"its send queue would be full with %u requests. Post no more "
 			"than the max_send_wr that ibv_create_qp() writes back.",
 			cap->max_send_wr);
-	else if (is_inline(wr, facts) && total_length(wr) > cap->max_inline_data)
+	else if (is_inline(wr, facts) && shca_wr_length(wr) > cap->max_inline_data)
 		shca_warn_beyond_connectx(
 			qp,
 			"it would grant %u B of inline data. Post no more than the "

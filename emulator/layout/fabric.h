@@ -21,6 +21,7 @@
 
 #include "emulator/base/descriptor.h"
 #include "emulator/layout/check_kind.h"
+#include "emulator/layout/handover.h"
 #include "emulator/layout/history.h"
 #include "emulator/layout/node.h"
 #include "emulator/layout/objects.h"
@@ -102,8 +103,9 @@ struct shca_hazard {
 	/* The ranges that the kernel is about to copy. The owner cancels by clearing iov[0]. */
 	_Atomic uint32_t iov_count;
 	struct iovec iov[SHCA_HAZARD_IOVS];
-	/* Counters with one writer each. */
-	SHCA_OWN_LINE _Atomic uint64_t fast_path_requests; /* reset when a process is admitted */
+	/* Counters with one writer each. The first two are reset when a process is admitted. */
+	SHCA_OWN_LINE _Atomic uint64_t fast_path_requests;
+	_Atomic uint64_t handovers; /* that its users have taken */
 	struct shca_traffic_share share[SHCA_TRAFFIC_SHARES];
 };
 
@@ -203,6 +205,7 @@ struct shca_shared_proc {
 	SHCA_OWN_LINE _Atomic uint32_t napping; /* a futex: a thread that polls may be asleep */
 	SHCA_OWN_LINE struct shca_pending_set pending_set;
 	struct shca_survey_slot survey;
+	struct shca_handover handover;
 
 	/* For --check. Until this time, a receive that the process has posted may still be in use.
 	 */
@@ -213,6 +216,7 @@ struct shca_shared_proc {
 	SHCA_OWN_LINE _Atomic uint32_t hazards_used;
 	struct shca_hazard hazard[SHCA_HAZARDS];
 	struct shca_steps steps;
+	SHCA_OWN_LINE uint8_t handover_bytes[SHCA_HANDOVER_BYTES];
 };
 
 /* Returns the address's length. A datagram to the address wakes the process's library thread. */

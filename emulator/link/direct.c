@@ -5,7 +5,7 @@
 #include "emulator/device/guarded.h"
 #include "emulator/device/payload.h"
 #include "emulator/device/peer_mappings.h"
-#include "emulator/memory/kernel_copy.h"
+#include "emulator/link/private_copy.h"
 
 /* The mover for one segment. */
 struct direct {
@@ -13,6 +13,7 @@ struct direct {
 	struct shca_memory_files *files;
 	const struct shca_segment *segment;
 	const struct shca_payload *payload; /* the requester's side of the whole message */
+	struct shca_private_progress progress;
 };
 
 static struct direct *direct_of(struct shca_mover *mover)
@@ -54,7 +55,7 @@ static enum shca_moved move(struct shca_mover *mover, const struct shca_shared_p
 			    const struct shca_payload *target, uint32_t *done,
 			    struct shca_cause *cause)
 {
-	const struct direct *direct = direct_of(mover);
+	struct direct *direct = direct_of(mover);
 	const struct shca_segment *segment = direct->segment;
 	const struct shca_copy copy = { direct->files,
 					owner,
@@ -69,7 +70,8 @@ static enum shca_moved move(struct shca_mover *mover, const struct shca_shared_p
 	char *ours, *theirs;
 
 	if (!is_mappable(proc, owner, target) || !is_mappable(proc, proc->self, copy.ours))
-		return shca_kernel_copy(&copy, done, cause);
+		return shca_private_copy(&copy, segment->op == SHCA_OP_SEND, &direct->progress,
+					 done, cause);
 	if (!shca_copy_begin(proc, target->hazard, owner))
 		return shca_copy_must_wait(&copy, cause);
 	theirs = mapped(proc, owner, target);
@@ -91,9 +93,10 @@ static enum shca_moved copy_bytes(struct shca_mover *mover, const struct shca_sh
 	struct shca_payload ours;
 
 	shca_payload_of_bytes(&ours, target->hazard, bytes, shca_payload_length(target));
-	return shca_kernel_copy(&(struct shca_copy){ direct_of(mover)->files, owner, target, &ours,
-						     .reads = reads },
-				&(uint32_t){ 0 }, cause);
+	return shca_private_copy(&(struct shca_copy){ direct_of(mover)->files, owner, target, &ours,
+						      .reads = reads },
+				 direct_of(mover)->segment->op == SHCA_OP_SEND,
+				 &(struct shca_private_progress){ 0 }, &(uint32_t){ 0 }, cause);
 }
 
 static enum shca_moved store(struct shca_mover *mover, const struct shca_shared_proc *owner,
@@ -161,7 +164,9 @@ void shca_direct_transmit(struct shca_memory_files *files, uint32_t qpn,
 			  struct shca_segment *segment, const struct shca_payload *payload,
 			  struct shca_response *response)
 {
-	struct direct direct = { { move, store, load, apply, payload }, files, segment, payload };
+	struct direct direct = {
+		{ move, store, load, apply, payload }, files, segment, payload, { 0 }
+	};
 
 	segment->size = shca_min(segment->length - segment->offset, SHCA_DIRECT_SEGMENT);
 	shca_respond(files->proc, payload->hazard, qpn, segment, &direct.mover, response);

@@ -1,7 +1,7 @@
 /*
  * The direct link: the posting thread runs the responder itself, against the peer's shared memory.
  * So the target needs no CPU, as with a card. The link uses loads and stores where both ends of a
- * copy are mapped, and leaves the rest to the kernel.
+ * copy are mapped, and private_copy.h for the rest.
  *
  * Threads: the link keeps no state. See struct shca_link_ops.
  */

@@ -108,12 +108,6 @@ enum shca_moved shca_copy_must_wait(const struct shca_copy *copy, struct shca_ca
 	return shca_process_is_alive(copy->owner) ? SHCA_MOVE_BUSY : SHCA_MOVE_TARGET_GONE;
 }
 
-static bool is_refused(const struct shca_copy *copy)
-{
-	return shca_load_relaxed(&shca_peer_memory_of(copy->files, copy->owner)->refused) ==
-	       copy->owner->serial;
-}
-
 /*
  * Copies as many bytes from @done on as one system call can, and sets @copied, which is 0 if the
  * first page on either side is inaccessible in this way. Returns SHCA_MOVE_REFUSED if the system
@@ -173,7 +167,7 @@ static enum shca_moved copy_as_allowed(const struct shca_copy *copy, uint32_t do
 {
 	int fd;
 
-	if (shca_likely(!is_refused(copy))) {
+	if (shca_likely(!shca_peer_is_refused(copy->files, copy->owner))) {
 		enum shca_moved moved = copy_some(copy, NO_FILE, done, copied, cause);
 
 		if (shca_likely(moved != SHCA_MOVE_REFUSED))
@@ -218,7 +212,8 @@ static SHCA_COLD enum shca_moved copy_through_buffer(const struct shca_copy *who
 	    !shca_payload_load(proc, whole->ours, whole->offset + done, length, buffer))
 		return SHCA_MOVE_SOURCE_FAULT;
 	moved = copy_as_allowed(&part, 0, copied, cause);
-	if (moved == SHCA_MOVED && !*copied && !is_refused(&part) && !is_on_demand(&part)) {
+	if (moved == SHCA_MOVED && !*copied && !shca_peer_is_refused(part.files, part.owner) &&
+	    !is_on_demand(&part)) {
 		int fd = shca_memory_file_of(part.files, part.owner);
 
 		if (fd >= 0)

@@ -50,6 +50,12 @@ static inline struct shca_peer_memory *shca_peer_memory_of(struct shca_memory_fi
 	return &files->peer[owner - files->proc->fabric->process];
 }
 
+static inline bool shca_peer_is_refused(struct shca_memory_files *files,
+					const struct shca_shared_proc *owner)
+{
+	return shca_load_relaxed(&shca_peer_memory_of(files, owner)->refused) == owner->serial;
+}
+
 /* The `copy_own` of struct shca_system_ops. */
 bool shca_copy_own(struct shca_memory_files *files, struct iovec range, void *bytes, bool stores,
 		   bool forces);

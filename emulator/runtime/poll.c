@@ -1,5 +1,6 @@
 #include "emulator/runtime/poll.h"
 
+#include "emulator/device/handover.h"
 #include "emulator/instrument/history.h"
 #include "emulator/runtime/idle.h"
 
@@ -42,6 +43,8 @@ int shca_runtime_poll(struct shca_runtime *runtime, struct shca_cq *cq, int coun
 	bool checks = shca_is_checked(proc), busy;
 	int got;
 
+	if (shca_handover_serve(proc))
+		shca_idle_end();
 	if (checks)
 		count = shca_check_poll_limit(cq, count);
 	got = streams ? poll_streams(sockets, cq, count, wc, times)

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "emulator/device/cause.h"
+#include "emulator/device/guarded.h"
 #include "emulator/device/section.h"
 #include "emulator/instrument/history.h"
 #include "emulator/memory/calls.h"
@@ -151,6 +152,10 @@ static int join(struct shca_runtime *runtime, struct shca_error *error)
 		err = shca_sockets_load_cipher(&runtime->links.sockets, error);
 	if (err)
 		return err;
+	/* Without restartable sequences, a requester could not overtake a thread of this process.
+	 */
+	runtime->proc.self->handover.is_open =
+		shca_guarded_is_available() && !shca_is_checked(&runtime->proc);
 	err = shca_wakeup_open(&runtime->system.wakeup, runtime->proc.self);
 	if (err)
 		return failed(error, err, "open a socket (see `ulimit -n`)");

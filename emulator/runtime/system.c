@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -118,6 +119,26 @@ static bool is_held_up(struct shca_proc *proc, const struct shca_shared_proc *pr
 	return state != 'R';
 }
 
+static bool can_trace(struct shca_proc *proc, const struct shca_shared_proc *process)
+{
+	return !shca_peer_is_refused(system_of(proc)->files, process);
+}
+
+/* The line ends with the program counter, unless it is "running". */
+static uintptr_t stopped_at(int32_t tid)
+{
+	int saved = errno;
+	const char *last_word;
+	uintptr_t counter;
+	char line[256];
+
+	shca_read_text(line, sizeof(line), "/proc/%d/task/%d/syscall", tid, tid);
+	last_word = strrchr(line, ' ');
+	counter = last_word ? strtoul(last_word, NULL, 16) : 0;
+	errno = saved;
+	return counter;
+}
+
 static bool is_mapped(struct iovec range, bool writable)
 {
 	return !shca_populate((uintptr_t)range.iov_base, range.iov_len, writable);
@@ -168,6 +189,8 @@ void shca_system_init(struct shca_system *system, const struct shca_descriptor *
 		.run_time = run_time,
 		.is_runnable = is_runnable,
 		.is_held_up = is_held_up,
+		.can_trace = can_trace,
+		.stopped_at = stopped_at,
 		.is_mapped = is_mapped,
 		.copy_own = copy_own,
 		.journal = shca_report,

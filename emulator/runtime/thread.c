@@ -11,6 +11,7 @@
 #include "emulator/device/cause.h"
 #include "emulator/device/peer_mappings.h"
 #include "emulator/instrument/fault/inject.h"
+#include "emulator/runtime/attend.h"
 #include "emulator/runtime/survey.h"
 #include "emulator/runtime/thread_count.h"
 #include "emulator/runtime/wakeup.h"
@@ -84,7 +85,7 @@ static const char *serve(struct shca_runtime *runtime, struct shca_cause *room)
 	struct shca_proc *proc = &runtime->proc;
 
 	while (!atomic_load(&runtime->stopping)) {
-		uint64_t deadline = UINT64_MAX;
+		uint64_t deadline = shca_attend_stream(proc) ? 0 : UINT64_MAX;
 		const struct shca_rule *fatal =
 			shca_faults_tick(&runtime->instruments.faults, &deadline);
 		int streams = shca_sockets_serve(&runtime->links.sockets, &deadline);

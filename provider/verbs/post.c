@@ -1,6 +1,7 @@
 /* Posting work requests in the classic form. */
 #include "emulator/device/fast_path.h"
 #include "emulator/instrument/history.h"
+#include "emulator/runtime/attend.h"
 #include "emulator/runtime/report.h"
 #include "provider/verbs/operations.h"
 
@@ -62,17 +63,20 @@ int shca_post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr, struct ibv_send_w
 {
 	struct shca_verbs_qp *qp = shca_qp_of(ibv);
 	int err = check_handle(qp, "ibv_post_send");
-	bool alone = wr && !wr->next;
+	bool alone = wr && !wr->next, writes = alone && wr->opcode == IBV_WR_RDMA_WRITE;
 
 	if (!err && alone && shca_fast_path_post(qp->core, wr, SHCA_FAST_PATH_ALONE))
 		shca_proc_serve_pending(qp->core->local.proc);
 	else if (!err)
 		err = post_batch(qp->core, &wr, !alone);
-	if (err)
+	if (err) {
 		*bad_wr = wr;
-	else
-		shca_report_success(SHCA_RETRIED_POST_SEND);
-	return err;
+		return err;
+	}
+	shca_report_success(SHCA_RETRIED_POST_SEND);
+	if (writes)
+		shca_attend_reply(qp->core->local.proc);
+	return 0;
 }
 
 int shca_post_recv(struct ibv_qp *ibv, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)

@@ -7,6 +7,7 @@
 
 #include "emulator/device/fast_path.h"
 #include "emulator/device/opcode.h"
+#include "emulator/runtime/attend.h"
 #include "emulator/runtime/report.h"
 #include "provider/verbs/operations.h"
 
@@ -217,6 +218,7 @@ static void wr_abort(struct ibv_qp_ex *ex)
 static int wr_complete(struct ibv_qp_ex *ex)
 {
 	struct shca_verbs_qp *qp = qp_of(ex);
+	bool writes = qp->builder->open && qp->builder->wr.opcode == IBV_WR_RDMA_WRITE;
 	int err;
 
 	if (!qp->builder->open || qp->builder->error ||
@@ -230,6 +232,8 @@ static int wr_complete(struct ibv_qp_ex *ex)
 	}
 	shca_send_commit(qp->core);
 	shca_report_success(SHCA_RETRIED_POST_SEND);
+	if (writes)
+		shca_attend_reply(qp->core->local.proc);
 	return 0;
 }
 

@@ -1,0 +1,270 @@
+/* The requester's side of a handover. */
+#include "emulator/device/handover.h"
+
+#include "emulator/device/payload.h"
+#include "emulator/device/section.h"
+
+/* An offer stands for about as long as the system call that it would save. */
+#define OFFER_NS 1500
+/* And longer while the library thread attends, which has other things to do in between. */
+#define ATTENDED_OFFER_NS 10000
+/* It also stands for this many looks, so that a slow machine waits longer. */
+#define OFFER_SPINS 32
+/* Most takers finish sooner than a check of their thread's state would. */
+#define TAKER_NS 20000
+/* A taker that seems to run for this long is in a signal handler, or gets no core. */
+#define TAKER_PATIENCE_NS 1000000000ULL
+/* After each offer that is not taken, twice as many copies are not offered, up to this number. */
+#define LONGEST_PAUSE 255
+
+/* The library thread is wanted after half of this time has gone into copies. */
+#define STREAM_NS 500000
+/* It waits for each offer for this long, and for some times the length of a copy. */
+#define ATTENDANCE_NS 50000
+#define ATTENDED_COPIES 4
+#define LONGEST_COPY_NS 10000000
+
+static struct shca_shared_proc *writable(struct shca_proc *proc,
+					 const struct shca_shared_proc *owner)
+{
+	return &proc->fabric->process[owner - proc->fabric->process];
+}
+
+/* ---- Waiting for a taker ---- */
+
+/*
+ * Returns false if the taker, which has been disarmed, may or may not have stored the last word.
+ * The program may have seen that word and changed it, so it must not be stored again. Before that
+ * the message is the device's, and its bytes may be copied anew.
+ */
+static bool find_progress(struct shca_proc *proc, const struct shca_shared_proc *owner,
+			  const struct shca_hazard *taker, uint32_t *done)
+{
+	const struct shca_copy_offer *offer = &owner->handover.offer;
+	enum shca_last_store last;
+
+	*done = 0;
+	if (offer->kind != SHCA_OFFER_STORE)
+		return true;
+	last = shca_guarded_last_store(taker, proc->system->stopped_at(atomic_load(&taker->tid)));
+	if (last == SHCA_LAST_STORE_MADE)
+		*done = offer->range.length;
+	/* Nothing more can be learnt of such a taker, but it only fills receives. */
+	return last != SHCA_LAST_STORE_UNKNOWN || !proc->system->can_trace(proc, owner);
+}
+
+/* Answers for the taker of @state if it is held up, or is @overdue outside a system call. */
+static void overtake(struct shca_proc *proc, const struct shca_shared_proc *owner, uint64_t state,
+		     bool overdue)
+{
+	struct shca_handover *handover = &writable(proc, owner)->handover;
+	struct shca_hazard *taker = shca_hazard_of(proc->fabric, shca_handover_value(state));
+	uint64_t sequence = atomic_load(&taker->sequence);
+	uint32_t done;
+
+	if (atomic_load(&handover->state) != state)
+		return;
+	if (!shca_section_overtake(proc, shca_handover_value(state), sequence)) {
+		if (!overdue)
+			return;
+		shca_hazard_disarm(taker);
+		if (handover->offer.kind > SHCA_OFFER_LOAD && atomic_load(&taker->iov_count))
+			return;
+	}
+	if (find_progress(proc, owner, taker, &done) || overdue)
+		shca_handover_advance(handover, &state, SHCA_HANDOVER_IDLE, done);
+}
+
+/* Withdraws the offer, or waits until its taker has finished or has been overtaken. */
+static SHCA_COLD void conclude(struct shca_proc *proc, const struct shca_shared_proc *owner)
+{
+	uint64_t since = 0, awaited = 0;
+
+	while (!shca_handover_withdraw(&writable(proc, owner)->handover)) {
+		uint64_t state = atomic_load(&owner->handover.state), now = shca_now(proc);
+
+		if (state != awaited) {
+			awaited = state;
+			since = now;
+		} else if (now - since > TAKER_NS &&
+			   shca_handover_phase(state) == SHCA_HANDOVER_TAKEN) {
+			overtake(proc, owner, state, now - since > TAKER_PATIENCE_NS);
+			proc->system->yield();
+		}
+		shca_pause(1);
+	}
+}
+
+void shca_handover_cancel(struct shca_proc *proc, const struct shca_shared_proc *owner)
+{
+	if (shca_unlikely(atomic_load(&owner->handover.holder)))
+		conclude(proc, owner);
+}
+
+/* Two processes may offer to each other at once, so the requester takes offers while it waits. */
+static uint32_t await_answer(struct shca_proc *proc, const struct shca_shared_proc *owner,
+			     uint64_t patience)
+{
+	uint64_t state, since = 0;
+
+	for (uint32_t spins = 0;; spins++) {
+		state = shca_load_acquire(&owner->handover.state);
+		if (shca_handover_phase(state) == SHCA_HANDOVER_IDLE)
+			return shca_handover_value(state);
+		if (shca_handover_serve(proc))
+			continue;
+		shca_pause(1);
+		if (spins < OFFER_SPINS)
+			continue;
+		if (!since)
+			since = shca_now(proc);
+		else if (shca_now(proc) - since > patience)
+			conclude(proc, owner);
+	}
+}
+
+/* ---- Making offers ---- */
+
+/* A holder that is stopped keeps the place, and other requesters make their copies alone. */
+static bool hold(struct shca_proc *proc, const struct shca_hazard *hazard,
+		 const struct shca_shared_proc *owner)
+{
+	uint64_t holder = atomic_load(&owner->handover.holder);
+
+	if (shca_unlikely(holder)) {
+		if ((uint32_t)atomic_load(&shca_hazard_of(proc->fabric, holder)->sequence) ==
+		    holder >> 32)
+			return false;
+		conclude(proc, owner);
+	}
+	return atomic_compare_exchange_strong(&writable(proc, owner)->handover.holder, &holder,
+					      shca_load_relaxed(&hazard->sequence) << 32 |
+						      shca_hazard_id(proc, hazard));
+}
+
+/* If the requester is disarmed after its look, the withdrawal that follows changes the state. */
+static bool publish(struct shca_handover *handover, const struct shca_hazard *hazard)
+{
+	uint64_t state = atomic_load(&handover->state);
+
+	return !shca_hazard_is_disarmed(hazard) &&
+	       shca_handover_advance(handover, &state, SHCA_HANDOVER_OFFERED, 0);
+}
+
+static void release(struct shca_handover *handover, bool succeeded)
+{
+	uint32_t pause = shca_load_relaxed(&handover->pause);
+
+	if (!succeeded) {
+		pause = shca_min(2 * pause + 1, LONGEST_PAUSE);
+		shca_store_relaxed(&handover->skips, pause + 1);
+		shca_store_relaxed(&handover->pause, pause);
+	} else if (pause) {
+		shca_store_relaxed(&handover->pause, 0);
+	}
+	shca_store_release(&handover->holder, 0);
+}
+
+static bool takes_offers(const struct shca_proc *proc, const struct shca_shared_proc *owner)
+{
+	return owner != proc->self && shca_load_relaxed(&owner->handover.is_open) &&
+	       owner->pid_space == proc->self->pid_space && !shca_is_checked(proc);
+}
+
+bool shca_handover_suits(struct shca_proc *proc, const struct shca_short_copy *copy)
+{
+	bool ours_is_trusted;
+
+	if (copy->theirs.length > SHCA_HANDOVER_BYTES || !takes_offers(proc, copy->owner) ||
+	    (copy->kind == SHCA_COPY_WRITES && !proc->system->can_trace(proc, copy->owner)))
+		return false;
+	ours_is_trusted = shca_payload_is_trusted(proc->fabric, copy->ours);
+	return shca_region_is_trusted(proc->fabric, copy->theirs.region) && ours_is_trusted;
+}
+
+static struct shca_sge sge_of(struct shca_range range)
+{
+	return (struct shca_sge){ range.addr, range.length, range.region };
+}
+
+SHCA_FLAT uint32_t shca_handover_copy(struct shca_proc *proc, const struct shca_short_copy *copy)
+{
+	struct shca_handover *handover = &writable(proc, copy->owner)->handover;
+	uint32_t length = copy->theirs.length, done = 0;
+	uint8_t *bytes = shca_handover_bytes(writable(proc, copy->owner), length);
+	bool reads = copy->kind == SHCA_COPY_READS;
+
+	if (!hold(proc, copy->ours->hazard, copy->owner))
+		return 0;
+	if (reads || shca_payload_copy_trusted(proc, copy->ours, bytes, SHCA_OWN_LOAD) == length) {
+		handover->offer.range = sge_of(copy->theirs);
+		handover->offer.kind = reads ? SHCA_OFFER_LOAD : SHCA_OFFER_STORE;
+		if (publish(handover, copy->ours->hazard))
+			done = await_answer(proc, copy->owner,
+					    shca_load_relaxed(&handover->attendance)
+						    ? ATTENDED_OFFER_NS
+						    : OFFER_NS);
+	}
+	if (reads)
+		done = done < length
+			       ? 0
+			       : shca_payload_copy_trusted(proc, copy->ours, bytes, SHCA_OWN_STORE);
+	release(handover, done == length);
+	return done;
+}
+
+bool shca_handover_can_share(struct shca_proc *proc, const struct shca_shared_proc *owner)
+{
+	return takes_offers(proc, owner) && proc->system->can_trace(proc, owner);
+}
+
+bool shca_handover_share(struct shca_proc *proc, struct shca_hazard *hazard,
+			 const struct shca_shared_proc *owner, struct shca_range theirs,
+			 struct shca_range ours, bool reads)
+{
+	struct shca_handover *handover = &writable(proc, owner)->handover;
+
+	if (!hold(proc, hazard, owner))
+		return false;
+	handover->offer = (struct shca_copy_offer){
+		.range = sge_of(theirs),
+		.kind = reads ? SHCA_OFFER_DELIVER : SHCA_OFFER_FETCH,
+		.requester = { sge_of(ours), proc->self->serial, proc->index },
+	};
+	if (publish(handover, hazard))
+		return true;
+	release(handover, false);
+	return false;
+}
+
+uint32_t shca_handover_collect(struct shca_proc *proc, const struct shca_shared_proc *owner)
+{
+	uint32_t done = await_answer(proc, owner, 0);
+
+	release(&writable(proc, owner)->handover, done == owner->handover.offer.range.length);
+	return done;
+}
+
+void shca_handover_note_unaided(struct shca_proc *proc, const struct shca_shared_proc *owner,
+				uint64_t started)
+{
+	struct shca_handover *handover = &writable(proc, owner)->handover;
+	uint64_t now = shca_now(proc), length = shca_min(now - started, LONGEST_COPY_NS);
+	uint64_t period = now - shca_load_relaxed(&handover->counted_from);
+	uint32_t spent = shca_load_relaxed(&handover->unaided_ns) + length;
+	uint32_t skips = shca_load_relaxed(&handover->skips);
+
+	/* An invitation that comes meanwhile must stand. */
+	if (skips)
+		atomic_compare_exchange_strong(&handover->skips, &skips, skips - 1);
+	shca_store_relaxed(&handover->unaided, shca_load_relaxed(&handover->unaided) + 1);
+	shca_store_relaxed(&handover->unaided_ns, period < STREAM_NS ? spent : 0);
+	if (period < STREAM_NS)
+		return;
+	shca_store_relaxed(&handover->counted_from, now);
+	if (spent < period / 2 || shca_load_relaxed(&handover->attendance) ||
+	    now < shca_load_relaxed(&handover->excused_until))
+		return;
+	atomic_store(&handover->attendance, ATTENDANCE_NS + ATTENDED_COPIES * length);
+	proc->system->wake(proc, owner);
+}

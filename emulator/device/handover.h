@@ -1,0 +1,91 @@
+/*
+ * Handovers: a requester on the direct link lets a thread of the target make a copy, if one is at
+ * hand. A short copy then goes through shared memory, and needs no system call. Of a long one, each
+ * process has the kernel copy a half.
+ *
+ * The requester offers the copy from within its access section, and stays there until it has the
+ * answer. So its checks hold for the taker too, and the request is executed when its post returns,
+ * as it would be without a handover. The requester withdraws an offer that is not taken at once,
+ * and overtakes a taker that is held up. It then makes the rest of the copy itself.
+ *
+ * Whoever disarms a requester withdraws its offer too, before relying on that.
+ *
+ * Threads: see each function. None takes a lock.
+ */
+#ifndef SHCA_DEVICE_HANDOVER_H
+#define SHCA_DEVICE_HANDOVER_H
+
+#include "emulator/device/proc.h"
+
+/* ---- The requester, in an access section that has been armed for the @owner of the memory ---- */
+
+/* A short copy between `theirs` and all of `ours`. The pointers are borrowed. */
+struct shca_short_copy {
+	const struct shca_shared_proc *owner;
+	struct shca_range theirs;
+	const struct shca_payload *ours;
+	enum shca_short_copy_kind {
+		SHCA_COPY_READS,
+		SHCA_COPY_WRITES,
+		SHCA_COPY_FILLS_RECEIVE,
+	} kind;
+};
+
+/* Could @copy be handed over, if a thread were at hand? */
+bool shca_handover_suits(struct shca_proc *proc, const struct shca_short_copy *copy);
+
+/* Is a thread of @owner likely to take an offer? */
+static inline bool shca_handover_is_likely(const struct shca_shared_proc *owner)
+{
+	return !shca_load_relaxed(&owner->handover.skips);
+}
+
+/* For a @copy that suits. Returns how many of its first bytes are in place. */
+uint32_t shca_handover_copy(struct shca_proc *proc, const struct shca_short_copy *copy);
+
+/* Can this process and @owner each have the kernel copy from the other? */
+bool shca_handover_can_share(struct shca_proc *proc, const struct shca_shared_proc *owner);
+/* Offers a long copy. After true, call shca_handover_collect(). @ours must have a region. */
+bool shca_handover_share(struct shca_proc *proc, struct shca_hazard *hazard,
+			 const struct shca_shared_proc *owner, struct shca_range theirs,
+			 struct shca_range ours, bool reads);
+/* Returns how many of the first bytes are in place. */
+uint32_t shca_handover_collect(struct shca_proc *proc, const struct shca_shared_proc *owner);
+
+/*
+ * The requester has been making a copy by itself since the time @started, which it could have
+ * handed over. If that is what it mostly does, this asks @owner's library thread to attend.
+ */
+void shca_handover_note_unaided(struct shca_proc *proc, const struct shca_shared_proc *owner,
+				uint64_t started);
+
+/* Afterwards no offer to @owner of a requester that has been disarmed can touch memory. */
+void shca_handover_cancel(struct shca_proc *proc, const struct shca_shared_proc *owner);
+
+/* ---- The target: any of its threads, in an access section or not ---- */
+
+bool shca_handover_take(struct shca_proc *proc);
+
+/* Makes the copy that is on offer, if there is one. Returns true if it has taken an offer. */
+static inline bool shca_handover_serve(struct shca_proc *proc)
+{
+	return shca_handover_phase(shca_load_relaxed(&proc->self->handover.state)) ==
+		       SHCA_HANDOVER_OFFERED &&
+	       shca_handover_take(proc);
+}
+
+/* Makes requesters offer their next copy, whatever has become of their last offers. */
+static inline void shca_handover_invite(struct shca_proc *proc)
+{
+	if (!shca_handover_is_likely(proc->self))
+		shca_store_relaxed(&proc->self->handover.skips, 0);
+}
+
+/* Where the @length bytes of a short copy to or from @process pass. */
+static inline uint8_t *shca_handover_bytes(struct shca_shared_proc *process, uint32_t length)
+{
+	return length <= sizeof(process->handover.offer.tiny) ? process->handover.offer.tiny
+							      : process->handover_bytes;
+}
+
+#endif

@@ -1,15 +1,13 @@
 #include "emulator/device/fast_path.h"
 
 #include "emulator/device/cq_ring.h"
+#include "emulator/device/fast_path_route.h"
 #include "emulator/device/guarded.h"
 #include "emulator/device/handover.h"
-#include "emulator/device/hooks.h"
-#include "emulator/device/keys.h"
+#include "emulator/device/merge.h"
 #include "emulator/device/payload.h"
 #include "emulator/device/peer_mappings.h"
 #include "emulator/device/request.h"
-#include "emulator/device/responder_state.h"
-#include "emulator/device/section.h"
 
 /* See try_later(). */
 #define BACKLOG 64	    /* completions */
@@ -68,12 +66,9 @@ void shca_fast_path_open(struct shca_qp *qp, uint32_t stamp)
 static bool is_clear(const struct shca_qp *qp)
 {
 	const struct shca_send_queue *sq = &qp->sq;
-	const struct shca_proc *proc = qp->local.proc;
 
-	return shca_likely(qp->route.target && sq->done == sq->written && !qp->link.stream &&
-			   shca_qp_state(qp) == IBV_QPS_RTS &&
-			   sq->written - shca_load_acquire(&sq->polled) < qp->cap.max_send_wr &&
-			   !shca_has_faults(proc->fabric, proc->self));
+	return shca_likely(sq->done == sq->written && shca_route_is_open(qp) &&
+			   sq->written - shca_load_acquire(&sq->polled) < qp->cap.max_send_wr);
 }
 
 static bool find_source(const struct attempt *attempt)
@@ -100,34 +95,6 @@ static bool find_source(const struct attempt *attempt)
 			(struct shca_range){ span.addr, sge->length, span.region };
 	}
 	return !is_inline || attempt->length <= qp->cap.max_inline_data;
-}
-
-/* The part of the responder's admission that can differ from one message to the next. */
-static bool is_admitted(struct attempt *attempt)
-{
-	const struct shca_fast_path_route *route = attempt->route;
-	const struct shca_shared_proc *owner = &attempt->fabric->process[route->owner];
-	const struct shca_shared_qp *target = &route->target->qp;
-
-	shca_section_again(attempt->hazard, route->owner, owner);
-	attempt->resets = atomic_load(&target->resets);
-	return shca_likely(
-		atomic_load(&route->target->number) == route->qpn &&
-		shca_still_receives(target, attempt->resets) &&
-		atomic_load(&route->target->changes) == route->stamp &&
-		shca_process_is_alive(owner) && !shca_has_faults(attempt->fabric, owner) &&
-		shca_load_acquire(&target->expected_psn) == attempt->qp->requester.next_psn &&
-		!target->receiving && !target->received && target->link <= SHCA_LINK_DIRECT);
-}
-
-static void advance(const struct attempt *attempt)
-{
-	struct shca_requester *requester = &attempt->qp->requester;
-	uint32_t packets = shca_packet_count(attempt->length, attempt->route->target->qp.log_mtu);
-
-	requester->next_psn = (requester->next_psn + packets) & SHCA_PSN_MASK;
-	shca_expect_next(&attempt->route->target->qp, attempt->resets, requester->next_psn,
-			 packets);
 }
 
 /* Does the first SGE of the receive in @slot take the whole message, with no further check? */
@@ -190,15 +157,10 @@ static bool gather(const struct attempt *attempt, uint8_t *bytes)
 	return true;
 }
 
-/* Returns true if the whole message is in place. Else the general path resumes where it has ended.
- */
-static bool note_progress(const struct attempt *attempt, uint32_t done)
+static bool is_finished(const struct attempt *attempt, uint32_t done)
 {
-	struct shca_shared_qp *target = &attempt->route->target->qp;
-
-	if (shca_unlikely(done < attempt->length) &&
-	    atomic_load(&target->resets) == attempt->resets)
-		target->received = done;
+	if (shca_unlikely(done < attempt->length))
+		shca_route_leave_unfinished(attempt->qp, attempt->resets, done);
 	return done == attempt->length;
 }
 
@@ -211,14 +173,22 @@ static bool fill(const struct attempt *attempt, const struct shca_short_copy *co
 	target->receiving_slot = claim.slot;
 	target->receiving_queue = shca_load_relaxed(&attempt->route->queue->number);
 	target->receiving = claim.state;
-	return note_progress(attempt, shca_handover_copy(attempt->proc, copy));
+	return is_finished(attempt, shca_handover_copy(attempt->proc, copy));
+}
+
+/* The general path goes on with the claim, unless the target has left off receiving. */
+static SHCA_COLD bool leave_claim(const struct attempt *attempt)
+{
+	if (!shca_still_receives(&attempt->route->target->qp, attempt->resets))
+		shca_notify(attempt->proc, attempt->route->target, SHCA_PENDING_RECOVER);
+	return false;
 }
 
 static bool carry_send(struct attempt *attempt)
 {
 	const struct shca_fast_path_route *route = attempt->route;
 	bool solicited = attempt->wr->send_flags & IBV_SEND_SOLICITED, staged = is_staged(attempt);
-	struct shca_short_copy copy = { .owner = &attempt->fabric->process[route->owner],
+	struct shca_short_copy copy = { .owner = shca_route_owner(attempt->qp),
 					.ours = attempt->source,
 					.kind = SHCA_COPY_FILLS_RECEIVE };
 	struct shca_recv_slot *slot;
@@ -235,9 +205,8 @@ static bool carry_send(struct attempt *attempt)
 	if (staged)
 		memcpy(shca_recv_stage(route->ring, claim.slot, attempt->length), bytes,
 		       attempt->length);
-	else if (!fill(attempt, &copy, claim) &&
-		 shca_still_receives(&route->target->qp, attempt->resets))
-		return false;
+	else if (!fill(attempt, &copy, claim))
+		return leave_claim(attempt);
 	slot->result = route->result;
 	slot->result.byte_len = attempt->length;
 	if (attempt->wr->opcode == IBV_WR_SEND_WITH_IMM) {
@@ -251,7 +220,7 @@ static bool carry_send(struct attempt *attempt)
 	}
 	if (!staged)
 		route->target->qp.receiving = 0;
-	advance(attempt);
+	shca_route_advance(attempt->qp, attempt->resets, attempt->length);
 	shca_cq_push_at(attempt->proc, route->cq, vacancy,
 			shca_token(solicited ? SHCA_TOKEN_SOLICITED : SHCA_TOKEN_RECV, route->qpn,
 				   claim.slot),
@@ -276,9 +245,9 @@ static uint32_t write_mapped(const struct attempt *attempt, const struct shca_ra
 					  : (const char *)source->addr;
 	uint32_t done = 0;
 
-	if (shca_unlikely(!from || attempt->source->count != 1 ||
-			  !shca_copy_try(attempt->proc, attempt->hazard,
-					 &attempt->fabric->process[attempt->route->owner])))
+	if (shca_unlikely(
+		    !from || attempt->source->count != 1 ||
+		    !shca_copy_try(attempt->proc, attempt->hazard, shca_route_owner(attempt->qp))))
 		return 0;
 	if (shca_likely(!shca_region_pages(attempt->fabric, target->region) &&
 			!shca_region_pages(attempt->fabric, source->region)))
@@ -292,15 +261,9 @@ static uint32_t write_mapped(const struct attempt *attempt, const struct shca_ra
 static bool carry_write(const struct attempt *attempt)
 {
 	const struct shca_fast_path_route *route = attempt->route;
-	struct shca_shared_proc *owner = &attempt->fabric->process[route->owner];
-	const struct shca_shared_qp *target = &route->target->qp;
-	struct shca_access access = { .key = attempt->wr->wr.rdma.rkey,
-				      .needs = IBV_ACCESS_REMOTE_WRITE,
-				      .iova = attempt->wr->wr.rdma.remote_addr,
-				      .length = attempt->length,
-				      .pd = target->pd };
+	struct shca_shared_proc *owner = shca_route_owner(attempt->qp);
 	struct shca_short_copy copy = { owner, .ours = attempt->source, SHCA_COPY_WRITES };
-	struct shca_span span;
+	uint64_t iova = attempt->wr->wr.rdma.remote_addr;
 	uint32_t done = 0;
 	char *to;
 
@@ -308,20 +271,20 @@ static bool carry_write(const struct attempt *attempt)
 	 * The peer is probably spinning on the target's cache line. The remaining checks hide the
 	 * prefetch, and end before the peer can take the line back. A wrong guess does no harm.
 	 */
-	if (access.iova == route->last_iova)
+	if (iova == route->last_iova)
 		shca_prefetch_to_write(route->last_written);
-	if (shca_unlikely(!(target->access & IBV_ACCESS_REMOTE_WRITE) ||
-			  !shca_key_plainly_allows(attempt->fabric, &access, &span)))
+	if (!shca_route_allows_write(attempt->qp, attempt->wr->wr.rdma.rkey, iova, attempt->length,
+				     &copy.theirs))
 		return false;
-	copy.theirs = (struct shca_range){ span.addr, attempt->length, span.region };
 	to = mapped(attempt, route->owner, &copy.theirs);
 	if (to)
 		done = write_mapped(attempt, &copy.theirs, to);
-	else if (shca_handover_is_likely(owner) && shca_handover_suits(attempt->proc, &copy))
+	else if (shca_handover_is_likely(owner) && !shca_merge_is_in_stream(attempt->qp) &&
+		 shca_handover_suits(attempt->proc, &copy))
 		done = shca_handover_copy(attempt->proc, &copy);
-	if (!note_progress(attempt, done))
+	if (!is_finished(attempt, done))
 		return false;
-	advance(attempt);
+	shca_route_advance(attempt->qp, attempt->resets, attempt->length);
 	shca_wake_pollers(attempt->proc, owner);
 	return true;
 }
@@ -341,6 +304,7 @@ static void complete(struct shca_qp *qp, const struct ibv_send_wr *wr, uint32_t 
 	wqe->flags = qp->signal_all ? IBV_SEND_SIGNALED : wr->send_flags & IBV_SEND_SIGNALED;
 	sq->posted = ++sq->written;
 	shca_send_tally(qp, wr->opcode, length);
+	shca_merge_note_post(qp, wr->opcode, length);
 	shca_request_complete(qp, SHCA_OK);
 }
 
@@ -361,7 +325,7 @@ static bool try_once(struct shca_qp *qp, const struct ibv_send_wr *wr, bool *sta
 		return false;
 	shca_request_begin(qp, qp->signal_all || wr->send_flags & IBV_SEND_SIGNALED);
 	attempt.hazard = shca_section_begin(attempt.proc, &qp->requester.hazard_hint);
-	carried = is_admitted(&attempt) && find_source(&attempt) &&
+	carried = shca_route_admits(qp, attempt.hazard, &attempt.resets) && find_source(&attempt) &&
 		  (wr->opcode == IBV_WR_RDMA_WRITE ? carry_write(&attempt) : carry_send(&attempt));
 	if (shca_unlikely(!carried)) {
 		shca_section_end(attempt.hazard);
@@ -369,10 +333,7 @@ static bool try_once(struct shca_qp *qp, const struct ibv_send_wr *wr, bool *sta
 		*starved = attempt.starved;
 		return false;
 	}
-	shca_store_relaxed(&attempt.hazard->fast_path_requests,
-			   shca_load_relaxed(&attempt.hazard->fast_path_requests) + 1);
-	shca_count_acknowledged(qp->local.proc->fabric, attempt.hazard, qp->local.shared,
-				qp->route.target->port, attempt.length);
+	shca_route_count(qp, attempt.hazard, attempt.length);
 	shca_section_end_for_now(attempt.hazard);
 	complete(qp, wr, attempt.length);
 	shca_request_end(qp);

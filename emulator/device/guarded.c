@@ -20,24 +20,30 @@ static SHCA_COLD bool copy_without_signals(const _Atomic uint8_t *changed, void 
 }
 
 /*
- * hazard->last_store is 0 before the last word is tried, and this once the word is stored. In
- * between it is the address of the instruction that follows the store, and that sets this value.
+ * A copy in order stores a unit, and counts it in progress.stored with the next instruction. While
+ * it does so, progress.storing has the address of that instruction, and the unit's size in its top
+ * byte.
  */
-#define LAST_STORE_MADE 1
-/* The whole function around that instruction is closer to it than this. */
-#define LAST_STORE_REACH 512
+#define UNIT_SHIFT 56
+#define LARGEST_UNIT 16
+/* The whole sequence around that instruction is closer to it than this. */
+#define SEQUENCE_REACH 128UL
 
-enum shca_last_store shca_guarded_last_store(const struct shca_hazard *hazard, uintptr_t stopped_at)
+/* The thread may resume at any time, but being disarmed it has one unit to count at most. */
+bool shca_guarded_progress(const struct shca_hazard *hazard, uintptr_t (*stopped_at)(int32_t tid),
+			   uint64_t *stored)
 {
-	uint64_t note = atomic_load(&hazard->last_store);
+	uint64_t before = atomic_load(&hazard->progress.stored);
+	uintptr_t at = stopped_at(atomic_load(&hazard->tid));
+	uint64_t storing = atomic_load(&hazard->progress.storing);
+	uint64_t counts_at = storing & ((1ULL << UNIT_SHIFT) - 1);
 
-	if (!note)
-		return SHCA_LAST_STORE_UNMADE;
-	if (note == LAST_STORE_MADE || note == stopped_at)
-		return SHCA_LAST_STORE_MADE;
-	return stopped_at - note + LAST_STORE_REACH < 2 * LAST_STORE_REACH
-		       ? SHCA_LAST_STORE_UNMADE
-		       : SHCA_LAST_STORE_UNKNOWN;
+	*stored = atomic_load(&hazard->progress.stored);
+	if (!storing || *stored != before)
+		return true;
+	if (at == counts_at)
+		*stored += storing >> UNIT_SHIFT;
+	return at - counts_at + SEQUENCE_REACH < 2 * SEQUENCE_REACH;
 }
 
 #if defined(__x86_64__) || defined(__aarch64__)
@@ -54,7 +60,7 @@ extern const unsigned int __rseq_size __attribute__((weak, visibility("default")
 /* How a sequence ends, besides enum shca_guarded. */
 #define INTERRUPTED 3
 
-/* From these lengths on, x86's own copy is used, which keeps no order. */
+/* From these lengths on, a copy that need keep no order is the faster. */
 #define LONG_COPY 2048
 #define SHORT_COPY 64
 
@@ -74,12 +80,15 @@ extern const char sequences_end[] __asm__("__stop_shca_sequences")
 
 /*
  * Each processor's header has these sequences, which return an enum shca_guarded or INTERRUPTED.
- * - copy_on() resumes a copy at *done, and keeps *done up to date.
- * - copy_unit() stores 1, 2, 4 or 8 bytes at once, after all earlier stores, and notes that in
- *   hazard->last_store.
+ * - copy_unordered() resumes a copy at *done, and keeps *done up to date. It may leave a few bytes.
+ * - copy_units() stores 1, 2, 4, 8 or 16 bytes at a time, from the offset in progress.stored on,
+ *   while a whole unit fits before the offset @end. There must be room for one.
  * - copy_short() cannot be resumed after an abort, only begun again.
  * - apply() does an atomic.
  */
+#define UNIT_INPUTS                                                                                \
+	[to] "r"(to), [from] "r"(from), [end] "r"(end), [tag] "r"(unit << UNIT_SHIFT),             \
+		[progress] "r"(&guard->hazard->progress)
 #ifdef __x86_64__
 #include "emulator/device/sequences_x86_64.h"
 #else
@@ -115,6 +124,33 @@ static enum shca_guarded end(struct shca_hazard *hazard, uint32_t status)
 	return status == INTERRUPTED ? SHCA_GUARDED_DECLINED : status;
 }
 
+/* Copies in units of @unit bytes from *@done on, for as long as they fit before @end. */
+static inline uint32_t copy_in_order(const struct guard *guard, void *to, const void *from,
+				     uint32_t end, uint32_t unit, uint32_t *done)
+{
+	uint64_t base = shca_load_relaxed(&guard->hazard->progress.stored) - *done;
+	uint32_t status;
+
+	if (*done + unit > end)
+		return SHCA_GUARDED_DONE;
+	status = copy_units(guard, (uintptr_t)to - base, (uintptr_t)from - base, base + end, unit);
+	*done = shca_load_relaxed(&guard->hazard->progress.stored) - base;
+	return status;
+}
+
+static uint32_t copy_body(const struct guard *guard, void *to, const void *from, uint32_t body,
+			  uint32_t *done)
+{
+	static const uint32_t units[] = { LARGEST_UNIT, sizeof(uint64_t), 1 };
+	uint32_t status = SHCA_GUARDED_DONE;
+
+	if (body - *done >= guard->unordered_from)
+		status = copy_unordered(guard, to, from, body, done);
+	for (size_t i = 0; status == SHCA_GUARDED_DONE && i < SHCA_ARRAY_SIZE(units); i++)
+		status = copy_in_order(guard, to, from, body, units[i], done);
+	return status;
+}
+
 static inline enum shca_guarded copy(const struct guard *guard, void *to, const void *from,
 				     uint32_t length, uint32_t *done)
 {
@@ -125,15 +161,11 @@ static inline enum shca_guarded copy(const struct guard *guard, void *to, const 
 
 	begin(guard->hazard);
 	for (int tries = 0; status == INTERRUPTED && tries < MAX_TRIES; tries++) {
-		status = *done < body ? copy_on(guard, to, from, body, done) : SHCA_GUARDED_DONE;
+		status = *done < body ? copy_body(guard, to, from, body, done) : SHCA_GUARDED_DONE;
+		atomic_thread_fence(memory_order_release);
 		if (status == SHCA_GUARDED_DONE)
-			status = copy_unit(guard, (char *)to + body, (const char *)from + body,
-					   unit);
-		if (shca_unlikely(status != SHCA_GUARDED_DONE))
-			shca_store_relaxed(&guard->hazard->last_store, 0);
+			status = copy_in_order(guard, to, from, length, unit, done);
 	}
-	if (status == SHCA_GUARDED_DONE)
-		*done = length;
 	return end(guard->hazard, status);
 }
 

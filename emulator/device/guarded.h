@@ -35,18 +35,14 @@ enum shca_guarded shca_guarded_copy(struct shca_hazard *hazard, void *to, const 
 enum shca_guarded shca_guarded_copy_own(struct shca_hazard *hazard, void *to, const void *from,
 					uint32_t length, uint32_t *done, bool in_order);
 
-enum shca_last_store {
-	SHCA_LAST_STORE_UNMADE,
-	SHCA_LAST_STORE_MADE,
-	SHCA_LAST_STORE_UNKNOWN, /* as when a signal handler has come just then */
-};
-
 /*
- * Has a thread that is held up stored the last word of its copy? The thread had cleared
- * hazard->last_store before. @stopped_at is its program counter, or 0 if that is not known.
+ * For a thread that is held up and has been disarmed: finds out how many bytes its copies in order
+ * have stored since it cleared hazard->progress.stored. @stopped_at gives a thread's program
+ * counter, or 0. Returns false if up to 16 more may be stored, as when a signal handler has come in
+ * mid-copy.
  */
-enum shca_last_store shca_guarded_last_store(const struct shca_hazard *hazard,
-					     uintptr_t stopped_at);
+bool shca_guarded_progress(const struct shca_hazard *hazard, uintptr_t (*stopped_at)(int32_t tid),
+			   uint64_t *stored);
 
 /*
  * Copies a few bytes within this process, unless *@changed is set, which a signal handler may do in

@@ -33,24 +33,18 @@ static struct shca_shared_proc *writable(struct shca_proc *proc,
 /* ---- Waiting for a taker ---- */
 
 /*
- * Returns false if the taker, which has been disarmed, may or may not have stored the last word.
- * The program may have seen that word and changed it, so it must not be stored again. Before that
- * the message is the device's, and its bytes may be copied anew.
+ * Returns false if it is not sure yet how much the taker, which has been disarmed, has stored. The
+ * program may have seen those bytes and changed them, so they must not be stored again.
  */
 static bool find_progress(struct shca_proc *proc, const struct shca_shared_proc *owner,
-			  const struct shca_hazard *taker, uint32_t *done)
+			  const struct shca_hazard *taker, uint64_t *done)
 {
-	const struct shca_copy_offer *offer = &owner->handover.offer;
-	enum shca_last_store last;
-
 	*done = 0;
-	if (offer->kind != SHCA_OFFER_STORE)
-		return true;
-	last = shca_guarded_last_store(taker, proc->system->stopped_at(atomic_load(&taker->tid)));
-	if (last == SHCA_LAST_STORE_MADE)
-		*done = offer->range.length;
-	/* Nothing more can be learnt of such a taker, but it only fills receives. */
-	return last != SHCA_LAST_STORE_UNKNOWN || !proc->system->can_trace(proc, owner);
+	/* Nothing more can be learnt of a taker that cannot be traced, but it only fills receives.
+	 */
+	return owner->handover.offer.kind > SHCA_OFFER_STORE_LIST ||
+	       shca_guarded_progress(taker, proc->system->stopped_at, done) ||
+	       !proc->system->can_trace(proc, owner);
 }
 
 /* Answers for the taker of @state if it is held up, or is @overdue outside a system call. */
@@ -59,8 +53,7 @@ static void overtake(struct shca_proc *proc, const struct shca_shared_proc *owne
 {
 	struct shca_handover *handover = &writable(proc, owner)->handover;
 	struct shca_hazard *taker = shca_hazard_of(proc->fabric, shca_handover_value(state));
-	uint64_t sequence = atomic_load(&taker->sequence);
-	uint32_t done;
+	uint64_t sequence = atomic_load(&taker->sequence), done;
 
 	if (atomic_load(&handover->state) != state)
 		return;
@@ -187,29 +180,71 @@ static struct shca_sge sge_of(struct shca_range range)
 	return (struct shca_sge){ range.addr, range.length, range.region };
 }
 
+/* The holder has put the bytes in place. */
+static uint32_t offer_short(struct shca_proc *proc, const struct shca_hazard *hazard,
+			    const struct shca_shared_proc *owner, enum shca_offer_kind kind,
+			    struct shca_sge range)
+{
+	struct shca_handover *handover = &writable(proc, owner)->handover;
+
+	handover->offer.range = range;
+	handover->offer.kind = kind;
+	if (!publish(handover, hazard))
+		return 0;
+	return await_answer(proc, owner,
+			    shca_load_relaxed(&handover->attendance) ? ATTENDED_OFFER_NS
+								     : OFFER_NS);
+}
+
 SHCA_FLAT uint32_t shca_handover_copy(struct shca_proc *proc, const struct shca_short_copy *copy)
 {
-	struct shca_handover *handover = &writable(proc, copy->owner)->handover;
+	struct shca_shared_proc *owner = writable(proc, copy->owner);
+	const struct shca_payload *ours = copy->ours;
 	uint32_t length = copy->theirs.length, done = 0;
-	uint8_t *bytes = shca_handover_bytes(writable(proc, copy->owner), length);
-	bool reads = copy->kind == SHCA_COPY_READS;
+	uint8_t *bytes = shca_handover_bytes(owner, length);
 
-	if (!hold(proc, copy->ours->hazard, copy->owner))
+	if (!hold(proc, ours->hazard, owner))
 		return 0;
-	if (reads || shca_payload_copy_trusted(proc, copy->ours, bytes, SHCA_OWN_LOAD) == length) {
-		handover->offer.range = sge_of(copy->theirs);
-		handover->offer.kind = reads ? SHCA_OFFER_LOAD : SHCA_OFFER_STORE;
-		if (publish(handover, copy->ours->hazard))
-			done = await_answer(proc, copy->owner,
-					    shca_load_relaxed(&handover->attendance)
-						    ? ATTENDED_OFFER_NS
-						    : OFFER_NS);
+	if (copy->kind != SHCA_COPY_READS) {
+		if (shca_payload_copy_trusted(proc, ours, bytes, SHCA_OWN_LOAD) == length)
+			done = offer_short(proc, ours->hazard, owner, SHCA_OFFER_STORE,
+					   sge_of(copy->theirs));
+	} else if (offer_short(proc, ours->hazard, owner, SHCA_OFFER_LOAD, sge_of(copy->theirs)) ==
+		   length) {
+		done = shca_payload_copy_trusted(proc, ours, bytes, SHCA_OWN_STORE);
 	}
-	if (reads)
-		done = done < length
-			       ? 0
-			       : shca_payload_copy_trusted(proc, copy->ours, bytes, SHCA_OWN_STORE);
-	release(handover, done == length);
+	release(&owner->handover, done == length);
+	return done;
+}
+
+bool shca_write_list_add(struct shca_proc *proc, struct shca_write_list *list,
+			 const struct shca_short_copy *copy)
+{
+	struct shca_sge range = sge_of(copy->theirs);
+	uint8_t *entry = list->bytes + list->size;
+
+	if (shca_list_entry_size(range.length) > sizeof(list->bytes) - list->size ||
+	    shca_payload_copy_trusted(proc, copy->ours, entry + sizeof(range), SHCA_OWN_LOAD) <
+		    range.length)
+		return false;
+	memcpy(entry, &range, sizeof(range));
+	list->size += shca_list_entry_size(range.length);
+	list->length += range.length;
+	return true;
+}
+
+uint32_t shca_handover_list(struct shca_proc *proc, const struct shca_hazard *hazard,
+			    const struct shca_shared_proc *owner,
+			    const struct shca_write_list *list)
+{
+	uint32_t done;
+
+	if (!hold(proc, hazard, owner))
+		return 0;
+	memcpy(shca_handover_bytes(writable(proc, owner), list->size), list->bytes, list->size);
+	done = offer_short(proc, hazard, owner, SHCA_OFFER_STORE_LIST,
+			   (struct shca_sge){ .length = list->size });
+	release(&writable(proc, owner)->handover, done == list->length);
 	return done;
 }
 

@@ -1,7 +1,7 @@
 /*
  * Handovers: a requester on the direct link lets a thread of the target make a copy, if one is at
- * hand. A short copy then goes through shared memory, and needs no system call. Of a long one, each
- * process has the kernel copy a half.
+ * hand. A short copy then goes through shared memory, and needs no system call. Of a long send or
+ * read, each process has the kernel copy a half.
  *
  * The requester offers the copy from within its access section, and stays there until it has the
  * answer. So its checks hold for the taker too, and the request is executed when its post returns,
@@ -43,9 +43,28 @@ static inline bool shca_handover_is_likely(const struct shca_shared_proc *owner)
 /* For a @copy that suits. Returns how many of its first bytes are in place. */
 uint32_t shca_handover_copy(struct shca_proc *proc, const struct shca_short_copy *copy);
 
+/* Writes that are handed over together. Only `size` and `length` need be zeroed at first. */
+struct shca_write_list {
+	uint32_t size;	 /* of the entries */
+	uint32_t length; /* of the writes */
+	uint8_t bytes[4096];
+};
+
+/* Adds a write that suits. Returns false if there is no room, or its pages are changing. */
+bool shca_write_list_add(struct shca_proc *proc, struct shca_write_list *list,
+			 const struct shca_short_copy *copy);
+/* Returns how many bytes of the writes are in place, which are stored in their order. */
+uint32_t shca_handover_list(struct shca_proc *proc, const struct shca_hazard *hazard,
+			    const struct shca_shared_proc *owner,
+			    const struct shca_write_list *list);
+
 /* Can this process and @owner each have the kernel copy from the other? */
 bool shca_handover_can_share(struct shca_proc *proc, const struct shca_shared_proc *owner);
-/* Offers a long copy. After true, call shca_handover_collect(). @ours must have a region. */
+/*
+ * Offers a long copy, which is never a write's: if its taker is overtaken, the bytes are stored
+ * again.
+ * @ours must have a region. After true, call shca_handover_collect().
+ */
 bool shca_handover_share(struct shca_proc *proc, struct shca_hazard *hazard,
 			 const struct shca_shared_proc *owner, struct shca_range theirs,
 			 struct shca_range ours, bool reads);

@@ -3,18 +3,44 @@
 #include "emulator/device/payload.h"
 #include "emulator/device/section.h"
 
+static uint32_t copy_range(struct shca_proc *proc, struct shca_hazard *hazard,
+			   struct shca_sge range, uint8_t *shared, bool stores)
+{
+	void *own = (void *)range.addr;
+	uint32_t done = 0;
+
+	if (!shca_region_pages(proc->fabric, range.lkey))
+		shca_guarded_copy_own(hazard, stores ? own : shared, stores ? shared : own,
+				      range.length, &done, stores);
+	return done;
+}
+
+static uint32_t store_list(struct shca_proc *proc, struct shca_hazard *hazard, uint8_t *list,
+			   uint32_t size)
+{
+	struct shca_sge range = { 0 };
+	uint32_t total = 0, done = 0;
+
+	for (uint32_t at = 0; at < size && done == range.length;
+	     at += shca_list_entry_size(range.length)) {
+		memcpy(&range, list + at, sizeof(range));
+		done = copy_range(proc, hazard, range, list + at + sizeof(range), true);
+		total += done;
+	}
+	return total;
+}
+
 static uint32_t copy_short(struct shca_proc *proc, struct shca_hazard *hazard,
 			   const struct shca_copy_offer *offer)
 {
-	uint32_t length = offer->range.length, done = 0;
-	void *shared = shca_handover_bytes(proc->self, length), *own = (void *)offer->range.addr;
-	bool stores = offer->kind == SHCA_OFFER_STORE;
+	uint32_t size = shca_min(offer->range.length, SHCA_HANDOVER_BYTES), done;
+	uint8_t *shared = shca_handover_bytes(proc->self, size);
 
 	if (!shca_copy_try(proc, hazard, proc->self))
 		return 0;
-	if (!shca_region_pages(proc->fabric, offer->range.lkey))
-		shca_guarded_copy_own(hazard, stores ? own : shared, stores ? shared : own, length,
-				      &done, false);
+	done = offer->kind == SHCA_OFFER_STORE_LIST ? store_list(proc, hazard, shared, size)
+						    : copy_range(proc, hazard, offer->range, shared,
+								 offer->kind == SHCA_OFFER_STORE);
 	shca_copy_end(hazard);
 	return done;
 }
@@ -62,7 +88,7 @@ SHCA_FLAT bool shca_handover_take(struct shca_proc *proc)
 	    !(hazard = shca_section_begin_if_free(proc)))
 		return false;
 	shca_store_relaxed(&hazard->own_copy, 1);
-	shca_store_relaxed(&hazard->last_store, 0);
+	shca_store_relaxed(&hazard->progress.stored, 0);
 	taken = shca_handover_advance(handover, &state, SHCA_HANDOVER_TAKEN,
 				      shca_hazard_id(proc, hazard));
 	if (taken) {

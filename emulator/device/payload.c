@@ -8,8 +8,6 @@
 /* Moving pages takes microseconds, unless their owner has no core. */
 #define MOVE_PATIENCE_NS 100000000ULL
 #define SCAN_UNIT 4096
-/* Beyond this, a guarded copy that keeps the order loses more than the system calls cost. */
-#define LONGEST_TRUSTED_STORE 4096
 
 /* Neither sanitizer can follow what orders a device's accesses with the program's. */
 #define UNSANITIZED __attribute__((no_sanitize("address", "thread")))
@@ -250,7 +248,7 @@ static bool copy_own(struct shca_proc *proc, const struct shca_payload *payload,
 
 	shca_payload_slice(payload, offset, length, &part);
 	/* A store with no region is to memory that the program has deregistered. */
-	if ((!stores || (length <= LONGEST_TRUSTED_STORE && part.count && part.range[0].region)) &&
+	if ((!stores || (part.count && part.range[0].region)) &&
 	    shca_payload_is_trusted(proc->fabric, &part))
 		done = shca_payload_copy_trusted(proc, &part, bytes, kind);
 	return done == length ||

@@ -10,7 +10,8 @@
  * last instruction. @body may use the labels 6 to 9 and x10 to x12, and branch to 2 when it is
  * done.
  * @load reads a word, on which @cancel branches if the sequence is cancelled. The status is in x9,
- * where a signal handler can change it. @then follows a body that has ended.
+ * where a signal handler can change it. @then follows a body that has ended, and may branch to 0 to
+ * run it again.
  */
 #define CHECKED_SEQUENCE(load, cancel, body, then)                                                 \
 	".pushsection __rseq_cs, \"aw\"\n"                                                         \
@@ -22,7 +23,7 @@
 	"ldr w10, [%[area], #4]\n" /* the thread's CPU, if it is registered */                     \
 	"tbnz w10, #31, 4f\n"                                                                      \
 	"mov w9, %[interrupted]\n"                                                                 \
-	"adrp x10, 3b\n"                                                                           \
+	"0: adrp x10, 3b\n"                                                                        \
 	"add x10, x10, :lo12:3b\n"                                                                 \
 	"str x10, [%[area], #8]\n"                                                                 \
 	"1: " load ", [%[armed]]\n" cancel " x10, 5f\n" body "\n"                                  \
@@ -57,8 +58,8 @@
 #define COPY_INPUTS(to, from, length)                                                              \
 	[end] "r"((char *)(to) + (length)), [distance] "r"((uintptr_t)(from) - (uintptr_t)(to))
 
-static SEQUENCES uint32_t copy_on(const struct guard *guard, void *to, const void *from,
-				  uint32_t length, uint32_t *done)
+static SEQUENCES uint32_t copy_unordered(const struct guard *guard, void *to, const void *from,
+					 uint32_t length, uint32_t *done)
 {
 	char *target = (char *)to + *done;
 	uint32_t status;
@@ -71,31 +72,40 @@ static SEQUENCES uint32_t copy_on(const struct guard *guard, void *to, const voi
 	return status;
 }
 
-#define COPY_UNIT(width, scratch)                                                                  \
-	__asm__ volatile(                                                                          \
-		"adr x10, 2f\n"                                                                    \
-		"str x10, [%[note]]\n" SEQUENCE_THEN("ldr" width " " scratch ", [%[from]]\n"       \
-						     "str" width " " scratch ", [%[to]]",          \
-						     "stlr %[made], [%[note]]")                    \
-		: [status] "=r"(status)                                                            \
-		: INPUTS(guard->armed), [to] "r"(to), [from] "r"(from),                            \
-		  [note] "r"(&guard->hazard->last_store), [made] "r"((uint64_t)LAST_STORE_MADE)    \
-		: CLOBBERS)
+/* clang-format off */
+#define COPY_UNITS(width, scratch, size)                                                           \
+	__asm__ volatile("adr x10, 2f\n"                                                           \
+			 "add x10, x10, %[tag]\n"                                                  \
+			 "str x10, [%[progress]]\n"                                                \
+			 SEQUENCE_THEN("sub x11, %[next], #" #size "\n"                            \
+				       "ldr" width " " scratch ", [%[from], x11]\n"                \
+				       "str" width " " scratch ", [%[to], x11]",                   \
+				       "str %[next], [%[progress], #8]\n"                          \
+				       "add %[next], %[next], #" #size "\n"                        \
+				       "cmp %[next], %[end]\n"                                     \
+				       "b.ls 0b")                                                  \
+			 "stlr xzr, [%[progress]]"                                                 \
+			 : [status] "=&r"(status), [next] "+&r"(next)                              \
+			 : INPUTS(guard->armed), UNIT_INPUTS                                       \
+			 : CLOBBERS, "v0")
+/* clang-format on */
 
-static SEQUENCES uint32_t copy_unit(const struct guard *guard, void *to, const void *from,
-				    size_t size)
+static SEQUENCES uint32_t copy_units(const struct guard *guard, uintptr_t to, uintptr_t from,
+				     uint64_t end, uint64_t unit)
 {
+	uint64_t next = shca_load_relaxed(&guard->hazard->progress.stored) + unit;
 	uint32_t status;
 
-	atomic_thread_fence(memory_order_release);
-	if (size == sizeof(uint64_t))
-		COPY_UNIT("", "x10");
-	else if (size == sizeof(uint32_t))
-		COPY_UNIT("", "w10");
-	else if (size == sizeof(uint16_t))
-		COPY_UNIT("h", "w10");
+	if (unit == sizeof(uint64_t))
+		COPY_UNITS("", "x10", 8);
+	else if (unit == LARGEST_UNIT)
+		COPY_UNITS("", "q0", 16);
+	else if (unit == sizeof(uint32_t))
+		COPY_UNITS("", "w10", 4);
+	else if (unit == sizeof(uint16_t))
+		COPY_UNITS("h", "w10", 2);
 	else
-		COPY_UNIT("b", "w10");
+		COPY_UNITS("b", "w10", 1);
 	return status;
 }
 

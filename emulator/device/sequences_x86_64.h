@@ -10,7 +10,7 @@
  * @body either moves its pointers on in the instruction that stores, as `movs` does, or has its
  * only store as its last instruction. @body may use the labels 7 to 9, and jump to 2 when it is
  * done. @check jumps to 5 if the sequence is cancelled. The status is in rdx, where a signal
- * handler can change it. @then follows a body that has ended.
+ * handler can change it. @then follows a body that has ended, and may jump to 0 to run it again.
  */
 #define CHECKED_SEQUENCE(check, body, then)                                                        \
 	".pushsection __rseq_cs, \"aw\"\n"                                                         \
@@ -23,7 +23,7 @@
 	"jl 4f\n"                                                                                  \
 	"movl %[interrupted], %%edx\n"                                                             \
 	"leaq 3b(%%rip), %%r11\n"                                                                  \
-	"movq %%r11, %%fs:8(%[area])\n"                                                            \
+	"0: movq %%r11, %%fs:8(%[area])\n"                                                         \
 	"1: " check "\n" body "\n"                                                                 \
 	"2: " then "\nmovl %[done], %%edx\n"                                                       \
 	"jmp 4f\n"                                                                                 \
@@ -40,61 +40,56 @@
 		[declined] "i"(SHCA_GUARDED_DECLINED), [interrupted] "i"(INTERRUPTED)
 #define CLOBBERS "r10", "r11", "memory", "cc"
 
-static SEQUENCES uint32_t copy_on(const struct guard *guard, void *to, const void *from,
-				  uint32_t length, uint32_t *done)
+/* By words: a CPU does that as fast as by bytes, and an emulator seven times faster. */
+static SEQUENCES uint32_t copy_unordered(const struct guard *guard, void *to, const void *from,
+					 uint32_t length, uint32_t *done)
 {
 	const char *source = (const char *)from + *done;
-	char *target = (char *)to + *done, *end = (char *)to + length;
-	/* By words: a CPU does that as fast as by bytes, and an emulator seven times faster. */
+	char *target = (char *)to + *done;
 	size_t words = (length - *done) / sizeof(uint64_t);
-	uint32_t status = SHCA_GUARDED_DONE;
+	uint32_t status;
 
-	if (length - *done >= guard->unordered_from)
-		__asm__ volatile(SEQUENCE("rep movsq")
-				 : "=&d"(status), "+&D"(target), "+&S"(source), "+&c"(words)
-				 : INPUTS(guard->armed)
-				 : CLOBBERS);
-	if (status == SHCA_GUARDED_DONE)
-		__asm__ volatile(SEQUENCE("7: leaq 8(%%rdi), %%r10\n"
-					  "cmpq %[end], %%r10\n"
-					  "ja 8f\n"
-					  "movsq\n"
-					  "jmp 7b\n"
-					  "8: cmpq %[end], %%rdi\n"
-					  "je 2f\n"
-					  "movsb\n"
-					  "jmp 8b")
-				 : "=&d"(status), "+&D"(target), "+&S"(source)
-				 : INPUTS(guard->armed), [end] "r"(end)
-				 : CLOBBERS);
+	__asm__ volatile(SEQUENCE("rep movsq")
+			 : "=&d"(status), "+&D"(target), "+&S"(source), "+&c"(words)
+			 : INPUTS(guard->armed)
+			 : CLOBBERS);
 	*done = target - (char *)to;
 	return status;
 }
 
-#define COPY_UNIT(move, scratch)                                                                   \
+/* clang-format off */
+#define COPY_UNITS(move, scratch, size)                                                            \
 	__asm__ volatile("leaq 2f(%%rip), %%r10\n"                                                 \
-			 "movq %%r10, (%[note])\n" SEQUENCE_THEN(move " (%[from]), %%" scratch     \
-								      "\n" move " %%" scratch      \
-								      ", (%[to])",                 \
-								 "movq %[made], (%[note])")        \
-			 : "=&d"(status)                                                           \
-			 : INPUTS(guard->armed), [to] "r"(to), [from] "r"(from),                   \
-			   [note] "r"(&guard->hazard->last_store), [made] "i"(LAST_STORE_MADE)     \
-			 : CLOBBERS)
+			 "addq %[tag], %%r10\n"                                                    \
+			 "movq %%r10, (%[progress])\n"                                             \
+			 SEQUENCE_THEN(move " -" #size "(%[from], %[next]), %%" scratch "\n"       \
+				       move " %%" scratch ", -" #size "(%[to], %[next])",          \
+				       "movq %[next], 8(%[progress])\n"                            \
+				       "addq $" #size ", %[next]\n"                                \
+				       "cmpq %[end], %[next]\n"                                    \
+				       "jbe 0b")                                                   \
+			 "movq $0, (%[progress])"                                                  \
+			 : "=&d"(status), [next] "+&r"(next)                                       \
+			 : INPUTS(guard->armed), UNIT_INPUTS                                       \
+			 : CLOBBERS, "xmm0")
+/* clang-format on */
 
-static SEQUENCES uint32_t copy_unit(const struct guard *guard, void *to, const void *from,
-				    size_t size)
+static SEQUENCES uint32_t copy_units(const struct guard *guard, uintptr_t to, uintptr_t from,
+				     uint64_t end, uint64_t unit)
 {
+	uint64_t next = shca_load_relaxed(&guard->hazard->progress.stored) + unit;
 	uint32_t status;
 
-	if (size == sizeof(uint64_t))
-		COPY_UNIT("movq", "r10");
-	else if (size == sizeof(uint32_t))
-		COPY_UNIT("movl", "r10d");
-	else if (size == sizeof(uint16_t))
-		COPY_UNIT("movw", "r10w");
+	if (unit == sizeof(uint64_t))
+		COPY_UNITS("movq", "r10", 8);
+	else if (unit == LARGEST_UNIT)
+		COPY_UNITS("movups", "xmm0", 16);
+	else if (unit == sizeof(uint32_t))
+		COPY_UNITS("movl", "r10d", 4);
+	else if (unit == sizeof(uint16_t))
+		COPY_UNITS("movw", "r10w", 2);
 	else
-		COPY_UNIT("movb", "r10b");
+		COPY_UNITS("movb", "r10b", 1);
 	return status;
 }
 

@@ -98,8 +98,11 @@ struct shca_hazard {
 	_Atomic int32_t tid;
 	_Atomic uint32_t copies;   /* odd during a copy; see shca_copy_begin() */
 	_Atomic uint64_t own_copy; /* lets a copy within the process go on; disarming clears it */
-	_Atomic uint64_t
-		last_store; /* how far a guarded copy is with its last word; see guarded.h */
+	/* Of guarded copies; see shca_guarded_progress(). Their assembly knows this layout. */
+	struct {
+		_Atomic uint64_t storing;
+		_Atomic uint64_t stored; /* counts bytes */
+	} progress;
 	/* The ranges that the kernel is about to copy. The owner cancels by clearing iov[0]. */
 	_Atomic uint32_t iov_count;
 	struct iovec iov[SHCA_HAZARD_IOVS];

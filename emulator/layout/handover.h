@@ -16,11 +16,18 @@
 enum shca_offer_kind {
 	/* With loads and stores, between the target's range and shared memory. */
 	SHCA_OFFER_STORE,
+	SHCA_OFFER_STORE_LIST, /* range.length is the size of the list */
 	SHCA_OFFER_LOAD,
 	/* By the kernel, between the target's range and the requester's. */
 	SHCA_OFFER_FETCH,
 	SHCA_OFFER_DELIVER,
 };
+
+/* An entry of a list is a struct shca_sge, as `range` below, and then its @length bytes. */
+static inline uint32_t shca_list_entry_size(uint32_t length)
+{
+	return sizeof(struct shca_sge) + shca_align_up(length, sizeof(uint64_t));
+}
 
 struct shca_copy_offer {
 	struct shca_sge range; /* in the target; its lkey is that of a region */
@@ -56,6 +63,8 @@ struct shca_handover {
 	_Atomic uint32_t unaided_ns; /* the time that those have taken since `counted_from` */
 	/* Nanoseconds for which the library thread waits for an offer; 0 if it is not wanted. */
 	_Atomic uint32_t attendance;
+	/* For long writes: what the kernel takes for each KiB, and as `skips` and `pause`. */
+	_Atomic uint32_t kernel_ns, long_skips, long_pause;
 	_Atomic uint64_t counted_from;
 	_Atomic uint64_t excused_until; /* the library thread is not wanted before this time */
 };

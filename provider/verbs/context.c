@@ -140,8 +140,11 @@ int shca_resource_check(const struct shca_resource *resource, const char *call)
 	struct shca_context *context = resource->context;
 	int err = shca_context_check(context, call);
 
-	if (err || !resource->handle_field)
+	if (err)
 		return err;
+	shca_release_held_writes(context->proc, 0);
+	if (!resource->handle_field)
+		return 0;
 	if (*resource->context_field != &context->shell.verbs.context)
 		return shca_refuse(context->proc, call, ENOENT,
 				   "the `context` field of the %s has been overwritten. Leave the "

@@ -13,6 +13,7 @@
 
 #include "emulator/device/cause.h"
 #include "emulator/device/opcode.h"
+#include "emulator/device/requester.h"
 #include "emulator/instrument/fault/inject.h"
 #include "emulator/runtime/runtime.h"
 #include "provider/verbs/binding.h"
@@ -92,9 +93,12 @@ static inline int shca_context_begin(struct shca_context *context, const char *c
 {
 	int err = shca_context_check(context, call);
 
-	if (!err && shca_has_faults(context->proc->fabric, context->proc->self))
-		err = shca_fault_call(context->proc, call, context->device_index, qpn);
-	return err;
+	if (err)
+		return err;
+	shca_release_held_writes(context->proc, qpn);
+	return shca_has_faults(context->proc->fabric, context->proc->self)
+		       ? shca_fault_call(context->proc, call, context->device_index, qpn)
+		       : 0;
 }
 
 /* Returns 0, or EIO if the context's device has been removed. Objects can still be destroyed. */

@@ -1,0 +1,119 @@
+#include "emulator/device/merge.h"
+
+#include "emulator/device/fast_path_route.h"
+#include "emulator/device/handover.h"
+#include "emulator/device/request.h"
+
+#define MOST_WRITES 64
+#define HOLD_NS 100000
+/* Each time writes have had to wait for that long, twice as many go out at once, up to this number.
+ */
+#define LONGEST_PAUSE 65535
+
+bool shca_merge_is_in_stream(const struct shca_qp *qp)
+{
+	return qp->merge.in_a_row == SHCA_WRITE_STREAM && shca_route_is_open(qp) &&
+	       shca_load_relaxed(&shca_route_owner(qp)->handover.attendance) &&
+	       shca_handover_is_likely(shca_route_owner(qp));
+}
+
+bool shca_merge_holds(struct shca_qp *qp, uint32_t first)
+{
+	struct shca_proc *proc = qp->local.proc;
+	struct shca_send_queue *sq = &qp->sq;
+	uint32_t none = 0;
+
+	if (sq->posted != first + 1 || sq->posted - sq->done >= MOST_WRITES ||
+	    shca_wqe_at(sq, first)->flags & IBV_SEND_SIGNALED || !shca_merge_is_in_stream(qp))
+		return false;
+	if (qp->merge.held_since)
+		return true;
+	if (sq->done != first ||
+	    !atomic_compare_exchange_strong(&proc->holding, &none, qp->local.number))
+		return false;
+	qp->merge.held_since = shca_qp_now(qp);
+	shca_timer_start(proc, &qp->requester.timer, qp->merge.held_since + HOLD_NS);
+	return true;
+}
+
+static void end_holding(struct shca_qp *qp)
+{
+	if (shca_qp_now(qp) - qp->merge.held_since >= HOLD_NS) {
+		qp->merge.pause = shca_min(2 * qp->merge.pause + 1, LONGEST_PAUSE);
+		qp->merge.in_a_row = -(int32_t)qp->merge.pause;
+	} else if (qp->sq.posted - qp->sq.done >= MOST_WRITES) {
+		qp->merge.pause /= 2;
+	}
+	qp->merge.held_since = 0;
+}
+
+static bool is_mergeable(const struct shca_qp *qp, uint32_t index)
+{
+	const struct shca_wqe *wqe = shca_wqe_at(&qp->sq, index);
+
+	return index != qp->sq.posted && shca_is_short_write(wqe->opcode, wqe->length) &&
+	       wqe->length <= qp->route.longest && !wqe->hooked;
+}
+
+static bool add(struct shca_qp *qp, struct shca_wqe *wqe, struct shca_hazard *hazard,
+		struct shca_write_list *list)
+{
+	struct shca_payload source;
+	struct shca_short_copy copy = { shca_route_owner(qp), .ours = &source, SHCA_COPY_WRITES };
+	struct shca_cause cause;
+
+	return shca_route_allows_write(qp, wqe->segment.rkey, wqe->segment.remote_addr, wqe->length,
+				       &copy.theirs) &&
+	       shca_request_payload(qp, wqe, hazard, &source, &cause) == SHCA_OK &&
+	       shca_handover_suits(qp->local.proc, &copy) &&
+	       shca_write_list_add(qp->local.proc, list, &copy);
+}
+
+/* Returns how many requests it has executed. */
+static uint32_t carry(struct shca_qp *qp, struct shca_hazard *hazard)
+{
+	struct shca_send_queue *sq = &qp->sq;
+	uint32_t index = sq->done, done;
+	struct shca_write_list list;
+	uint8_t resets;
+
+	list.size = list.length = 0;
+	if (!shca_route_admits(qp, hazard, &resets))
+		return 0;
+	while (is_mergeable(qp, index) && add(qp, shca_wqe_at(sq, index), hazard, &list))
+		index++;
+	done = list.size ? shca_handover_list(qp->local.proc, hazard, shca_route_owner(qp), &list)
+			 : 0;
+	for (index = sq->done; done && done >= shca_wqe_at(sq, index)->length; index++) {
+		uint32_t length = shca_wqe_at(sq, index)->length;
+
+		shca_route_advance(qp, resets, length);
+		shca_route_count(qp, hazard, length);
+		done -= length;
+	}
+	shca_route_leave_unfinished(qp, resets, done);
+	shca_wake_pollers(qp->local.proc, shca_route_owner(qp));
+	return index - sq->done;
+}
+
+void shca_merge_run(struct shca_qp *qp)
+{
+	struct shca_send_queue *sq = &qp->sq;
+	uint32_t count = 1;
+
+	if (qp->merge.held_since)
+		end_holding(qp);
+	while (count && sq->posted - sq->done > 1 && sq->done == sq->started &&
+	       shca_route_is_open(qp) && is_mergeable(qp, sq->done) &&
+	       is_mergeable(qp, sq->done + 1) && shca_handover_is_likely(shca_route_owner(qp))) {
+		struct shca_hazard *hazard;
+
+		shca_request_begin(qp, true);
+		hazard = shca_section_begin(qp->local.proc, &qp->requester.hazard_hint);
+		count = carry(qp, hazard);
+		shca_section_end_for_now(hazard);
+		for (uint32_t i = 0; i < count; i++)
+			shca_request_complete(qp, SHCA_OK);
+		shca_request_end(qp);
+	}
+}

@@ -258,6 +258,16 @@ static uint32_t write_mapped(const struct attempt *attempt, const struct shca_ra
 	return done;
 }
 
+/* Such a write goes to the send queue; see merge.h. */
+static bool is_better_merged(const struct attempt *attempt)
+{
+	const struct ibv_send_wr *next = attempt->wr->next;
+
+	return shca_is_short_write(attempt->wr->opcode, attempt->length) &&
+	       (shca_merge_is_in_stream(attempt->qp) ||
+		(next && next->opcode == IBV_WR_RDMA_WRITE));
+}
+
 static bool carry_write(const struct attempt *attempt)
 {
 	const struct shca_fast_path_route *route = attempt->route;
@@ -279,7 +289,7 @@ static bool carry_write(const struct attempt *attempt)
 	to = mapped(attempt, route->owner, &copy.theirs);
 	if (to)
 		done = write_mapped(attempt, &copy.theirs, to);
-	else if (shca_handover_is_likely(owner) && !shca_merge_is_in_stream(attempt->qp) &&
+	else if (shca_handover_is_likely(owner) && !is_better_merged(attempt) &&
 		 shca_handover_suits(attempt->proc, &copy))
 		done = shca_handover_copy(attempt->proc, &copy);
 	if (!is_finished(attempt, done))

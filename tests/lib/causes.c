@@ -52,6 +52,19 @@ char *shca_command_output(const char *verb, const char *option)
 	return text;
 }
 
+long shca_status_sum(const char *field)
+{
+	char *status = shca_command_output("status", "--json"), name[64];
+	int length = snprintf(name, sizeof(name), "\"%s\":", field);
+	long sum = 0;
+
+	assert_non_null(strstr(status, name));
+	for (char *at = status; (at = strstr(at, name));)
+		sum += strtol(at + length, &at, 10);
+	free(status);
+	return sum;
+}
+
 pid_t shca_agent_pid(void)
 {
 	static const char field[] = "\"agent_pid\":";

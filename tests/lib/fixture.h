@@ -128,6 +128,9 @@ size_t shca_consume_causes(bool print);
 /* Returns what `softhca VERB [OPTION]` prints, which the caller frees. */
 char *shca_command_output(const char *verb, const char *option);
 
+/* Adds up the numbers that have the name @field in `softhca status --json`. There must be one. */
+long shca_status_sum(const char *field);
+
 /* The fabric must be running. */
 pid_t shca_agent_pid(void);
 

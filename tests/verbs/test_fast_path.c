@@ -18,16 +18,6 @@ static uint32_t psn_of(const struct shca_end *end, bool sends)
 	return sends ? attr.sq_psn : attr.rq_psn;
 }
 
-static long fast_path_requests(struct shca_fixture *f)
-{
-	static const char field[] = "\"fast_path_requests\":";
-	char *status = shca_own(f, (void *)shca_command_output("status", "--json"));
-	char *found = strstr(status, field);
-
-	assert_non_null(found);
-	return strtol(found + strlen(field), NULL, 10);
-}
-
 static int close_file(void *file)
 {
 	return fclose(file) ? errno : 0;
@@ -59,7 +49,7 @@ static void warm_up(struct shca_fixture *f)
 	f->a.setup.attr.rnr_retry = 0;
 	pair_in_shared_memory(f);
 	for (int round = 0; round < 3; round++) {
-		before = fast_path_requests(f);
+		before = shca_status_sum("fast_path_requests");
 		shca_post_recv(&f->b, 0, LENGTH);
 		shca_perform(&f->a, IBV_WR_SEND, LENGTH);
 		shca_expect(&f->b, IBV_WC_SUCCESS);
@@ -68,7 +58,7 @@ static void warm_up(struct shca_fixture *f)
 	/* Nothing is mapped under some tools, and then the write takes the usual path. */
 	if (strstr(shca_own(f, (void *)shca_command_output("status", NULL)), ", copied ("))
 		before--;
-	assert_int_equal(fast_path_requests(f), before + 2);
+	assert_int_equal(shca_status_sum("fast_path_requests"), before + 2);
 }
 
 static void spoil_lkey(struct shca_fixture *f)

@@ -1,0 +1,317 @@
+/* A request whose copy is handed over has the same results as any other. */
+#include <pthread.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+#include "tests/handover/target.h"
+
+#define AT SHCA_RECEIVE_AT
+#define ROUNDS 100
+#define STOPS 200
+
+static const struct request {
+	const char *name;
+	enum ibv_wr_opcode opcode;
+	uint32_t length;
+	uint32_t first_sge; /* its length, if there are two */
+	unsigned int flags;
+} requests[] = {
+	{ "the shortest send", IBV_WR_SEND, 33, 0, 0 },
+	{ "an inline send of two SGEs", IBV_WR_SEND_WITH_IMM, 64, 9, IBV_SEND_INLINE },
+	{ "a send of two SGEs", IBV_WR_SEND, 4105, 9, 0 },
+	{ "a long send", IBV_WR_SEND, 300001, 0, 0 },
+	{ "a write of one byte", IBV_WR_RDMA_WRITE, 1, 0, 0 },
+	{ "a write of two SGEs", IBV_WR_RDMA_WRITE, 16384, 1000, 0 },
+	{ "a write with immediate data", IBV_WR_RDMA_WRITE_WITH_IMM, 3001, 0, 0 },
+	{ "a long write", IBV_WR_RDMA_WRITE, 2 * 16384 + 3, 20000, 0 },
+	{ "a read of two SGEs", IBV_WR_RDMA_READ, 3001, 7, 0 },
+	{ "a long read", IBV_WR_RDMA_READ, 300001, 0, 0 },
+};
+
+/* A gap lies between two SGEs. */
+static void perform(struct shca_end *end, const struct request *request)
+{
+	struct ibv_send_wr *wr = shca_prepare(end, request->opcode, request->length);
+	uint32_t first = request->first_sge;
+	uint8_t *second = end->buffer + SHCA_TARGET_SIZE / 2;
+	struct ibv_sge sge[2] = { { (uintptr_t)end->buffer, first, end->mr->lkey },
+				  { (uintptr_t)second, request->length - first, end->mr->lkey } };
+
+	wr->wr.rdma.remote_addr += AT;
+	wr->send_flags |= request->flags;
+	if (first) {
+		wr->sg_list = sge;
+		wr->num_sge = 2;
+		memcpy(second, end->buffer + first, sge[1].length);
+		memset(end->buffer + first, 0, sge[1].length);
+	}
+	shca_complete(end);
+	if (first)
+		memcpy(end->buffer + first, second, sge[1].length);
+}
+
+/* The bytes are there when the request completes, and their neighbours are untouched. */
+static void check(struct shca_fixture *f, const struct shca_target *target,
+		  const struct request *request, uint32_t seed)
+{
+	static uint8_t bytes[SHCA_TARGET_SIZE];
+	uint32_t length = request->length;
+
+	if (request->opcode == IBV_WR_RDMA_READ) {
+		shca_fill(bytes, length, seed);
+		shca_poke(target, AT, bytes, length);
+		f->a.buffer[length] = 0;
+		perform(&f->a, request);
+		assert_int_equal(memcmp(f->a.buffer, bytes, length), 0);
+		assert_int_equal(f->a.buffer[length], 0);
+		return;
+	}
+	shca_fill(f->a.buffer, length, seed);
+	shca_poke(target, AT + length, "", 1);
+	perform(&f->a, request);
+	shca_peek(target, AT - 1, bytes, length + 2);
+	assert_int_equal(memcmp(f->a.buffer, bytes + 1, length), 0);
+	assert_int_equal(bytes[0] | bytes[length + 1], 0);
+}
+
+static void check_until_handed_over(struct shca_fixture *f, const struct shca_target *target,
+				    const struct request *request)
+{
+	struct shca_wait wait = { 0 };
+
+	for (uint32_t seed = 0; shca_status_sum("handovers") < 3;
+	     shca_keep_waiting(&wait, "handovers"))
+		for (int i = 0; i < ROUNDS; i++)
+			check(f, target, request, seed++);
+}
+
+static void a_polling_target_makes_the_copy(struct shca_fixture *f)
+{
+	struct shca_target target = shca_start_target(f, shca_polling_target);
+
+	check_until_handed_over(f, &target, f->row);
+}
+
+/* This one also runs where process_vm_writev() is refused. */
+static void filling_a_receive_needs_no_rights_over_the_target(struct shca_fixture *f)
+{
+	struct shca_target target = shca_start_target(f, shca_polling_target);
+
+	check_until_handed_over(f, &target, &requests[2]);
+}
+
+/* Adds 1 to the target's first word, which must be @count. */
+static void add_one(struct shca_end *end, uint64_t count)
+{
+	shca_prepare(end, IBV_WR_ATOMIC_FETCH_AND_ADD, sizeof(count))->wr.atomic.compare_add = 1;
+	shca_complete(end);
+	assert_memory_equal(end->buffer, &count, sizeof(count));
+}
+
+static uint64_t cpu_time_of(pid_t pid)
+{
+	struct timespec time;
+	clockid_t clock;
+
+	assert_int_equal(clock_getcpuclockid(pid, &clock), 0);
+	assert_int_equal(clock_gettime(clock, &time), 0);
+	return time.tv_sec * 1000000000ULL + time.tv_nsec;
+}
+
+static void a_sleeping_target_attends_a_stream_and_then_sleeps_again(struct shca_fixture *f)
+{
+	struct shca_target target = shca_start_target(f, shca_passive_peer);
+	struct shca_wait stream = { 0 }, rest = { 0 };
+	uint64_t count = 0, before;
+
+	for (; !shca_status_sum("handovers"); shca_keep_waiting(&stream, "handovers"))
+		for (int i = 0; i < 100 * ROUNDS; i++)
+			add_one(&f->a, count++);
+	do {
+		shca_keep_waiting(&rest, "the target to sleep");
+		before = cpu_time_of(target.peer->pid);
+		usleep(20000);
+	} while (cpu_time_of(target.peer->pid) != before);
+}
+
+/* ---- Spinning on memory ---- */
+
+static void await_word(struct shca_end *end, uint64_t value)
+{
+	struct shca_wait wait = { 0 };
+
+	for (unsigned int spins = 1; ((volatile uint64_t *)(void *)end->buffer)[1] != value;
+	     spins++)
+		if (spins % 100000 == 0)
+			shca_keep_waiting(&wait, "a write");
+}
+
+static void write_word(struct shca_end *end, uint64_t value)
+{
+	memcpy(end->buffer, &value, sizeof(value));
+	shca_prepare(end, IBV_WR_RDMA_WRITE, sizeof(value))->wr.rdma.remote_addr += sizeof(value);
+	shca_complete(end);
+}
+
+static void echo(struct shca_fixture *f, struct shca_peer *parent)
+{
+	shca_connect_to(&f->b, parent);
+	for (uint64_t value = 1;; value++) {
+		await_word(&f->b, value);
+		write_word(&f->b, value);
+	}
+}
+
+static void a_thread_takes_the_reply_to_its_write(struct shca_fixture *f)
+{
+	struct shca_wait wait = { 0 };
+
+	shca_start_target(f, echo);
+	for (uint64_t value = 1; shca_status_sum("handovers") < ROUNDS;
+	     shca_keep_waiting(&wait, "handovers")) {
+		for (int i = 0; i < 10 * ROUNDS; i++, value++) {
+			write_word(&f->a, value);
+			await_word(&f->a, value);
+		}
+	}
+}
+
+/* ---- Trouble in the middle of a copy ---- */
+
+static struct {
+	pid_t target;
+	_Atomic uint64_t rounds;
+	_Atomic int stops;
+} stopping;
+
+/* The requester fails the test if it waits for too long. */
+static void *stop_often(void *unused)
+{
+	for (; stopping.stops < STOPS; stopping.stops++) {
+		usleep(200 + stopping.stops);
+		kill(stopping.target, SIGSTOP);
+		for (uint64_t rounds = stopping.rounds; stopping.rounds < rounds + 4;)
+			usleep(20);
+		kill(stopping.target, SIGCONT);
+	}
+	return unused;
+}
+
+/* Without sends, which would run out of receives. */
+static void a_target_that_stops_in_mid_copy_is_served(struct shca_fixture *f)
+{
+	struct shca_target target = shca_start_target(f, shca_polling_target);
+	const struct request *request = f->row;
+	pthread_t thread;
+
+	check_until_handed_over(f, &target, request);
+	stopping.target = target.peer->pid;
+	stopping.rounds = stopping.stops = 0;
+	assert_int_equal(pthread_create(&thread, NULL, stop_often, NULL), 0);
+	for (; stopping.stops < STOPS; stopping.rounds++) {
+		check(f, &target, request, stopping.rounds);
+		add_one(&f->a, stopping.rounds);
+	}
+	assert_int_equal(pthread_join(thread, NULL), 0);
+}
+
+static const struct request one_sided[] = {
+	{ "a word", IBV_WR_RDMA_WRITE, 8, 0, 0 },
+	{ "a write", IBV_WR_RDMA_WRITE, 16384, 0, 0 },
+	{ "a long read", IBV_WR_RDMA_READ, 131072, 0, 0 },
+};
+
+static struct shca_fixture *interrupted;
+
+static void replace_pages(int number)
+{
+	(void)number;
+	if (mmap(interrupted->b.buffer, SHCA_TARGET_SIZE, PROT_NONE,
+		 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED)
+		abort();
+}
+
+static void leave(int number)
+{
+	(void)number;
+	exit(0); /* NOLINT(bugprone-signal-handler,cert-sig30-c): programs do */
+}
+
+static void poll_with_handlers(struct shca_fixture *f, struct shca_peer *parent)
+{
+	interrupted = f;
+	signal(SIGUSR1, replace_pages);
+	signal(SIGUSR2, leave);
+	shca_polling_target(f, parent);
+}
+
+static void signal_target(int number)
+{
+	(void)number;
+	kill(stopping.target, stopping.stops++ ? SIGUSR2 : SIGUSR1);
+}
+
+/* The signal comes while this thread is busy with requests. */
+static void signal_soon(void)
+{
+	assert_int_equal(sigaction(SIGALRM,
+				   &(struct sigaction){ .sa_handler = signal_target,
+							.sa_flags = SA_RESTART },
+				   NULL),
+			 0);
+	assert_int_equal(
+		setitimer(ITIMER_REAL, &(struct itimerval){ .it_value.tv_usec = 300 }, NULL), 0);
+}
+
+static void a_signal_handler_may_unmap_the_pages(struct shca_fixture *f)
+{
+	struct shca_target target = shca_start_target(f, poll_with_handlers);
+	const struct request write = one_sided[1],
+			     read = { "", IBV_WR_RDMA_READ, write.length, 0, 0 };
+
+	check_until_handed_over(f, &target, &write);
+	stopping.target = target.peer->pid;
+	stopping.stops = 0;
+	signal_soon();
+	for (int seed = 1, after = 0; after < ROUNDS; seed++, after += stopping.stops) {
+		memset(f->a.buffer, seed | 1, write.length);
+		perform(&f->a, &write);
+		memset(f->a.buffer, 0, write.length);
+		perform(&f->a, &read);
+		assert_int_equal(f->a.buffer[0], (uint8_t)(seed | 1));
+		assert_int_equal(memcmp(f->a.buffer, f->a.buffer + 1, write.length - 1), 0);
+	}
+}
+
+/* The exit waits for the requester, which waits for the thread that the signal has interrupted. */
+static void a_signal_handler_may_exit(struct shca_fixture *f)
+{
+	const struct request *request = f->row;
+	struct shca_target target;
+
+	shca_make_impatient(&f->a);
+	target = shca_start_target(f, poll_with_handlers);
+	check_until_handed_over(f, &target, request);
+	stopping.target = target.peer->pid;
+	stopping.stops = 1;
+	signal_soon();
+	do
+		shca_submit(&f->a, request->opcode, request->length);
+	while (shca_poll(f->a.cq).status == IBV_WC_SUCCESS);
+	shca_expect_cause(f, "is gone");
+	shca_join(target.peer);
+}
+
+static const struct shca_test tests[] = {
+	SHCA_TABLE(a_polling_target_makes_the_copy, requests),
+	SHCA_TEST(filling_a_receive_needs_no_rights_over_the_target),
+	SHCA_TEST(a_sleeping_target_attends_a_stream_and_then_sleeps_again),
+	SHCA_TEST(a_thread_takes_the_reply_to_its_write),
+	SHCA_TABLE(a_target_that_stops_in_mid_copy_is_served, one_sided),
+	SHCA_TEST(a_signal_handler_may_unmap_the_pages),
+	SHCA_TABLE(a_signal_handler_may_exit, one_sided),
+};
+
+SHCA_MAIN(tests)

@@ -1,0 +1,216 @@
+/* The protocol of handovers, with other processes acting while the requester waits for its answer.
+ */
+#include "emulator/device/handover.h"
+#include "emulator/device/payload.h"
+#include "emulator/device/section.h"
+#include "tests/device/sim.h"
+#include "tests/lib/sequences.h"
+
+#define LENGTH 100
+
+static struct sim *sim;
+static struct sim_proc *requester, *target, *other;
+static struct shca_hazard *waiting; /* the requester's */
+static struct shca_system_ops system_ops;
+static void (*meanwhile)(void);
+
+/* A requester asks the time only while it waits. */
+static uint64_t now(SHCA_UNUSED const struct shca_proc *proc)
+{
+	void (*act)(void) = meanwhile;
+
+	meanwhile = NULL;
+	if (act)
+		act();
+	return sim->now += SIM_US;
+}
+
+static bool yes(SHCA_UNUSED struct shca_proc *proc,
+		SHCA_UNUSED const struct shca_shared_proc *process)
+{
+	return true;
+}
+
+static bool is_held_up(SHCA_UNUSED struct shca_proc *proc,
+		       SHCA_UNUSED const struct shca_shared_proc *process,
+		       const struct shca_hazard *hazard)
+{
+	return hazard == waiting;
+}
+
+static int set_up(SHCA_UNUSED void **state)
+{
+	sim = sim_create(0);
+	requester = &sim->proc[0];
+	target = &sim->proc[1];
+	other = &sim->proc[2];
+	system_ops = *requester->proc.system;
+	system_ops.now = now;
+	system_ops.can_trace = yes;
+	system_ops.is_held_up = is_held_up;
+	for (struct sim_proc *own = sim->proc; own < sim->proc + SIM_PROCS; own++) {
+		own->proc.system = &system_ops;
+		own->proc.self->handover.is_open = true;
+		shca_key_entry(sim->fabric, own->key)->checks_left = 0;
+		memset(own->memory, own == target ? 0 : own->proc.index, LENGTH);
+	}
+	return 0;
+}
+
+static int tear_down(SHCA_UNUSED void **state)
+{
+	sim_destroy(sim);
+	return 0;
+}
+
+static struct shca_hazard *begin(struct sim_proc *own)
+{
+	struct shca_hazard *hazard = shca_section_begin(&own->proc, &(uint8_t){ 0 });
+
+	shca_section_again(hazard, target->proc.index, target->proc.self);
+	return hazard;
+}
+
+/* Offers a write to the target's memory at @offset, and returns how much of it is done. */
+static uint32_t offer(struct sim_proc *own, struct shca_hazard *hazard, size_t offset)
+{
+	struct shca_payload ours = { hazard, 1, { { (uintptr_t)own->memory, LENGTH, own->key } } };
+	struct shca_short_copy copy = { target->proc.self,
+					{ (uintptr_t)target->memory + offset, LENGTH, target->key },
+					&ours,
+					SHCA_COPY_WRITES };
+
+	assert_true(shca_handover_suits(&own->proc, &copy));
+	return shca_handover_copy(&own->proc, &copy);
+}
+
+static void expect_done(void (*act)(void), uint32_t done)
+{
+	static const uint8_t zeros[LENGTH];
+
+	meanwhile = act;
+	waiting = begin(requester);
+	assert_int_equal(offer(requester, waiting, 0), done);
+	assert_null(meanwhile);
+	shca_section_end(waiting);
+	assert_false(shca_handover_serve(&target->proc));
+	assert_memory_equal(target->memory, done ? requester->memory : zeros, LENGTH);
+}
+
+static void serve(void)
+{
+	assert_true(shca_handover_serve(&target->proc));
+}
+
+static void an_offer_that_is_taken_is_done(SHCA_UNUSED void **state)
+{
+	expect_done(serve, LENGTH);
+	assert_true(shca_handover_is_likely(target->proc.self));
+}
+
+static void an_offer_that_is_not_taken_is_withdrawn(SHCA_UNUSED void **state)
+{
+	expect_done(NULL, 0);
+	assert_false(shca_handover_is_likely(target->proc.self));
+	shca_handover_invite(&target->proc);
+	assert_true(shca_handover_is_likely(target->proc.self));
+}
+
+static void quiesce_and_look(void)
+{
+	assert_false(shca_quiesce(&target->proc));
+	assert_false(shca_handover_serve(&target->proc));
+}
+
+static void a_stopped_requesters_offer_ends_with_its_rights(SHCA_UNUSED void **state)
+{
+	expect_done(quiesce_and_look, 0);
+}
+
+static void overtake_and_look(void)
+{
+	assert_true(shca_section_overtake(&other->proc, shca_hazard_id(&requester->proc, waiting),
+					  waiting->sequence));
+	shca_handover_cancel(&other->proc, target->proc.self);
+	assert_false(shca_handover_serve(&target->proc));
+}
+
+static void a_peer_can_cancel_a_stopped_requesters_offer(SHCA_UNUSED void **state)
+{
+	expect_done(overtake_and_look, 0);
+}
+
+static void protect_and_serve(void)
+{
+	shca_key_entry(sim->fabric, target->key)->pages = SHCA_PAGES_PROTECTED;
+	serve();
+}
+
+static void pages_that_have_changed_are_left_to_the_requester(SHCA_UNUSED void **state)
+{
+	expect_done(protect_and_serve, 0);
+}
+
+static void offer_beside_and_serve(void)
+{
+	struct shca_hazard *hazard = begin(other);
+
+	assert_int_equal(offer(other, hazard, LENGTH), 0);
+	shca_section_end(hazard);
+	serve();
+}
+
+static void a_second_requester_leaves_an_offer_alone(SHCA_UNUSED void **state)
+{
+	expect_done(offer_beside_and_serve, LENGTH);
+}
+
+static void a_disarmed_requester_offers_nothing(SHCA_UNUSED void **state)
+{
+	waiting = begin(requester);
+	assert_false(shca_quiesce(&target->proc));
+	meanwhile = serve;
+	assert_int_equal(offer(requester, waiting, 0), 0);
+	assert_ptr_equal(meanwhile, serve);
+	meanwhile = NULL;
+	shca_section_end(waiting);
+}
+
+static struct shca_handover left_behind;
+
+static void remember(void)
+{
+	memcpy(&left_behind, &target->proc.self->handover, sizeof(left_behind));
+}
+
+/* The agent ends the section of a requester that has died. */
+static void a_dead_requesters_offer_is_replaced(SHCA_UNUSED void **state)
+{
+	struct shca_hazard *hazard = begin(other);
+
+	expect_done(remember, 0);
+	memcpy(&target->proc.self->handover, &left_behind, sizeof(left_behind));
+	meanwhile = serve;
+	assert_int_equal(offer(other, hazard, LENGTH), LENGTH);
+	shca_section_end(hazard);
+	assert_int_equal(target->memory[0], 0);
+	assert_memory_equal(target->memory + LENGTH, other->memory, LENGTH);
+}
+
+#define TEST(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
+
+int main(void)
+{
+	static const struct CMUnitTest tests[] = {
+		TEST(an_offer_that_is_taken_is_done),
+		TEST(an_offer_that_is_not_taken_is_withdrawn),
+		TEST(a_stopped_requesters_offer_ends_with_its_rights),
+		TEST(a_peer_can_cancel_a_stopped_requesters_offer),
+		TEST(pages_that_have_changed_are_left_to_the_requester),
+		TEST(a_second_requester_leaves_an_offer_alone),
+		TEST(a_disarmed_requester_offers_nothing),
+		TEST(a_dead_requesters_offer_is_replaced),
+	};
+
+	return shca_has_sequences() ? cmocka_run_group_tests(tests, NULL, NULL) : 77;
+}

@@ -1,6 +1,6 @@
 /*
- * Prints the mean microseconds of one process_vm_writev() to another process's private memory, which
- * is what a copy between processes costs with no device around it.
+ * Prints the mean microseconds of one process_vm_writev() to another process's private memory,
+ * which is what a copy between processes costs with no device around it.
  */
 #include <err.h>
 #include <stdio.h>

@@ -6,6 +6,7 @@ source "$(dirname "$0")/lib.sh"
 # shellcheck source=lib/pairs.sh
 source "$(dirname "$0")/lib/pairs.sh"
 
+pairs=$((2 * rounds - 1))
 mib=$((1 << 20))
 buffer=()
 

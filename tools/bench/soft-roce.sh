@@ -13,6 +13,10 @@ if [[ ${1-} != inside ]]; then
 fi
 # shellcheck source=lib.sh
 source "$(dirname "$0")/lib.sh"
+# shellcheck source=lib/pairs.sh
+source "$(dirname "$0")/lib/pairs.sh"
+
+pairs=$((2 * rounds - 1))
 
 # column: of the row that perftest prints for $size.
 column() {
@@ -23,9 +27,9 @@ ours() { softhca_pair "$program" -F -s "$size" -n "$iterations" | column; }
 kernel() { pinned_pair "$program" -F -s "$size" -n "$iterations" -x 1 | column; }
 
 program=ib_send_lat size=8 iterations=2000 column=5
-echo "$program, 8 B: the median, best of $rounds rounds"
-compare lower us softhca ours Soft-RoCE kernel
+echo "$program, 8 B, median of $pairs pairs"
+compare_in_pairs us softhca ours Soft-RoCE kernel
 
-program=ib_write_bw size=1048576 iterations=50 column=4
-echo "$program, 1 MiB: best of $rounds rounds"
-compare higher MiB/s softhca ours Soft-RoCE kernel
+program=ib_write_bw size=1048576 iterations=500 column=4
+echo "$program, 1 MiB, median of $pairs pairs"
+compare_in_pairs MiB/s softhca ours Soft-RoCE kernel

@@ -5,7 +5,7 @@
 # back to back many times, and the result is the median of the pairs' ratios. Source lib.sh first.
 
 # shellcheck disable=SC2154 # lib.sh sets $rounds
-pairs=${SHCA_PAIRS:-$((5 * rounds))}
+pairs=$((5 * rounds))
 
 # spread FORMAT VALUE...: prints the median, and the range that holds the true one with 95% confidence.
 spread() {

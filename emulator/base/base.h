@@ -68,6 +68,12 @@ static inline uint64_t shca_max(uint64_t a, uint64_t b)
 	return a > b ? a : b;
 }
 
+/* For a guess that has failed again: how many chances to let pass, after @last the time before. */
+static inline uint32_t shca_longer_pause(uint32_t last, uint32_t longest)
+{
+	return shca_min(2ULL * last + 1, longest);
+}
+
 /* @unit is a power of two. */
 static inline uint64_t shca_align_up(uint64_t value, uint64_t unit)
 {

@@ -25,7 +25,8 @@ struct attempt {
 	uint32_t length;
 	uint8_t resets; /* of the target, when the request was admitted */
 	struct shca_payload *source;
-	bool starved; /* the target had no receive posted */
+	uint32_t done; /* the first bytes that are in place */
+	bool starved;  /* the target had no receive posted */
 };
 
 void shca_fast_path_open(struct shca_qp *qp, uint32_t stamp)
@@ -157,15 +158,15 @@ static bool gather(const struct attempt *attempt, uint8_t *bytes)
 	return true;
 }
 
-static bool is_finished(const struct attempt *attempt, uint32_t done)
+static bool is_finished(const struct attempt *attempt)
 {
-	if (shca_unlikely(done < attempt->length))
-		shca_route_leave_unfinished(attempt->qp, attempt->resets, done);
-	return done == attempt->length;
+	if (shca_unlikely(attempt->done < attempt->length))
+		shca_route_leave_unfinished(attempt->qp, attempt->resets, attempt->done);
+	return attempt->done == attempt->length;
 }
 
 /* The target QP keeps the claim, as it does between two segments of the general path. */
-static bool fill(const struct attempt *attempt, const struct shca_short_copy *copy,
+static bool fill(struct attempt *attempt, const struct shca_short_copy *copy,
 		 struct shca_claim claim)
 {
 	struct shca_shared_qp *target = &attempt->route->target->qp;
@@ -173,7 +174,8 @@ static bool fill(const struct attempt *attempt, const struct shca_short_copy *co
 	target->receiving_slot = claim.slot;
 	target->receiving_queue = shca_load_relaxed(&attempt->route->queue->number);
 	target->receiving = claim.state;
-	return is_finished(attempt, shca_handover_copy(attempt->proc, copy));
+	attempt->done = shca_handover_copy(attempt->proc, copy);
+	return is_finished(attempt);
 }
 
 /* The general path goes on with the claim, unless the target has left off receiving. */
@@ -241,13 +243,15 @@ static uint32_t write_mapped(const struct attempt *attempt, const struct shca_ra
 			     char *to)
 {
 	const struct shca_range *source = attempt->source->range;
-	const char *from = source->region ? mapped(attempt, attempt->proc->index, source)
-					  : (const char *)source->addr;
+	const char *from;
 	uint32_t done = 0;
 
-	if (shca_unlikely(
-		    !from || attempt->source->count != 1 ||
-		    !shca_copy_try(attempt->proc, attempt->hazard, shca_route_owner(attempt->qp))))
+	if (attempt->source->count != 1)
+		return 0;
+	from = source->region ? mapped(attempt, attempt->proc->index, source)
+			      : (const char *)source->addr;
+	if (shca_unlikely(!from || !shca_copy_try(attempt->proc, attempt->hazard,
+						  shca_route_owner(attempt->qp))))
 		return 0;
 	if (shca_likely(!shca_region_pages(attempt->fabric, target->region) &&
 			!shca_region_pages(attempt->fabric, source->region)))
@@ -268,13 +272,12 @@ static bool is_better_merged(const struct attempt *attempt)
 		(next && next->opcode == IBV_WR_RDMA_WRITE));
 }
 
-static bool carry_write(const struct attempt *attempt)
+static bool carry_write(struct attempt *attempt)
 {
 	const struct shca_fast_path_route *route = attempt->route;
 	struct shca_shared_proc *owner = shca_route_owner(attempt->qp);
 	struct shca_short_copy copy = { owner, .ours = attempt->source, SHCA_COPY_WRITES };
 	uint64_t iova = attempt->wr->wr.rdma.remote_addr;
-	uint32_t done = 0;
 	char *to;
 
 	/*
@@ -288,11 +291,11 @@ static bool carry_write(const struct attempt *attempt)
 		return false;
 	to = mapped(attempt, route->owner, &copy.theirs);
 	if (to)
-		done = write_mapped(attempt, &copy.theirs, to);
+		attempt->done = write_mapped(attempt, &copy.theirs, to);
 	else if (shca_handover_is_likely(owner) && !is_better_merged(attempt) &&
 		 shca_handover_suits(attempt->proc, &copy))
-		done = shca_handover_copy(attempt->proc, &copy);
-	if (!is_finished(attempt, done))
+		attempt->done = shca_handover_copy(attempt->proc, &copy);
+	if (!is_finished(attempt))
 		return false;
 	shca_route_advance(attempt->qp, attempt->resets, attempt->length);
 	shca_wake_pollers(attempt->proc, owner);
@@ -341,7 +344,11 @@ static bool try_once(struct shca_qp *qp, const struct ibv_send_wr *wr, bool *sta
 		shca_section_end(attempt.hazard);
 		shca_request_end(qp);
 		*starved = attempt.starved;
-		return false;
+		/* Another thread's request must not get this one's PSN, with the bytes that are
+		 * done. */
+		if (attempt.done)
+			shca_send_at_once(qp, wr);
+		return attempt.done;
 	}
 	shca_route_count(qp, attempt.hazard, attempt.length);
 	shca_section_end_for_now(attempt.hazard);

@@ -160,6 +160,7 @@ static inline enum shca_guarded copy(const struct guard *guard, void *to, const 
 	uint32_t status = left ? INTERRUPTED : SHCA_GUARDED_DONE;
 
 	begin(guard->hazard);
+	atomic_thread_fence(memory_order_release); /* after the last word of the copy before */
 	for (int tries = 0; status == INTERRUPTED && tries < MAX_TRIES; tries++) {
 		status = *done < body ? copy_body(guard, to, from, body, done) : SHCA_GUARDED_DONE;
 		atomic_thread_fence(memory_order_release);

@@ -14,8 +14,10 @@
 #define TAKER_NS 20000
 /* A taker that seems to run for this long is in a signal handler, or gets no core. */
 #define TAKER_PATIENCE_NS 1000000000ULL
-/* After each offer that is not taken, twice as many copies are not offered, up to this number. */
-#define LONGEST_PAUSE 255
+/* Each copy that is not offered takes ten or twenty times NS_PER_SKIP. */
+#define SLOW_TAKER_NS 500000
+#define SLOW_NS_PER_BYTE 16ULL
+#define NS_PER_SKIP 128
 
 /* The library thread is wanted after half of this time has gone into copies. */
 #define STREAM_NS 500000
@@ -39,12 +41,14 @@ static struct shca_shared_proc *writable(struct shca_proc *proc,
 static bool find_progress(struct shca_proc *proc, const struct shca_shared_proc *owner,
 			  const struct shca_hazard *taker, uint64_t *done)
 {
-	*done = 0;
-	/* Nothing more can be learnt of a taker that cannot be traced, but it only fills receives.
-	 */
-	return owner->handover.offer.kind > SHCA_OFFER_STORE_LIST ||
-	       shca_guarded_progress(taker, proc->system->stopped_at, done) ||
-	       !proc->system->can_trace(proc, owner);
+	enum shca_offer_kind kind = owner->handover.offer.kind;
+	bool is_sure = shca_guarded_progress(taker, proc->system->stopped_at, done);
+
+	if (kind == SHCA_OFFER_LOAD)
+		*done = 0;
+	/* A receive's buffer is the device's until the completion, so that need not wait. */
+	return is_sure || kind == SHCA_OFFER_FILL || kind == SHCA_OFFER_LOAD ||
+	       !shca_process_is_alive(owner);
 }
 
 /* Answers for the taker of @state if it is held up, or is @overdue outside a system call. */
@@ -68,29 +72,48 @@ static void overtake(struct shca_proc *proc, const struct shca_shared_proc *owne
 		shca_handover_advance(handover, &state, SHCA_HANDOVER_IDLE, done);
 }
 
-/* Withdraws the offer, or waits until its taker has finished or has been overtaken. */
+/*
+ * Withdraws the offer, or waits until its taker has finished or has been overtaken. A taker that is
+ * slow has no core of its own, and gets no offers for many times as long as it has taken.
+ */
 static SHCA_COLD void conclude(struct shca_proc *proc, const struct shca_shared_proc *owner)
 {
-	uint64_t since = 0, awaited = 0;
+	struct shca_handover *handover = &writable(proc, owner)->handover;
+	uint64_t since = 0, waited = 0, awaited = 0;
 
-	while (!shca_handover_withdraw(&writable(proc, owner)->handover)) {
-		uint64_t state = atomic_load(&owner->handover.state), now = shca_now(proc);
+	while (!shca_handover_withdraw(handover)) {
+		uint64_t state = atomic_load(&handover->state);
 
 		if (state != awaited) {
 			awaited = state;
-			since = now;
-		} else if (now - since > TAKER_NS &&
-			   shca_handover_phase(state) == SHCA_HANDOVER_TAKEN) {
-			overtake(proc, owner, state, now - since > TAKER_PATIENCE_NS);
+			since = shca_now(proc);
+		}
+		waited = shca_now(proc) - since;
+		if (waited > TAKER_NS && shca_handover_phase(state) == SHCA_HANDOVER_TAKEN) {
+			overtake(proc, owner, state, waited > TAKER_PATIENCE_NS);
 			proc->system->yield();
 		}
 		shca_pause(1);
 	}
+	if (waited > SLOW_TAKER_NS + handover->offer.range.length * SLOW_NS_PER_BYTE)
+		shca_store_relaxed(&handover->skips,
+				   shca_min(waited, TAKER_PATIENCE_NS) / NS_PER_SKIP);
+}
+
+/* Returns the record of the access section that @holder names, unless that has ended. */
+static const struct shca_hazard *section_of(struct shca_proc *proc, uint64_t holder)
+{
+	const struct shca_hazard *hazard = shca_hazard_of(proc->fabric, holder);
+
+	return (uint32_t)atomic_load(&hazard->sequence) == holder >> 32 ? hazard : NULL;
 }
 
 void shca_handover_cancel(struct shca_proc *proc, const struct shca_shared_proc *owner)
 {
-	if (shca_unlikely(atomic_load(&owner->handover.holder)))
+	uint64_t holder = atomic_load(&owner->handover.holder);
+	const struct shca_hazard *hazard = holder ? section_of(proc, holder) : NULL;
+
+	if (shca_unlikely(holder) && (!hazard || shca_hazard_is_disarmed(hazard)))
 		conclude(proc, owner);
 }
 
@@ -125,8 +148,7 @@ static bool hold(struct shca_proc *proc, const struct shca_hazard *hazard,
 	uint64_t holder = atomic_load(&owner->handover.holder);
 
 	if (shca_unlikely(holder)) {
-		if ((uint32_t)atomic_load(&shca_hazard_of(proc->fabric, holder)->sequence) ==
-		    holder >> 32)
+		if (section_of(proc, holder))
 			return false;
 		conclude(proc, owner);
 	}
@@ -149,8 +171,9 @@ static void release(struct shca_handover *handover, bool succeeded)
 	uint32_t pause = shca_load_relaxed(&handover->pause);
 
 	if (!succeeded) {
-		pause = shca_min(2 * pause + 1, LONGEST_PAUSE);
-		shca_store_relaxed(&handover->skips, pause + 1);
+		pause = shca_longer_pause(pause, SHCA_LONGEST_OFFER_PAUSE);
+		shca_store_relaxed(&handover->skips,
+				   shca_max(pause + 1, shca_load_relaxed(&handover->skips)));
 		shca_store_relaxed(&handover->pause, pause);
 	} else if (pause) {
 		shca_store_relaxed(&handover->pause, 0);
@@ -158,17 +181,21 @@ static void release(struct shca_handover *handover, bool succeeded)
 	shca_store_release(&handover->holder, 0);
 }
 
-static bool takes_offers(const struct shca_proc *proc, const struct shca_shared_proc *owner)
+/* Not on XRC: the owner of the target QP could not withdraw an offer to the owner of the SRQ. */
+static bool takes_offers(const struct shca_proc *proc, const struct shca_hazard *hazard,
+			 const struct shca_shared_proc *owner)
 {
 	return owner != proc->self && shca_load_relaxed(&owner->handover.is_open) &&
-	       owner->pid_space == proc->self->pid_space && !shca_is_checked(proc);
+	       owner->pid_space == proc->self->pid_space && !shca_is_checked(proc) &&
+	       !shca_load_relaxed(&hazard->target[SHCA_SECTION_SRQ]);
 }
 
 bool shca_handover_suits(struct shca_proc *proc, const struct shca_short_copy *copy)
 {
 	bool ours_is_trusted;
 
-	if (copy->theirs.length > SHCA_HANDOVER_BYTES || !takes_offers(proc, copy->owner) ||
+	if (copy->theirs.length > SHCA_HANDOVER_BYTES ||
+	    !takes_offers(proc, copy->ours->hazard, copy->owner) ||
 	    (copy->kind == SHCA_COPY_WRITES && !proc->system->can_trace(proc, copy->owner)))
 		return false;
 	ours_is_trusted = shca_payload_is_trusted(proc->fabric, copy->ours);
@@ -207,7 +234,9 @@ SHCA_FLAT uint32_t shca_handover_copy(struct shca_proc *proc, const struct shca_
 		return 0;
 	if (copy->kind != SHCA_COPY_READS) {
 		if (shca_payload_copy_trusted(proc, ours, bytes, SHCA_OWN_LOAD) == length)
-			done = offer_short(proc, ours->hazard, owner, SHCA_OFFER_STORE,
+			done = offer_short(proc, ours->hazard, owner,
+					   copy->kind == SHCA_COPY_WRITES ? SHCA_OFFER_STORE
+									  : SHCA_OFFER_FILL,
 					   sge_of(copy->theirs));
 	} else if (offer_short(proc, ours->hazard, owner, SHCA_OFFER_LOAD, sge_of(copy->theirs)) ==
 		   length) {
@@ -248,9 +277,10 @@ uint32_t shca_handover_list(struct shca_proc *proc, const struct shca_hazard *ha
 	return done;
 }
 
-bool shca_handover_can_share(struct shca_proc *proc, const struct shca_shared_proc *owner)
+bool shca_handover_can_share(struct shca_proc *proc, const struct shca_hazard *hazard,
+			     const struct shca_shared_proc *owner)
 {
-	return takes_offers(proc, owner) && proc->system->can_trace(proc, owner);
+	return takes_offers(proc, hazard, owner) && proc->system->can_trace(proc, owner);
 }
 
 bool shca_handover_share(struct shca_proc *proc, struct shca_hazard *hazard,
@@ -264,7 +294,8 @@ bool shca_handover_share(struct shca_proc *proc, struct shca_hazard *hazard,
 	handover->offer = (struct shca_copy_offer){
 		.range = sge_of(theirs),
 		.kind = reads ? SHCA_OFFER_DELIVER : SHCA_OFFER_FETCH,
-		.requester = { sge_of(ours), proc->self->serial, proc->index },
+		.requester = { sge_of(ours), (uintptr_t)proc->fabric, proc->self->serial,
+			       proc->index },
 	};
 	if (publish(handover, hazard))
 		return true;
@@ -297,7 +328,8 @@ void shca_handover_note_unaided(struct shca_proc *proc, const struct shca_shared
 	if (period < STREAM_NS)
 		return;
 	shca_store_relaxed(&handover->counted_from, now);
-	if (spent < period / 2 || shca_load_relaxed(&handover->attendance) ||
+	if (spent < period / 2 || skips > SHCA_LONGEST_OFFER_PAUSE + 1 ||
+	    shca_load_relaxed(&handover->attendance) ||
 	    now < shca_load_relaxed(&handover->excused_until))
 		return;
 	atomic_store(&handover->attendance, ATTENDANCE_NS + ATTENDED_COPIES * length);

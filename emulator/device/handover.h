@@ -59,12 +59,9 @@ uint32_t shca_handover_list(struct shca_proc *proc, const struct shca_hazard *ha
 			    const struct shca_write_list *list);
 
 /* Can this process and @owner each have the kernel copy from the other? */
-bool shca_handover_can_share(struct shca_proc *proc, const struct shca_shared_proc *owner);
-/*
- * Offers a long copy, which is never a write's: if its taker is overtaken, the bytes are stored
- * again.
- * @ours must have a region. After true, call shca_handover_collect().
- */
+bool shca_handover_can_share(struct shca_proc *proc, const struct shca_hazard *hazard,
+			     const struct shca_shared_proc *owner);
+/* Offers a long copy. @ours must have a region. After true, call shca_handover_collect(). */
 bool shca_handover_share(struct shca_proc *proc, struct shca_hazard *hazard,
 			 const struct shca_shared_proc *owner, struct shca_range theirs,
 			 struct shca_range ours, bool reads);
@@ -93,11 +90,16 @@ static inline bool shca_handover_serve(struct shca_proc *proc)
 	       shca_handover_take(proc);
 }
 
-/* Makes requesters offer their next copy, whatever has become of their last offers. */
+/* After each offer that is not taken, twice as many copies are not offered, up to this number. */
+#define SHCA_LONGEST_OFFER_PAUSE 255
+
+/* Makes requesters offer their next copy, unless a taker has kept one of them waiting. */
 static inline void shca_handover_invite(struct shca_proc *proc)
 {
-	if (!shca_handover_is_likely(proc->self))
-		shca_store_relaxed(&proc->self->handover.skips, 0);
+	_Atomic uint32_t *skips = &proc->self->handover.skips;
+
+	if (shca_load_relaxed(skips) - 1 <= SHCA_LONGEST_OFFER_PAUSE)
+		shca_store_relaxed(skips, 0);
 }
 
 /* Where the @length bytes of a short copy to or from @process pass. */

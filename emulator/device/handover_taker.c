@@ -4,19 +4,19 @@
 #include "emulator/device/section.h"
 
 static uint32_t copy_range(struct shca_proc *proc, struct shca_hazard *hazard,
-			   struct shca_sge range, uint8_t *shared, bool stores)
+			   struct shca_sge range, uint8_t *shared, bool stores, uint64_t now)
 {
 	void *own = (void *)range.addr;
 	uint32_t done = 0;
 
-	if (!shca_region_pages(proc->fabric, range.lkey))
+	if (shca_region_is_in_place(proc, range.lkey, now))
 		shca_guarded_copy_own(hazard, stores ? own : shared, stores ? shared : own,
 				      range.length, &done, stores);
 	return done;
 }
 
 static uint32_t store_list(struct shca_proc *proc, struct shca_hazard *hazard, uint8_t *list,
-			   uint32_t size)
+			   uint32_t size, uint64_t now)
 {
 	struct shca_sge range = { 0 };
 	uint32_t total = 0, done = 0;
@@ -24,7 +24,7 @@ static uint32_t store_list(struct shca_proc *proc, struct shca_hazard *hazard, u
 	for (uint32_t at = 0; at < size && done == range.length;
 	     at += shca_list_entry_size(range.length)) {
 		memcpy(&range, list + at, sizeof(range));
-		done = copy_range(proc, hazard, range, list + at + sizeof(range), true);
+		done = copy_range(proc, hazard, range, list + at + sizeof(range), true, now);
 		total += done;
 	}
 	return total;
@@ -35,21 +35,16 @@ static uint32_t copy_short(struct shca_proc *proc, struct shca_hazard *hazard,
 {
 	uint32_t size = shca_min(offer->range.length, SHCA_HANDOVER_BYTES), done;
 	uint8_t *shared = shca_handover_bytes(proc->self, size);
+	uint64_t now = shca_now(proc);
 
 	if (!shca_copy_try(proc, hazard, proc->self))
 		return 0;
-	done = offer->kind == SHCA_OFFER_STORE_LIST ? store_list(proc, hazard, shared, size)
-						    : copy_range(proc, hazard, offer->range, shared,
-								 offer->kind == SHCA_OFFER_STORE);
+	done = offer->kind == SHCA_OFFER_STORE_LIST
+		       ? store_list(proc, hazard, shared, size, now)
+		       : copy_range(proc, hazard, offer->range, shared,
+				    offer->kind != SHCA_OFFER_LOAD, now);
 	shca_copy_end(hazard);
 	return done;
-}
-
-static void payload_of(struct shca_payload *payload, struct shca_hazard *hazard,
-		       const struct shca_sge *range)
-{
-	shca_payload_of_bytes(payload, hazard, (const void *)range->addr, range->length);
-	payload->range[0].region = range->lkey;
 }
 
 /* The taker becomes a reader of the requester, who may have died since it made the offer. */
@@ -59,17 +54,14 @@ static uint32_t copy_long(struct shca_proc *proc, struct shca_hazard *hazard,
 	uint16_t index = offer->requester.process % SHCA_MAX_PROCESSES;
 	const struct shca_shared_proc *requester = &proc->fabric->process[index];
 	uint32_t key = offer->requester.range.lkey;
-	struct shca_payload theirs, ours;
 
 	shca_section_again(hazard, index, requester);
 	/* Arming undoes a disarming that came just before, but `own_copy` tells of that. */
 	if (!atomic_load(&hazard->own_copy) || !shca_process_is_alive(requester) ||
-	    requester->serial != offer->requester.serial ||
+	    (uint32_t)requester->serial != offer->requester.serial ||
 	    shca_key_current(proc->fabric, key) != key)
 		return 0;
-	payload_of(&theirs, hazard, &offer->requester.range);
-	payload_of(&ours, hazard, &offer->range);
-	return proc->link->copy(proc, requester, &theirs, &ours, offer->kind == SHCA_OFFER_FETCH);
+	return proc->link->copy_half(proc, hazard, offer);
 }
 
 /*
@@ -88,6 +80,7 @@ SHCA_FLAT bool shca_handover_take(struct shca_proc *proc)
 	    !(hazard = shca_section_begin_if_free(proc)))
 		return false;
 	shca_store_relaxed(&hazard->own_copy, 1);
+	shca_store_relaxed(&hazard->progress.storing, 0);
 	shca_store_relaxed(&hazard->progress.stored, 0);
 	taken = shca_handover_advance(handover, &state, SHCA_HANDOVER_TAKEN,
 				      shca_hazard_id(proc, hazard));

@@ -39,7 +39,7 @@ bool shca_merge_holds(struct shca_qp *qp, uint32_t first)
 static void end_holding(struct shca_qp *qp)
 {
 	if (shca_qp_now(qp) - qp->merge.held_since >= HOLD_NS) {
-		qp->merge.pause = shca_min(2 * qp->merge.pause + 1, LONGEST_PAUSE);
+		qp->merge.pause = shca_longer_pause(qp->merge.pause, LONGEST_PAUSE);
 		qp->merge.in_a_row = -(int32_t)qp->merge.pause;
 	} else if (qp->sq.posted - qp->sq.done >= MOST_WRITES) {
 		qp->merge.pause /= 2;

@@ -3,9 +3,8 @@
  *
  * Writes that are posted one by one can be merged only if they wait for each other. That happens
  * only in a stream that keeps the target's library thread busy, where a card would have a backlog
- * too, and only to unsignalled writes. They go out with the QP's next other request, when the
- * process polls, posts elsewhere, changes a QP or a key, or exits, and at the latest after 100
- * microseconds.
+ * too, and only to unsignalled writes. They go out with the QP's next other request; when the
+ * process polls, posts elsewhere, changes a QP or a key, or exits; or when the QP's timer fires.
  *
  * Threads: as in requester.h.
  */

@@ -213,6 +213,17 @@ static bool access_own(struct shca_proc *proc, const struct shca_payload *payloa
 	return copied;
 }
 
+bool shca_region_look(struct shca_proc *proc, uint32_t key, uint64_t stamp)
+{
+	struct shca_grant grant;
+
+	if (!shca_key_read(proc->fabric, key, &grant) ||
+	    proc->system->has_hole((struct iovec){ (void *)grant.addr, grant.length }))
+		return false;
+	shca_store_relaxed(&proc->seen[shca_key_index(key) % SHCA_SEEN_REGIONS], stamp);
+	return true;
+}
+
 uint32_t shca_payload_copy_trusted(struct shca_proc *proc, const struct shca_payload *payload,
 				   void *bytes, enum shca_own_copy kind)
 {
@@ -229,7 +240,7 @@ uint32_t shca_payload_copy_trusted(struct shca_proc *proc, const struct shca_pay
 
 		if (!range->region)
 			memcpy(to, from, done = range->length);
-		else if (!shca_region_pages(proc->fabric, range->region))
+		else if (shca_region_is_in_place(proc, range->region, shca_now(proc)))
 			shca_guarded_copy_own(payload->hazard, to, from, range->length, &done,
 					      kind == SHCA_OWN_STORE_IN_ORDER);
 		whole = done == range->length;

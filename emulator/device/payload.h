@@ -98,9 +98,9 @@ static inline bool shca_copy_begin(const struct shca_proc *proc, struct shca_haz
 
 /*
  * May the owner's threads load and store in the region @key, which may be 0, without asking the
- * kernel whether its pages are there? Only a raw system call can take plain private pages away
- * unseen. A region's first uses are checked all the same, so that such a mistake is mostly
- * explained and no crash. The call counts as a use, from any process.
+ * kernel about its pages each time? Only a raw system call can take plain private pages away
+ * unseen. A region's first uses are checked all the same. The call counts as a use, from any
+ * process.
  */
 static inline bool shca_region_is_trusted(struct shca_fabric *fabric, uint32_t key)
 {
@@ -123,6 +123,24 @@ static inline bool shca_payload_is_trusted(struct shca_fabric *fabric,
 	for (uint32_t i = 0; i < payload->count; i++)
 		trusted &= shca_region_is_trusted(fabric, payload->range[i].region);
 	return trusted;
+}
+
+/* For how long the finding holds that a trusted region is still mapped. */
+#define SHCA_SEEN_NS 32768
+
+bool shca_region_look(struct shca_proc *proc, uint32_t key, uint64_t stamp) SHCA_COLD;
+
+/*
+ * During a copy at the time @now: are the pages of this process's trusted region @key where they
+ * were? A raw system call may have unmapped them, which this finds unless that was just now.
+ */
+static inline bool shca_region_is_in_place(struct shca_proc *proc, uint32_t key, uint64_t now)
+{
+	uint64_t stamp = (uint64_t)key << 32 | (uint32_t)(now / SHCA_SEEN_NS);
+
+	return !shca_region_pages(proc->fabric, key) &&
+	       (shca_load_relaxed(&proc->seen[shca_key_index(key) % SHCA_SEEN_REGIONS]) == stamp ||
+		shca_region_look(proc, key, stamp));
 }
 
 /* Begins a copy by shca_guarded_copy_own(), unless this process is moving pages. */

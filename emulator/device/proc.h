@@ -51,6 +51,8 @@ struct shca_system_ops {
 	uintptr_t (*stopped_at)(int32_t tid);
 	/* Can this process read @range of its own memory, or write it, without a fault? */
 	bool (*is_mapped)(struct iovec range, bool writable);
+	/* Is a part of @range not mapped at all? This makes no page resident. */
+	bool (*has_hole)(struct iovec range);
 	/*
 	 * Has the kernel copy @range of this process's memory to @bytes, or from @bytes if @stores.
 	 * @forces ignores the pages' protection. Returns false if the pages are gone.
@@ -103,14 +105,9 @@ struct shca_link_ops {
 	 * ACKs before any later message from the peer, such as rdma_cm's DISCONNECTED.
 	 */
 	void (*conclude)(struct shca_qp *qp);
-	/*
-	 * For a handover, in an access section that has been armed for @owner: has the kernel copy
-	 * all of @ours to @theirs, or the other way if @reads. Returns how many of the first bytes
-	 * it has.
-	 */
-	uint32_t (*copy)(struct shca_proc *proc, const struct shca_shared_proc *owner,
-			 const struct shca_payload *theirs, const struct shca_payload *ours,
-			 bool reads);
+	/* As shca_kernel_copy_offer() in emulator/memory/kernel_copy.h. */
+	uint32_t (*copy_half)(struct shca_proc *proc, struct shca_hazard *hazard,
+			      const struct shca_copy_offer *offer);
 	/* This process has changed the multicast attachments. */
 	void (*attached)(struct shca_proc *proc);
 };
@@ -163,6 +160,8 @@ struct shca_watcher {
 	LIST_ENTRY(shca_watcher) link;
 };
 
+#define SHCA_SEEN_REGIONS 64
+
 struct shca_proc {
 	const struct shca_system_ops *system;
 	const struct shca_link_ops *link;
@@ -177,6 +176,8 @@ struct shca_proc {
 	_Atomic uint32_t holding; /* the QP whose writes wait to be merged, or 0; see merge.h */
 	_Atomic uint32_t qps_made;
 	_Atomic uint32_t domains; /* counts the domains made here */
+
+	_Atomic uint64_t seen[SHCA_SEEN_REGIONS]; /* see shca_region_is_in_place() */
 
 	pthread_mutex_t lock; /* guards the lists, and keeps objects alive while they are served */
 	LIST_HEAD(shca_locals, shca_local) queues; /* QPs and SRQs */

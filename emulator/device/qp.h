@@ -271,5 +271,7 @@ int shca_send_check_sges(struct shca_qp *qp, int count);
 int shca_send_add(struct shca_qp *qp, const struct ibv_send_wr *wr, const struct shca_path *path);
 void shca_send_commit(struct shca_qp *qp);
 void shca_send_abort(struct shca_qp *qp);
+/* For the fast path, which holds the QP's lock and has checked @wr: adds and commits it. */
+void shca_send_at_once(struct shca_qp *qp, const struct ibv_send_wr *wr) SHCA_COLD;
 
 #endif

@@ -270,6 +270,12 @@ static void submit(struct shca_qp *qp)
 		shca_requester_doorbell(qp, first);
 }
 
+void shca_send_at_once(struct shca_qp *qp, const struct ibv_send_wr *wr)
+{
+	shca_assert(!shca_send_add(qp, wr, NULL));
+	submit(qp);
+}
+
 void shca_send_commit(struct shca_qp *qp)
 {
 	if (qp->sq.posted != qp->sq.written) {

@@ -15,6 +15,7 @@
 
 enum shca_offer_kind {
 	/* With loads and stores, between the target's range and shared memory. */
+	SHCA_OFFER_FILL, /* stores in a receive */
 	SHCA_OFFER_STORE,
 	SHCA_OFFER_STORE_LIST, /* range.length is the size of the list */
 	SHCA_OFFER_LOAD,
@@ -36,7 +37,8 @@ struct shca_copy_offer {
 		uint8_t tiny[32]; /* the bytes of the smallest copies */
 		struct {
 			struct shca_sge range;
-			uint64_t serial;
+			uint64_t fabric; /* where it has the fabric mapped */
+			uint32_t serial;
 			uint16_t process;
 		} requester;
 	};

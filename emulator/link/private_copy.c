@@ -7,8 +7,7 @@
 #define SHORTEST_SHARED (128U << 10)
 #define CACHE_LINE 64
 #define KIB 1024
-/* After each long write whose parts were slower, twice as many go to the kernel, up to this number.
- */
+/* After each long write that was slower in parts, twice as many are not tried, up to this. */
 #define LONGEST_PAUSE 1023
 
 /* Has the kernel copy the bytes from *@done up to @end, which do not end the message. */
@@ -24,8 +23,7 @@ static enum shca_moved copy_up_to(const struct shca_copy *copy, uint32_t end, ui
 	return shca_kernel_copy(&part, done, cause);
 }
 
-/* The owner gets the first half, which is @ours. Whatever goes wrong here happens again when the
- * rest is copied. */
+/* The owner gets the first half, @ours. Whatever goes wrong here happens again with the rest. */
 static void share(const struct shca_copy *copy, struct shca_range ours,
 		  struct shca_private_progress *progress, uint32_t *done, struct shca_cause *cause)
 {
@@ -37,7 +35,7 @@ static void share(const struct shca_copy *copy, struct shca_range ours,
 	if (!shca_handover_share(proc, copy->theirs->hazard, copy->owner, theirs, ours,
 				 copy->reads))
 		return;
-	progress->start = progress->end = theirs.length;
+	*progress = (struct shca_private_progress){ theirs.addr, theirs.length, theirs.length };
 	copy_up_to(copy, end, &progress->end, cause);
 	*done = shca_handover_collect(proc, copy->owner);
 }
@@ -94,8 +92,8 @@ static bool write_in_parts(const struct shca_copy *copy, uint32_t *done)
 		if (copied < size)
 			return true;
 		if (shca_now(proc) - start > kernel_ns * (*done + SHCA_HANDOVER_BYTES) / KIB)
-			pause = shca_min(2 * shca_load_relaxed(&handover->long_pause) + 1,
-					 LONGEST_PAUSE);
+			pause = shca_longer_pause(shca_load_relaxed(&handover->long_pause),
+						  LONGEST_PAUSE);
 	}
 	shca_store_relaxed(&handover->long_skips, pause);
 	shca_store_relaxed(&handover->long_pause, pause);
@@ -123,7 +121,7 @@ static bool ask_owner(const struct shca_copy *copy, enum shca_short_copy_kind ki
 		return write_in_parts(copy, done);
 	shca_payload_slice(copy->ours, copy->offset, shca_align_up(length / 2, CACHE_LINE), &ours);
 	if (length < SHORTEST_SHARED || ours.count != 1 || !ours.range[0].region ||
-	    !shca_handover_can_share(proc, copy->owner))
+	    !shca_handover_can_share(proc, ours.hazard, copy->owner))
 		return false;
 	if (shca_handover_is_likely(copy->owner))
 		share(copy, ours.range[0], progress, done, cause);
@@ -139,12 +137,17 @@ enum shca_moved shca_private_copy(const struct shca_copy *copy, bool fills_recei
 					 : fills_receive ? SHCA_COPY_FILLS_RECEIVE
 							 : SHCA_COPY_WRITES;
 	uint32_t length = shca_payload_length(copy->theirs);
-	bool could_help = copy->theirs->count == 1 && !*done && !progress->end &&
-			  ask_owner(copy, kind, progress, done, cause);
-	bool alone = !*done && !progress->end, is_long = length > SHCA_HANDOVER_BYTES;
-	uint64_t started = !*done && (could_help || is_long) ? shca_now(proc) : 0;
+	bool is_long = length > SHCA_HANDOVER_BYTES, could_help, alone;
 	enum shca_moved moved = SHCA_MOVED;
+	uint64_t started;
 
+	/* The receive may have been taken back, and this may be another. */
+	if (progress->end && progress->addr != copy->theirs->range[0].addr)
+		*progress = (struct shca_private_progress){ 0 };
+	could_help = copy->theirs->count == 1 && !*done && !progress->end &&
+		     ask_owner(copy, kind, progress, done, cause);
+	alone = !*done && !progress->end;
+	started = !*done && (could_help || is_long) ? shca_now(proc) : 0;
 	if (*done < progress->start)
 		moved = copy_up_to(copy, progress->start, done, cause);
 	if (moved != SHCA_MOVED)

@@ -11,6 +11,7 @@
 
 /* Bytes that are in place beyond a gap. The caller keeps this, zeroed at first, for one copy. */
 struct shca_private_progress {
+	uint64_t addr; /* of the copy's first byte in the owner */
 	uint32_t start, end;
 };
 

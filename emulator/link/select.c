@@ -225,18 +225,6 @@ static void conclude(struct shca_qp *qp)
 	shca_sockets_conclude(&links_of(qp->local.proc)->sockets, qp);
 }
 
-static uint32_t copy(struct shca_proc *proc, const struct shca_shared_proc *owner,
-		     const struct shca_payload *theirs, const struct shca_payload *ours, bool reads)
-{
-	struct shca_cause cause; /* The requester meets the same trouble, and explains it. */
-	uint32_t done = 0;
-
-	shca_kernel_copy(
-		&(struct shca_copy){ links_of(proc)->files, owner, theirs, ours, .reads = reads },
-		&done, &cause);
-	return done;
-}
-
 static void attached(struct shca_proc *proc)
 {
 	if (proc->fabric->networked)
@@ -274,7 +262,7 @@ void shca_links_init(struct shca_links *links, struct shca_proc *proc,
 	links->ops = (struct shca_link_ops){ .transmit = transmit,
 					     .is_slow = is_slow,
 					     .conclude = conclude,
-					     .copy = copy,
+					     .copy_half = shca_kernel_copy_offer,
 					     .attached = attached };
 	links->choice = settings->link;
 	links->files = files;

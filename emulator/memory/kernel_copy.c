@@ -258,6 +258,43 @@ enum shca_moved shca_kernel_copy(const struct shca_copy *copy, uint32_t *done,
 	return moved;
 }
 
+/*
+ * A thread that is told to stop does so right after the call. So the call's last range copies the
+ * offer's length to hazard->progress.stored, for a requester that overtakes the thread there.
+ */
+uint32_t shca_kernel_copy_offer(struct shca_proc *proc, struct shca_hazard *hazard,
+				const struct shca_copy_offer *offer)
+{
+	const struct shca_shared_proc *requester =
+		&proc->fabric->process[offer->requester.process % SHCA_MAX_PROCESSES];
+	bool reads = offer->kind == SHCA_OFFER_FETCH;
+	uint32_t *length = &proc->self->handover.offer.range.length;
+	void *stored = (void *)&hazard->progress.stored; /* whose low half comes first */
+	uintptr_t distance = offer->requester.fabric - (uintptr_t)proc->fabric;
+	char guard = 0;
+	const struct iovec local[] = { { &guard, 1 },
+				       { (void *)offer->range.addr, offer->range.length },
+				       { reads ? stored : length, sizeof(*length) } };
+	int saved = errno;
+	ssize_t done = 0;
+
+	if (!shca_copy_try(proc, hazard, requester))
+		return 0;
+	hazard->iov[0].iov_len = 1;
+	hazard->iov[1] = (struct iovec){ (void *)offer->requester.range.addr, offer->range.length };
+	hazard->iov[2] = (struct iovec){ (void *)((uintptr_t)(reads ? length : stored) + distance),
+					 sizeof(*length) };
+	atomic_store(&hazard->iov_count, SHCA_ARRAY_SIZE(local));
+	if (!shca_region_pages(proc->fabric, offer->range.lkey) &&
+	    !shca_region_pages(proc->fabric, offer->requester.range.lkey))
+		done = process_vm(reads, requester->tid, local, SHCA_ARRAY_SIZE(local), hazard->iov,
+				  SHCA_ARRAY_SIZE(local));
+	shca_store_release(&hazard->iov_count, 0);
+	shca_copy_end(hazard);
+	errno = saved;
+	return done > 0 ? shca_min(done - 1, offer->range.length) : 0;
+}
+
 bool shca_kernel_can_copy(struct shca_memory_files *files, const struct shca_shared_proc *owner)
 {
 	char byte = 0;

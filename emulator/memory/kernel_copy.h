@@ -25,6 +25,13 @@ struct shca_copy {
 enum shca_moved shca_kernel_copy(const struct shca_copy *copy, uint32_t *done,
 				 struct shca_cause *cause);
 
+/*
+ * Makes the long copy of @offer, whose taker has armed @hazard for the requester. Returns how many
+ * of the first bytes are done, which are few or none if anything is unusual about their pages.
+ */
+uint32_t shca_kernel_copy_offer(struct shca_proc *proc, struct shca_hazard *hazard,
+				const struct shca_copy_offer *offer);
+
 /* For a copy that shca_copy_begin() has turned down. */
 enum shca_moved shca_copy_must_wait(const struct shca_copy *copy,
 				    struct shca_cause *cause) SHCA_COLD;

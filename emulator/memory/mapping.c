@@ -101,6 +101,16 @@ void shca_discard(void *pages, size_t size)
 	errno = saved;
 }
 
+int shca_find_hole(uintptr_t start, size_t length)
+{
+	uintptr_t first = start & -(uintptr_t)sysconf(_SC_PAGESIZE);
+	int saved = errno;
+	int err = syscall(SYS_msync, first, start + length - first, MS_ASYNC) ? errno : 0;
+
+	errno = saved;
+	return err;
+}
+
 int shca_populate(uintptr_t start, size_t length, bool writable)
 {
 	uintptr_t first = start & -(uintptr_t)sysconf(_SC_PAGESIZE);
@@ -111,8 +121,7 @@ int shca_populate(uintptr_t start, size_t length, bool writable)
 		err = errno;
 		/* Before Linux 5.14 there is no such advice; check at least for a mapping. */
 		if (err == EINVAL && shca_advise(first, 0UL, advice))
-			err = syscall(SYS_msync, first, start + length - first, MS_ASYNC) ? errno
-											  : 0;
+			err = shca_find_hole(start, length);
 	}
 	errno = saved;
 	return err;

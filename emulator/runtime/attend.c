@@ -56,7 +56,7 @@ static bool is_worth_a_try(struct replies *replies, const struct shca_handover *
 		replies->skips--;
 		return false;
 	}
-	replies->skips = replies->pause = shca_min(2 * replies->pause + 1, LONGEST_PAUSE);
+	replies->skips = replies->pause = shca_longer_pause(replies->pause, LONGEST_PAUSE);
 	replies->credit = CREDIT;
 	replies->run = 0;
 	return true;

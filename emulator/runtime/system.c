@@ -144,6 +144,11 @@ static bool is_mapped(struct iovec range, bool writable)
 	return !shca_populate((uintptr_t)range.iov_base, range.iov_len, writable);
 }
 
+static bool has_hole(struct iovec range)
+{
+	return shca_find_hole((uintptr_t)range.iov_base, range.iov_len);
+}
+
 static bool copy_own(struct shca_proc *proc, struct iovec range, void *bytes, bool stores,
 		     bool forces)
 {
@@ -192,6 +197,7 @@ void shca_system_init(struct shca_system *system, const struct shca_descriptor *
 		.can_trace = can_trace,
 		.stopped_at = stopped_at,
 		.is_mapped = is_mapped,
+		.has_hole = has_hole,
 		.copy_own = copy_own,
 		.journal = shca_report,
 	};

@@ -408,6 +408,7 @@ void shca_context_close(struct ibv_context *ibv)
 	/* In the child of a fork, the parent cleans up everything but the descriptors. */
 	if (context->runtime && !context->runtime->inherited) {
 		context->closing = true;
+		shca_release_held_writes(context->proc, 0);
 		shca_check_release(&context->runtime->instruments.check);
 		shca_warn_of_leaks(context);
 		for (size_t kind = 0; kind < SHCA_RESOURCE_KINDS; kind++)

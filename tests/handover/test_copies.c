@@ -2,9 +2,11 @@
 #include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <unistd.h>
 
+#include "emulator/control/memory_watch.h"
 #include "tests/handover/target.h"
 
 #define AT SHCA_RECEIVE_AT
@@ -208,7 +210,8 @@ static void a_target_that_stops_in_mid_copy_is_served(struct shca_fixture *f)
 
 	check_until_handed_over(f, &target, request);
 	stopping.target = target.peer->pid;
-	stopping.rounds = stopping.stops = 0;
+	stopping.rounds = 0;
+	stopping.stops = 0;
 	assert_int_equal(pthread_create(&thread, NULL, stop_often, NULL), 0);
 	for (; stopping.stops < STOPS; stopping.rounds++) {
 		check(f, &target, request, stopping.rounds);
@@ -236,14 +239,21 @@ static void replace_pages(int number)
 static void leave(int number)
 {
 	(void)number;
-	exit(0); /* NOLINT(bugprone-signal-handler,cert-sig30-c): programs do */
+	exit(0);
+}
+
+static void handle(int number, void (*handler)(int))
+{
+	struct sigaction action = { .sa_handler = handler, .sa_flags = SA_RESTART };
+
+	assert_int_equal(sigaction(number, &action, NULL), 0);
 }
 
 static void poll_with_handlers(struct shca_fixture *f, struct shca_peer *parent)
 {
 	interrupted = f;
-	signal(SIGUSR1, replace_pages);
-	signal(SIGUSR2, leave);
+	handle(SIGUSR1, replace_pages);
+	handle(SIGUSR2, leave);
 	shca_polling_target(f, parent);
 }
 
@@ -256,11 +266,7 @@ static void signal_target(int number)
 /* The signal comes while this thread is busy with requests. */
 static void signal_soon(void)
 {
-	assert_int_equal(sigaction(SIGALRM,
-				   &(struct sigaction){ .sa_handler = signal_target,
-							.sa_flags = SA_RESTART },
-				   NULL),
-			 0);
+	handle(SIGALRM, signal_target);
 	assert_int_equal(
 		setitimer(ITIMER_REAL, &(struct itimerval){ .it_value.tv_usec = 300 }, NULL), 0);
 }
@@ -304,6 +310,19 @@ static void a_signal_handler_may_exit(struct shca_fixture *f)
 	shca_join(target.peer);
 }
 
+static void a_busy_source_that_was_unmapped_unseen_is_an_error(struct shca_fixture *f)
+{
+	struct shca_target target = shca_start_target(f, shca_polling_target);
+
+	check_until_handed_over(f, &target, &requests[0]);
+	assert_false(shca_call_kernel(
+		&(struct shca_system_call){ SYS_munmap, { (long)f->a.buffer, SHCA_PAGE } }));
+	usleep(100);
+	shca_submit(&f->a, IBV_WR_SEND, requests[0].length);
+	shca_expect(&f->a, IBV_WC_LOC_PROT_ERR);
+	shca_expect_cause(f, "raw system call");
+}
+
 static const struct shca_test tests[] = {
 	SHCA_TABLE(a_polling_target_makes_the_copy, requests),
 	SHCA_TEST(filling_a_receive_needs_no_rights_over_the_target),
@@ -312,6 +331,7 @@ static const struct shca_test tests[] = {
 	SHCA_TABLE(a_target_that_stops_in_mid_copy_is_served, one_sided),
 	SHCA_TEST(a_signal_handler_may_unmap_the_pages),
 	SHCA_TABLE(a_signal_handler_may_exit, one_sided),
+	SHCA_TEST(a_busy_source_that_was_unmapped_unseen_is_an_error),
 };
 
 SHCA_MAIN(tests)

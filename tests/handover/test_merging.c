@@ -169,12 +169,19 @@ static void held_writes_go_out_before_a_call_returns(struct shca_fixture *f)
 	assert_int_equal(count_at(&target), count);
 }
 
+static const struct ending {
+	const char *name;
+	bool closes_device;
+} endings[] = { { "with the device open", false }, { "after closing it with its QP", true } };
+
 static void write_and_exit(struct shca_fixture *f, struct shca_peer *parent)
 {
 	uint64_t count;
 
 	shca_connect_to(&f->b, parent);
 	count = write_until_merged(&f->b);
+	if (((const struct ending *)f->row)->closes_device)
+		assert_int_equal(ibv_close_device(f->b.context), 0);
 	shca_tell(parent, &count, sizeof(count));
 	exit(0);
 }
@@ -193,7 +200,7 @@ static const struct shca_test tests[] = {
 	SHCA_TEST(a_list_is_stored_in_order_up_to_its_first_failure),
 	SHCA_TEST(held_writes_go_out_with_no_further_call),
 	SHCA_TABLE(held_writes_go_out_before_a_call_returns, calls),
-	SHCA_TEST(held_writes_go_out_before_an_exit),
+	SHCA_TABLE(held_writes_go_out_before_an_exit, endings),
 };
 
 SHCA_MAIN(tests)

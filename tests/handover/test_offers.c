@@ -1,5 +1,6 @@
 /* The protocol of handovers, with other processes acting while the requester waits for its answer.
  */
+#include "emulator/device/fast_path.h"
 #include "emulator/device/handover.h"
 #include "emulator/device/payload.h"
 #include "emulator/device/section.h"
@@ -13,15 +14,20 @@ static struct sim_proc *requester, *target, *other;
 static struct shca_hazard *waiting; /* the requester's */
 static struct shca_system_ops system_ops;
 static void (*meanwhile)(void);
+static struct shca_handover left_behind; /* by a requester that has died */
+static const void *unmapped;
 
-/* A requester asks the time only while it waits. */
+/* A requester asks the time while it waits. */
 static uint64_t now(SHCA_UNUSED const struct shca_proc *proc)
 {
 	void (*act)(void) = meanwhile;
 
-	meanwhile = NULL;
-	if (act)
+	if (act &&
+	    shca_handover_phase(target->proc.self->handover.state) == SHCA_HANDOVER_OFFERED &&
+	    target->proc.self->handover.state != left_behind.state) {
+		meanwhile = NULL;
 		act();
+	}
 	return sim->now += SIM_US;
 }
 
@@ -38,6 +44,11 @@ static bool is_held_up(SHCA_UNUSED struct shca_proc *proc,
 	return hazard == waiting;
 }
 
+static bool has_hole(struct iovec range)
+{
+	return range.iov_base == unmapped;
+}
+
 static int set_up(SHCA_UNUSED void **state)
 {
 	sim = sim_create(0);
@@ -46,6 +57,9 @@ static int set_up(SHCA_UNUSED void **state)
 	other = &sim->proc[2];
 	system_ops = *requester->proc.system;
 	system_ops.now = now;
+	system_ops.has_hole = has_hole;
+	unmapped = NULL;
+	left_behind.state = 0;
 	system_ops.can_trace = yes;
 	system_ops.is_held_up = is_held_up;
 	for (struct sim_proc *own = sim->proc; own < sim->proc + SIM_PROCS; own++) {
@@ -151,6 +165,12 @@ static void pages_that_have_changed_are_left_to_the_requester(SHCA_UNUSED void *
 	expect_done(protect_and_serve, 0);
 }
 
+static void a_region_with_a_hole_is_left_to_the_requester(SHCA_UNUSED void **state)
+{
+	unmapped = target->memory;
+	expect_done(serve, 0);
+}
+
 static void offer_beside_and_serve(void)
 {
 	struct shca_hazard *hazard = begin(other);
@@ -176,8 +196,6 @@ static void a_disarmed_requester_offers_nothing(SHCA_UNUSED void **state)
 	shca_section_end(waiting);
 }
 
-static struct shca_handover left_behind;
-
 static void remember(void)
 {
 	memcpy(&left_behind, &target->proc.self->handover, sizeof(left_behind));
@@ -197,6 +215,37 @@ static void a_dead_requesters_offer_is_replaced(SHCA_UNUSED void **state)
 	assert_memory_equal(target->memory + LENGTH, other->memory, LENGTH);
 }
 
+static void answer_in_part(void)
+{
+	struct shca_handover *handover = &target->proc.self->handover;
+
+	memcpy(target->memory, requester->memory, LENGTH / 2);
+	assert_true(shca_handover_advance(handover, &(uint64_t){ handover->state },
+					  SHCA_HANDOVER_IDLE, LENGTH / 2));
+}
+
+/* Were it left to the caller, another thread could post first, and would resume in its place. */
+static void the_fast_path_keeps_a_request_that_it_has_begun(SHCA_UNUSED void **state)
+{
+	struct ibv_sge sge = { (uintptr_t)requester->memory, 1, requester->key };
+	struct ibv_send_wr wr = { .sg_list = &sge,
+				  .num_sge = 1,
+				  .opcode = IBV_WR_RDMA_WRITE,
+				  .wr.rdma = { (uintptr_t)target->memory, target->key } };
+	struct shca_qp *qps[2];
+
+	sim->immediate = true;
+	sim_connect(requester, target, (struct ibv_qp_attr){ .path_mtu = IBV_MTU_1024 }, qps);
+	sim_post_send(qps[0], &wr);
+	sge.length = LENGTH;
+	target->bytes_written = 0;
+	meanwhile = answer_in_part;
+	assert_true(shca_fast_path_post(qps[0], &wr, SHCA_FAST_PATH_ALONE));
+	assert_null(meanwhile);
+	assert_int_equal(target->bytes_written, LENGTH / 2);
+	assert_memory_equal(target->memory, requester->memory, LENGTH);
+}
+
 #define TEST(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
 
 int main(void)
@@ -207,8 +256,10 @@ int main(void)
 		TEST(a_stopped_requesters_offer_ends_with_its_rights),
 		TEST(a_peer_can_cancel_a_stopped_requesters_offer),
 		TEST(pages_that_have_changed_are_left_to_the_requester),
+		TEST(a_region_with_a_hole_is_left_to_the_requester),
 		TEST(a_second_requester_leaves_an_offer_alone),
 		TEST(a_disarmed_requester_offers_nothing),
+		TEST(the_fast_path_keeps_a_request_that_it_has_begun),
 		TEST(a_dead_requesters_offer_is_replaced),
 	};
 

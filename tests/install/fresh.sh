@@ -29,12 +29,28 @@ a_newcomer_succeeds() {
 	expect_silence
 }
 
+dev_container() {
+	jq --raw-output "$1" "$top/.devcontainer/devcontainer.json"
+}
+
+# podman stands in for the editor. The checkout is mounted, and belongs to somebody else.
 the_dev_container_is_set_up() {
-	git clone --quiet "$top" "$work/checkout" || skip "this is no git checkout"
+	local options path
+
+	git clone --quiet --no-hardlinks "$top" "$work/checkout" || skip "this is no git checkout"
+	chown -R 4791 "$work/checkout"
+	expect_equal "$(dev_container .image)" debian:12
 	debian_image bookworm
-	exits 0 podman run --rm --network host --volume "$work/checkout:/checkout" --workdir /checkout \
-		debian-bookworm sh -c "$(jq --raw-output .postCreateCommand "$top/.devcontainer/devcontainer.json")"
+	mapfile -t options < <(dev_container '"--cap-add=" + .capAdd[]')
+	# shellcheck disable=SC2016 # they are the editor's variables
+	path=$(dev_container .remoteEnv.PATH |
+		sed 's|${containerWorkspaceFolder}|/checkout|; s|${containerEnv:PATH}|$PATH|')
+	exits 0 podman run --rm --network host "${options[@]}" --volume "$work/checkout:/checkout" \
+		--workdir /checkout debian-bookworm sh -c \
+		"$(dev_container .postCreateCommand) && PATH=$path && softhca doctor && git status"
 	expect_output last 'port_xmit_data:[1-9]'
+	expect_output last '^ok +self-test'
+	expect_output last 'working tree clean'
 }
 
 use_podman "$@"

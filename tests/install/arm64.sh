@@ -140,6 +140,7 @@ case $page_kib in
 	verbs+='|transfer\..*' memory+='|far|invisible|pinned\.(ucx|open-mpi)-last|races' others+='|model'
 	;;
 16) fetch_kernel trixie linux-image-arm64-16k ;;
+64) verbs='cq|datagram|device|direct_link|fast_path|limits|memory|protection|regions|srq|transfer|xrc' ;;
 esac
 build_package_and_tests
 unpacked "$guest" bookworm install --download-only --no-install-recommends --yes "${guest_packages[@]}"

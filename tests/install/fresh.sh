@@ -33,7 +33,8 @@ dev_container() {
 	jq --raw-output "$1" "$top/.devcontainer/devcontainer.json"
 }
 
-# podman stands in for the editor. The checkout is mounted, and belongs to somebody else.
+# podman stands in for the editor. The checkout is mounted, and belongs to somebody else. Since
+# this makes a build, it also tries `./dev install` with a relative path.
 the_dev_container_is_set_up() {
 	local options path
 
@@ -47,10 +48,12 @@ the_dev_container_is_set_up() {
 		sed 's|${containerWorkspaceFolder}|/checkout|; s|${containerEnv:PATH}|$PATH|')
 	exits 0 podman run --rm --network host "${options[@]}" --volume "$work/checkout:/checkout" \
 		--workdir /checkout debian-bookworm sh -c \
-		"$(dev_container .postCreateCommand) && PATH=$path && softhca doctor && git status"
+		"$(dev_container .postCreateCommand) && PATH=$path && softhca doctor && git status &&
+			cd /opt && /checkout/dev install 'my tools' && 'my tools'/bin/softhca run -- ibv_devices"
 	expect_output last 'port_xmit_data:[1-9]'
 	expect_output last '^ok +self-test'
 	expect_output last 'working tree clean'
+	expect_output last '^ +softhca0\s+[0-9a-f]{16}$'
 }
 
 use_podman "$@"

@@ -438,6 +438,25 @@ static void a_socket_in_the_place_of_a_busy_stream_is_left_alone(struct shca_fix
 	}
 }
 
+/* Polls renew the check of a stream's descriptor, but only by making it again. */
+static void so_is_one_in_the_place_of_a_stream_that_is_only_polled(struct shca_fixture *f)
+{
+	int ends[2], stream;
+	char byte;
+
+	shca_connect_to(&f->a, shca_fork(f, shca_passive_peer));
+	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), 0);
+	shca_perform(&f->a, IBV_WR_RDMA_WRITE, 8);
+	stream = find_stream();
+	shca_expect_nothing(&f->a);
+	assert_int_equal(by_fclose(ends[0], stream), stream);
+	assert_int_equal(write(ends[1], "x", 1), 1);
+	shca_expect_nothing(&f->a);
+	shca_perform(&f->a, IBV_WR_RDMA_WRITE, 8);
+	assert_int_equal(read(ends[1], &byte, 1), -1);
+	assert_int_equal(read(stream, &byte, 1), 1);
+}
+
 static const struct shca_test tests[] = {
 	SHCA_TABLE(a_huge_message_does_not_hold_up_another_qp, huge_operations),
 	SHCA_TEST(a_qp_that_waits_for_a_receive_does_not_hold_up_another),
@@ -448,6 +467,7 @@ static const struct shca_test tests[] = {
 	SHCA_TABLE(a_forged_write_is_checked_against_its_key, forgeries),
 	SHCA_TEST(a_read_does_not_complete_without_its_data),
 	SHCA_TABLE(a_socket_in_the_place_of_a_busy_stream_is_left_alone, takeovers),
+	SHCA_TEST(so_is_one_in_the_place_of_a_stream_that_is_only_polled),
 };
 
 SHCA_MAIN(tests)

@@ -58,6 +58,8 @@ static size_t read_once(struct shca_pass *pass, struct shca_stream **streams, si
 		struct shca_stream *stream = streams[i];
 
 		check_read(pass, stream, batch[i].result);
+		if (batch[i].result == -EAGAIN && !pass->received)
+			shca_stream_check_early(stream);
 		if (batch[i].result <= 0)
 			continue;
 		arrivals(stream)->length += batch[i].result;

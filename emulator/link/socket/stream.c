@@ -17,7 +17,10 @@
 /* With more streams than this, none keeps an empty buffer of more than this size. */
 #define FEW_STREAMS 8
 #define KEPT_BUFFER (64U << 10)
-#define CHECK_LIFE_NS 32768
+/* A check's stamp has its time in ticks, above the low bits of the count of closes. */
+#define TICK_NS 1024
+#define CLOSE_BITS 24
+#define CHECK_LIFE_TICKS 32
 
 void shca_sockets_lock(struct shca_sockets *sockets)
 {
@@ -33,22 +36,34 @@ void shca_sockets_unlock(struct shca_sockets *sockets)
 /*
  * Checking that the descriptor is still ours is a system call, and would add a quarter to a small
  * message's latency. So a check holds until the program closes anything, and, since not every close
- * can be seen, for CHECK_LIFE_NS at most.
+ * can be seen, for @life ticks at most.
  */
-int shca_stream_fd(struct shca_stream *stream)
+static int checked_fd(struct shca_stream *stream, uint64_t life)
 {
 	const struct shca_sockets *sockets = stream->sockets;
-	uint64_t epoch;
+	uint64_t stamp, change;
 
 	if (!sockets->closes)
 		return shca_descriptor_get(&stream->socket);
-	epoch = (shca_now(sockets->proc) / CHECK_LIFE_NS << 24) + atomic_load(sockets->closes);
-	if (shca_load_relaxed(&stream->checked) == epoch)
+	stamp = (shca_now(sockets->proc) / TICK_NS << CLOSE_BITS) + atomic_load(sockets->closes);
+	change = stamp - shca_load_relaxed(&stream->checked);
+	if (change % (1U << CLOSE_BITS) == 0 && change >> CLOSE_BITS < life)
 		return stream->socket.fd;
 	if (shca_descriptor_get(&stream->socket) < 0)
 		return -1;
-	shca_store_relaxed(&stream->checked, epoch);
+	shca_store_relaxed(&stream->checked, stamp);
 	return stream->socket.fd;
+}
+
+int shca_stream_fd(struct shca_stream *stream)
+{
+	return checked_fd(stream, CHECK_LIFE_TICKS);
+}
+
+void shca_stream_check_early(struct shca_stream *stream)
+{
+	if (stream->sockets->closes)
+		checked_fd(stream, CHECK_LIFE_TICKS / 2);
 }
 
 void shca_stream_trim(struct shca_stream *stream, struct shca_fifo *buffer)

@@ -62,12 +62,14 @@ struct shca_pass {
 	bool received; /* some bytes have come in */
 };
 
-/* stream.c. The caller holds `lock`, but for the first four. */
+/* stream.c. The caller holds `lock`, but for the first five. */
 
 void shca_sockets_lock(struct shca_sockets *sockets);
 void shca_sockets_unlock(struct shca_sockets *sockets);
 /* Returns the stream's descriptor, or -1 if the program has closed it. */
 int shca_stream_fd(struct shca_stream *stream);
+/* While the stream is idle: renews an old check, so that the next message need not wait for one. */
+void shca_stream_check_early(struct shca_stream *stream);
 /* Frees one of the stream's buffers if it is large and empty, and the process has many streams. */
 void shca_stream_trim(struct shca_stream *stream, struct shca_fifo *buffer);
 

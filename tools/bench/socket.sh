@@ -9,6 +9,7 @@ source "$(dirname "$0")/lib.sh"
 # shellcheck source=lib/pairs.sh
 source "$(dirname "$0")/lib/pairs.sh"
 
+pairs=$((3 * rounds))
 small=8
 large=1048576
 iterations=10000

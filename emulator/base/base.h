@@ -46,6 +46,12 @@ static inline void shca_prefetch_to_write(const volatile void *address)
 #endif
 }
 
+static inline void shca_prefetch_range_to_write(uintptr_t start, size_t length)
+{
+	for (uintptr_t at = start & -64UL; at < start + length; at += 64)
+		shca_prefetch_to_write((const void *)at);
+}
+
 /* Waits a few dozen cycles, @count times, without touching memory. */
 static inline void shca_pause(SHCA_UNUSED int count)
 {

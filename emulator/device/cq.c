@@ -44,6 +44,7 @@ _Atomic uint64_t *shca_cq_mark(struct shca_cq *cq)
 
 			if (atomic_compare_exchange_strong(mark, &none, tail + 1))
 				return mark;
+			atomic_store(&cq->has_several_marks, true);
 		}
 		cq->local.proc->system->yield();
 	}

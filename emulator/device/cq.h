@@ -24,6 +24,7 @@ struct shca_cq {
 	void (*signal)(struct shca_cq *cq);
 
 	_Atomic uint64_t mark[SHCA_CQ_MARKS]; /* 0, or 1 + a position; see shca_cq_mark() */
+	_Atomic bool has_several_marks;	      /* more than the first has been used at some time */
 
 	/* For surveys. The times are by shca_clock(), and any thread that polls writes them. */
 	struct {

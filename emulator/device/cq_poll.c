@@ -30,7 +30,9 @@ static void reap_send(struct shca_qp *qp, uint16_t slot, struct ibv_wc *wc, uint
 
 static bool is_behind_a_mark(const struct shca_cq *cq, uint64_t position)
 {
-	for (size_t i = 0; i < SHCA_CQ_MARKS; i++)
+	if (atomic_load(&cq->mark[0]) - 1 <= position)
+		return true;
+	for (size_t i = 1; atomic_load(&cq->has_several_marks) && i < SHCA_CQ_MARKS; i++)
 		if (atomic_load(&cq->mark[i]) - 1 <= position)
 			return true;
 	return false;
@@ -154,7 +156,8 @@ static SHCA_FLAT __attribute__((noinline)) int take(struct shca_cq *cq, int coun
 	return got;
 }
 
-int shca_cq_poll(struct shca_cq *cq, int count, struct ibv_wc *wc, uint64_t *times)
+static __attribute__((noinline)) int poll_closely(struct shca_cq *cq, int count, struct ibv_wc *wc,
+						  uint64_t *times)
 {
 	int got;
 
@@ -167,6 +170,15 @@ int shca_cq_poll(struct shca_cq *cq, int count, struct ibv_wc *wc, uint64_t *tim
 			await_marks(cq);
 		got = is_empty(cq) ? 0 : take(cq, count, wc, times);
 	}
+	return got;
+}
+
+SHCA_FLAT int shca_cq_poll(struct shca_cq *cq, int count, struct ibv_wc *wc, uint64_t *times)
+{
+	bool is_quiet = !shca_load_relaxed(&cq->caught_up) &&
+			!is_behind_a_mark(cq, UINT64_MAX - 1) && is_empty(cq);
+	int got = is_quiet ? 0 : poll_closely(cq, count, wc, times);
+
 	/* Last, so that the cause of a failed completion is out before the program sees it. */
 	shca_proc_serve_pending(cq->local.proc);
 	return got;

@@ -166,11 +166,12 @@ static bool is_finished(const struct attempt *attempt)
 }
 
 /* The target QP keeps the claim, as it does between two segments of the general path. */
-static bool fill(struct attempt *attempt, const struct shca_short_copy *copy,
-		 struct shca_claim claim)
+static bool fill(struct attempt *attempt, struct shca_short_copy *copy, struct shca_claim claim)
 {
 	struct shca_shared_qp *target = &attempt->route->target->qp;
+	const struct shca_recv_ring *ring = attempt->route->ring;
 
+	copy->next_receive = ring->slot[ring->slot[claim.slot].next].first_sge.addr;
 	target->receiving_slot = claim.slot;
 	target->receiving_queue = shca_load_relaxed(&attempt->route->queue->number);
 	target->receiving = claim.state;
@@ -228,6 +229,9 @@ static bool carry_send(struct attempt *attempt)
 				   claim.slot),
 			solicited);
 	shca_recv_prefetch(route->ring);
+	if (!staged)
+		shca_prefetch_range_to_write((uintptr_t)copy.owner->handover_bytes,
+					     attempt->length);
 	return true;
 }
 

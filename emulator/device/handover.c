@@ -9,7 +9,7 @@
 /* And longer while the library thread attends, which has other things to do in between. */
 #define ATTENDED_OFFER_NS 10000
 /* It also stands for this many looks, so that a slow machine waits longer. */
-#define OFFER_SPINS 32
+#define OFFER_SPINS 512
 /* Most takers finish sooner than a check of their thread's state would. */
 #define TAKER_NS 20000
 /* A taker that seems to run for this long is in a signal handler, or gets no core. */
@@ -129,9 +129,9 @@ static uint32_t await_answer(struct shca_proc *proc, const struct shca_shared_pr
 			return shca_handover_value(state);
 		if (shca_handover_serve(proc))
 			continue;
-		shca_pause(1);
 		if (spins < OFFER_SPINS)
 			continue;
+		shca_pause(1);
 		if (!since)
 			since = shca_now(proc);
 		else if (shca_now(proc) - since > patience)
@@ -233,6 +233,7 @@ SHCA_FLAT uint32_t shca_handover_copy(struct shca_proc *proc, const struct shca_
 	if (!hold(proc, ours->hazard, owner))
 		return 0;
 	if (copy->kind != SHCA_COPY_READS) {
+		owner->handover.offer.next_receive = copy->next_receive;
 		if (shca_payload_copy_trusted(proc, ours, bytes, SHCA_OWN_LOAD) == length)
 			done = offer_short(proc, ours->hazard, owner,
 					   copy->kind == SHCA_COPY_WRITES ? SHCA_OFFER_STORE

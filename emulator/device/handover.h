@@ -29,6 +29,7 @@ struct shca_short_copy {
 		SHCA_COPY_WRITES,
 		SHCA_COPY_FILLS_RECEIVE,
 	} kind;
+	uint64_t next_receive; /* as in struct shca_copy_offer */
 };
 
 /* Could @copy be handed over, if a thread were at hand? */

@@ -3,6 +3,9 @@
 #include "emulator/device/payload.h"
 #include "emulator/device/section.h"
 
+/* So many of the bytes are fetched while the offer is being taken. */
+#define PREFETCHED 1024
+
 static uint32_t copy_range(struct shca_proc *proc, struct shca_hazard *hazard,
 			   struct shca_sge range, uint8_t *shared, bool stores, uint64_t now)
 {
@@ -76,6 +79,10 @@ SHCA_FLAT bool shca_handover_take(struct shca_proc *proc)
 	bool taken;
 
 	shca_prefetch_to_write(&handover->state);
+	for (uint32_t at = 0; at < PREFETCHED && handover->offer.range.length >
+							 shca_max(at, sizeof(handover->offer.tiny));
+	     at += 64)
+		__builtin_prefetch(proc->self->handover_bytes + at);
 	if (shca_handover_phase(state) != SHCA_HANDOVER_OFFERED ||
 	    !(hazard = shca_section_begin_if_free(proc)))
 		return false;
@@ -90,6 +97,11 @@ SHCA_FLAT bool shca_handover_take(struct shca_proc *proc)
 							      : copy_long(proc, hazard, &offer);
 
 		shca_handover_advance(handover, &state, SHCA_HANDOVER_IDLE, done);
+		/* Receives take turns, so the next is in no cache. The completion is yet to come.
+		 */
+		if (offer.kind == SHCA_OFFER_FILL && done > sizeof(offer.tiny) &&
+		    offer.next_receive)
+			shca_prefetch_range_to_write(offer.next_receive, done);
 		shca_store_relaxed(&hazard->handovers, shca_load_relaxed(&hazard->handovers) + 1);
 	}
 	shca_section_end_for_now(hazard);

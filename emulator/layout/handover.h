@@ -34,7 +34,8 @@ struct shca_copy_offer {
 	struct shca_sge range; /* in the target; its lkey is that of a region */
 	uint32_t kind;	       /* enum shca_offer_kind */
 	union {
-		uint8_t tiny[32]; /* the bytes of the smallest copies */
+		uint8_t tiny[32];      /* the bytes of the smallest copies */
+		uint64_t next_receive; /* when filling one: probably the next one's address, or 0 */
 		struct {
 			struct shca_sge range;
 			uint64_t fabric; /* where it has the fabric mapped */

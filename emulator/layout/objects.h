@@ -122,7 +122,7 @@ struct shca_recv_slot {
 	struct shca_recv_result result;
 	uint16_t next; /* the slot that the next receive is posted in */
 	uint8_t num_sge;
-	uint8_t tiny[16]; /* the stage of the smallest messages */
+	uint8_t tiny[17]; /* the rest of the line: the stage of the smallest messages */
 };
 
 #define SHCA_UPCOMING 768 /* unlike the usual depths, not a power of two */

@@ -76,20 +76,25 @@ void shca_idle_end(void)
 	this_thread.spinning_since = 0;
 }
 
-bool shca_idle_continue(struct shca_proc *proc, uint32_t cost)
+static SHCA_COLD void give_way(struct shca_proc *proc, struct idle *idle)
 {
-	struct idle *idle = &this_thread;
-	uint64_t now;
+	uint64_t now = shca_now(proc);
 
-	idle->empty_polls += cost;
-	if (idle->empty_polls < round_of(idle))
-		return false;
 	idle->empty_polls = 0;
-	now = shca_now(proc);
 	if (now < idle->hogged_until)
 		nap(proc, idle, now);
 	else
 		yield(proc, idle, now);
+}
+
+bool shca_idle_continue(struct shca_proc *proc, uint32_t cost)
+{
+	struct idle *idle = &this_thread;
+
+	idle->empty_polls += cost;
+	if (idle->empty_polls < round_of(idle))
+		return false;
+	give_way(proc, idle);
 	return true;
 }
 

@@ -92,7 +92,8 @@ static uint32_t offer(struct sim_proc *own, struct shca_hazard *hazard, size_t o
 	struct shca_short_copy copy = { target->proc.self,
 					{ (uintptr_t)target->memory + offset, LENGTH, target->key },
 					&ours,
-					SHCA_COPY_WRITES };
+					SHCA_COPY_WRITES,
+					0 };
 
 	assert_true(shca_handover_suits(&own->proc, &copy));
 	return shca_handover_copy(&own->proc, &copy);

@@ -17,13 +17,20 @@
 #define ROUND_NS 10000
 /* A thread that is kept from its core for longer in one slice is in another thread's way. */
 #define CROWDED_NS 100000
-#define EXCUSED_NS 50000000
+/* It then stays away for a time that doubles, up to this many milliseconds. */
+#define LONGEST_EXCUSE_MS 127
+#define GOOD_SLICES 16 /* after which that starts afresh */
 
 static _Thread_local struct replies {
 	int32_t credit;
 	uint32_t unaided; /* the process's count at the thread's last write */
 	uint32_t skips, pause, run;
 } this_thread;
+
+static _Thread_local struct {
+	uint64_t waited; /* since the last offer */
+	uint32_t slices, excuse_ms;
+} attendant;
 
 /* Returns true as soon as an offer has been taken. */
 static bool wait_for_offer(struct shca_proc *proc, uint64_t patience)
@@ -88,15 +95,13 @@ static bool has_core_alone(struct shca_proc *proc, uint64_t start, uint64_t run_
 /* Returns false if no offer has come for @patience. */
 static bool serve_slice(struct shca_proc *proc, uint64_t start, uint32_t patience)
 {
-	static _Thread_local uint64_t waited;
+	uint64_t waited = attendant.waited;
 
 	while (waited < patience && shca_now(proc) - start < SLICE_NS &&
 	       !shca_proc_has_pending(proc))
 		waited = wait_for_offer(proc, ROUND_NS) ? 0 : waited + ROUND_NS;
-	if (waited < patience)
-		return true;
-	waited = 0;
-	return false;
+	attendant.waited = waited < patience ? waited : 0;
+	return waited < patience;
 }
 
 bool shca_attend_stream(struct shca_proc *proc)
@@ -112,10 +117,17 @@ bool shca_attend_stream(struct shca_proc *proc)
 	start = shca_now(proc);
 	alone = has_core_alone(proc, start, run_time);
 	goes_on = alone && serve_slice(proc, start, patience);
-	if (goes_on && (alone = has_core_alone(proc, start, run_time)))
+	if (goes_on && (alone = has_core_alone(proc, start, run_time))) {
+		if (++attendant.slices == GOOD_SLICES)
+			attendant.excuse_ms = 0;
 		return true;
-	if (!alone)
-		shca_store_relaxed(&handover->excused_until, shca_now(proc) + EXCUSED_NS);
+	}
+	attendant.slices = 0;
+	if (!alone) {
+		attendant.excuse_ms = shca_longer_pause(attendant.excuse_ms, LONGEST_EXCUSE_MS);
+		shca_store_relaxed(&handover->excused_until,
+				   shca_now(proc) + attendant.excuse_ms * 1000000ULL);
+	}
 	atomic_store(&handover->attendance, 0);
 	return false;
 }

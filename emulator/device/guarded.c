@@ -25,7 +25,6 @@ static SHCA_COLD bool copy_without_signals(const _Atomic uint8_t *changed, void 
  * byte.
  */
 #define UNIT_SHIFT 56
-#define LARGEST_UNIT 16
 /* The whole sequence around that instruction is closer to it than this. */
 #define SEQUENCE_REACH 128UL
 
@@ -81,8 +80,8 @@ extern const char sequences_end[] __asm__("__stop_shca_sequences")
 /*
  * Each processor's header has these sequences, which return an enum shca_guarded or INTERRUPTED.
  * - copy_unordered() resumes a copy at *done, and keeps *done up to date. It may leave a few bytes.
- * - copy_units() stores 1, 2, 4, 8 or 16 bytes at a time, from the offset in progress.stored on,
- *   while a whole unit fits before the offset @end. There must be room for one.
+ * - copy_units() stores 1, 2, 4, 8 or largest_unit() bytes at a time, from the offset in
+ * progress.stored on, while a whole unit fits before the offset @end. There must be room for one.
  * - copy_short() cannot be resumed after an abort, only begun again.
  * - apply() does an atomic.
  */
@@ -141,7 +140,7 @@ static inline uint32_t copy_in_order(const struct guard *guard, void *to, const 
 static uint32_t copy_body(const struct guard *guard, void *to, const void *from, uint32_t body,
 			  uint32_t *done)
 {
-	static const uint32_t units[] = { LARGEST_UNIT, sizeof(uint64_t), 1 };
+	const uint32_t units[] = { largest_unit(), sizeof(uint64_t), 1 };
 	uint32_t status = SHCA_GUARDED_DONE;
 
 	if (body - *done >= guard->unordered_from)

@@ -38,7 +38,7 @@ enum shca_guarded shca_guarded_copy_own(struct shca_hazard *hazard, void *to, co
 /*
  * For a thread that is held up and has been disarmed: finds out how many bytes its copies in order
  * have stored since it cleared hazard->progress.stored. @stopped_at gives a thread's program
- * counter, or 0. Returns false if up to 16 more may be stored, as when a signal handler has come in
+ * counter, or 0. Returns false if up to 32 more may be stored, as when a signal handler has come in
  * mid-copy.
  */
 bool shca_guarded_progress(const struct shca_hazard *hazard, uintptr_t (*stopped_at)(int32_t tid),

@@ -218,9 +218,11 @@ static uint32_t offer_short(struct shca_proc *proc, const struct shca_hazard *ha
 	handover->offer.kind = kind;
 	if (!publish(handover, hazard))
 		return 0;
+	if (!shca_load_relaxed(&handover->attendance))
+		return await_answer(proc, owner, OFFER_NS);
 	return await_answer(proc, owner,
-			    shca_load_relaxed(&handover->attendance) ? ATTENDED_OFFER_NS
-								     : OFFER_NS);
+			    ATTENDED_OFFER_NS + (uint64_t)shca_load_relaxed(&handover->kernel_ns) *
+							ATTENDED_COPIES * range.length / 1024);
 }
 
 SHCA_FLAT uint32_t shca_handover_copy(struct shca_proc *proc, const struct shca_short_copy *copy)

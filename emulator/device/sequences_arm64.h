@@ -72,6 +72,11 @@ static SEQUENCES uint32_t copy_unordered(const struct guard *guard, void *to, co
 	return status;
 }
 
+static uint32_t largest_unit(void)
+{
+	return 16;
+}
+
 /* clang-format off */
 #define COPY_UNITS(width, scratch, size)                                                           \
 	__asm__ volatile("adr x10, 2f\n"                                                           \
@@ -98,7 +103,7 @@ static SEQUENCES uint32_t copy_units(const struct guard *guard, uintptr_t to, ui
 
 	if (unit == sizeof(uint64_t))
 		COPY_UNITS("", "x10", 8);
-	else if (unit == LARGEST_UNIT)
+	else if (unit == 16)
 		COPY_UNITS("", "q0", 16);
 	else if (unit == sizeof(uint32_t))
 		COPY_UNITS("", "w10", 4);

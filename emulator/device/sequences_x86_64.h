@@ -57,6 +57,11 @@ static SEQUENCES uint32_t copy_unordered(const struct guard *guard, void *to, co
 	return status;
 }
 
+static uint32_t largest_unit(void)
+{
+	return __builtin_cpu_supports("avx") ? 32 : 16;
+}
+
 /* clang-format off */
 #define COPY_UNITS(move, scratch, size)                                                            \
 	__asm__ volatile("leaq 2f(%%rip), %%r10\n"                                                 \
@@ -82,7 +87,9 @@ static SEQUENCES uint32_t copy_units(const struct guard *guard, uintptr_t to, ui
 
 	if (unit == sizeof(uint64_t))
 		COPY_UNITS("movq", "r10", 8);
-	else if (unit == LARGEST_UNIT)
+	else if (unit == 32)
+		COPY_UNITS("vmovups", "ymm0", 32);
+	else if (unit == 16)
 		COPY_UNITS("movups", "xmm0", 16);
 	else if (unit == sizeof(uint32_t))
 		COPY_UNITS("movl", "r10d", 4);
@@ -90,6 +97,8 @@ static SEQUENCES uint32_t copy_units(const struct guard *guard, uintptr_t to, ui
 		COPY_UNITS("movw", "r10w", 2);
 	else
 		COPY_UNITS("movb", "r10b", 1);
+	if (unit == 32)
+		__asm__ volatile("vzeroupper");
 	return status;
 }
 

@@ -122,6 +122,12 @@ static bool is_staged(const struct attempt *attempt)
 	return attempt->length <= SHCA_STAGE_PAYLOAD;
 }
 
+static bool may_hand_over(const struct attempt *attempt)
+{
+	return attempt->length <= SHCA_SHORT_COPY &&
+	       shca_handover_is_likely(shca_route_owner(attempt->qp));
+}
+
 static bool claim_receive(struct attempt *attempt, struct shca_short_copy *copy,
 			  struct shca_claim *claim, struct shca_vacancy *vacancy)
 {
@@ -199,10 +205,9 @@ static bool carry_send(struct attempt *attempt)
 	struct shca_claim claim;
 	uint8_t bytes[SHCA_STAGE_PAYLOAD];
 
-	if (shca_unlikely(
-		    !route->ring ||
-		    !(staged ? gather(attempt, bytes) : shca_handover_is_likely(copy.owner)) ||
-		    !claim_receive(attempt, &copy, &claim, &vacancy)))
+	if (shca_unlikely(!route->ring ||
+			  !(staged ? gather(attempt, bytes) : may_hand_over(attempt)) ||
+			  !claim_receive(attempt, &copy, &claim, &vacancy)))
 		return false;
 	slot = &route->ring->slot[claim.slot];
 	if (staged)
@@ -296,7 +301,7 @@ static bool carry_write(struct attempt *attempt)
 	to = mapped(attempt, route->owner, &copy.theirs);
 	if (to)
 		attempt->done = write_mapped(attempt, &copy.theirs, to);
-	else if (shca_handover_is_likely(owner) && !is_better_merged(attempt) &&
+	else if (may_hand_over(attempt) && !is_better_merged(attempt) &&
 		 shca_handover_suits(attempt->proc, &copy))
 		attempt->done = shca_handover_copy(attempt->proc, &copy);
 	if (!is_finished(attempt))

@@ -11,7 +11,9 @@
 #include "emulator/layout/objects.h"
 
 /* The most that a copy can take through shared memory. */
-#define SHCA_HANDOVER_BYTES (16U << 10)
+#define SHCA_HANDOVER_BYTES (64U << 10)
+/* Up to here that beats the kernel. Beyond, it depends on the machine. */
+#define SHCA_SHORT_COPY (16U << 10)
 
 enum shca_offer_kind {
 	/* With loads and stores, between the target's range and shared memory. */

@@ -91,7 +91,9 @@ static bool write_in_parts(const struct shca_copy *copy, uint32_t *done)
 		*done += copied;
 		if (copied < size)
 			return true;
-		if (shca_now(proc) - start > kernel_ns * (*done + SHCA_HANDOVER_BYTES) / KIB)
+		/* One part's time is allowed for a hiccup. */
+		if (shca_now(proc) - start >
+		    kernel_ns * (*done + (*done < length ? SHCA_HANDOVER_BYTES : 0)) / KIB)
 			pause = shca_longer_pause(shca_load_relaxed(&handover->long_pause),
 						  LONGEST_PAUSE);
 	}
@@ -110,7 +112,7 @@ static bool ask_owner(const struct shca_copy *copy, enum shca_short_copy_kind ki
 	struct shca_short_copy whole;
 	struct shca_payload ours;
 
-	if (length <= SHCA_HANDOVER_BYTES) {
+	if (length <= SHCA_SHORT_COPY) {
 		if (!suits(copy, kind, 0, length, &whole, &ours))
 			return false;
 		if (shca_handover_is_likely(copy->owner))
@@ -137,7 +139,7 @@ enum shca_moved shca_private_copy(const struct shca_copy *copy, bool fills_recei
 					 : fills_receive ? SHCA_COPY_FILLS_RECEIVE
 							 : SHCA_COPY_WRITES;
 	uint32_t length = shca_payload_length(copy->theirs);
-	bool is_long = length > SHCA_HANDOVER_BYTES, could_help, alone;
+	bool is_long = length > SHCA_SHORT_COPY, could_help, alone;
 	enum shca_moved moved = SHCA_MOVED;
 	uint64_t started;
 

@@ -27,7 +27,7 @@ static const struct request {
 	{ "a write of one byte", IBV_WR_RDMA_WRITE, 1, 0, 0 },
 	{ "a write of two SGEs", IBV_WR_RDMA_WRITE, 16384, 1000, 0 },
 	{ "a write with immediate data", IBV_WR_RDMA_WRITE_WITH_IMM, 3001, 0, 0 },
-	{ "a long write", IBV_WR_RDMA_WRITE, 2 * 16384 + 3, 20000, 0 },
+	{ "a long write", IBV_WR_RDMA_WRITE, 2 * 65536 + 3, 70000, 0 },
 	{ "a read of two SGEs", IBV_WR_RDMA_READ, 3001, 7, 0 },
 	{ "a long read", IBV_WR_RDMA_READ, 300001, 0, 0 },
 };

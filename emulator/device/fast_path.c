@@ -353,8 +353,7 @@ static bool try_once(struct shca_qp *qp, const struct ibv_send_wr *wr, bool *sta
 		shca_section_end(attempt.hazard);
 		shca_request_end(qp);
 		*starved = attempt.starved;
-		/* Another thread's request must not get this one's PSN, with the bytes that are
-		 * done. */
+		/* Or another thread's request could resume where this one has ended. */
 		if (attempt.done)
 			shca_send_at_once(qp, wr);
 		return attempt.done;

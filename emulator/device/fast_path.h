@@ -30,8 +30,7 @@ enum shca_fast_path_context {
 	SHCA_FAST_PATH_IN_BATCH,
 };
 
-/* Returns true if @wr has been posted, and then it is nearly always complete. wr->next is only a
- * hint. */
+/* Returns true if @wr is posted, and then nearly always complete. wr->next is only a hint. */
 bool shca_fast_path_post(struct shca_qp *qp, const struct ibv_send_wr *wr,
 			 enum shca_fast_path_context context);
 

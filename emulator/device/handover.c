@@ -14,9 +14,10 @@
 #define TAKER_NS 20000
 /* A taker that seems to run for this long is in a signal handler, or gets no core. */
 #define TAKER_PATIENCE_NS 1000000000ULL
-/* Each copy that is not offered takes ten or twenty times NS_PER_SKIP. */
+/* A taker is slow if it takes longer than these two allow. */
 #define SLOW_TAKER_NS 500000
 #define SLOW_NS_PER_BYTE 16ULL
+/* Each copy that is then not offered takes ten or twenty times this. */
 #define NS_PER_SKIP 128
 
 /* The library thread is wanted after half of this time has gone into copies. */
@@ -158,12 +159,14 @@ static bool hold(struct shca_proc *proc, const struct shca_hazard *hazard,
 }
 
 /* If the requester is disarmed after its look, the withdrawal that follows changes the state. */
-static bool publish(struct shca_handover *handover, const struct shca_hazard *hazard)
+static bool publish(const struct shca_proc *proc, struct shca_handover *handover,
+		    const struct shca_hazard *hazard)
 {
 	uint64_t state = atomic_load(&handover->state);
 
 	return !shca_hazard_is_disarmed(hazard) &&
-	       shca_handover_advance(handover, &state, SHCA_HANDOVER_OFFERED, 0);
+	       shca_handover_advance(handover, &state, SHCA_HANDOVER_OFFERED,
+				     shca_handover_requester(proc->fabric, proc->index));
 }
 
 static void release(struct shca_handover *handover, bool succeeded)
@@ -216,7 +219,7 @@ static uint32_t offer_short(struct shca_proc *proc, const struct shca_hazard *ha
 
 	handover->offer.range = range;
 	handover->offer.kind = kind;
-	if (!publish(handover, hazard))
+	if (!publish(proc, handover, hazard))
 		return 0;
 	if (!shca_load_relaxed(&handover->attendance))
 		return await_answer(proc, owner, OFFER_NS);
@@ -297,10 +300,9 @@ bool shca_handover_share(struct shca_proc *proc, struct shca_hazard *hazard,
 	handover->offer = (struct shca_copy_offer){
 		.range = sge_of(theirs),
 		.kind = reads ? SHCA_OFFER_DELIVER : SHCA_OFFER_FETCH,
-		.requester = { sge_of(ours), (uintptr_t)proc->fabric, proc->self->serial,
-			       proc->index },
+		.requester = { sge_of(ours), (uintptr_t)proc->fabric },
 	};
-	if (publish(handover, hazard))
+	if (publish(proc, handover, hazard))
 		return true;
 	release(handover, false);
 	return false;

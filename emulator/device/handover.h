@@ -103,6 +103,12 @@ static inline void shca_handover_invite(struct shca_proc *proc)
 		shca_store_relaxed(skips, 0);
 }
 
+/* Names the requester of an offer, which another process may have replaced since. */
+static inline uint32_t shca_handover_requester(const struct shca_fabric *fabric, uint16_t index)
+{
+	return fabric->process[index].serial * SHCA_MAX_PROCESSES + index;
+}
+
 /* Where the @length bytes of a short copy to or from @process pass. */
 static inline uint8_t *shca_handover_bytes(struct shca_shared_proc *process, uint32_t length)
 {

@@ -50,21 +50,47 @@ static uint32_t copy_short(struct shca_proc *proc, struct shca_hazard *hazard,
 	return done;
 }
 
-/* The taker becomes a reader of the requester, who may have died since it made the offer. */
-static uint32_t copy_long(struct shca_proc *proc, struct shca_hazard *hazard,
+/* A card stores nothing for a process that has died, and the offer may have stood for long. */
+static bool is_alive(struct shca_fabric *fabric, uint32_t requester)
+{
+	uint16_t index = requester % SHCA_MAX_PROCESSES;
+
+	return shca_process_is_alive(&fabric->process[index]) &&
+	       shca_handover_requester(fabric, index) == requester;
+}
+
+/* The taker becomes a reader of the requester. */
+static uint32_t copy_long(struct shca_proc *proc, struct shca_hazard *hazard, uint32_t requester,
 			  const struct shca_copy_offer *offer)
 {
-	uint16_t index = offer->requester.process % SHCA_MAX_PROCESSES;
-	const struct shca_shared_proc *requester = &proc->fabric->process[index];
+	uint16_t index = requester % SHCA_MAX_PROCESSES;
+	const struct shca_shared_proc *process = &proc->fabric->process[index];
 	uint32_t key = offer->requester.range.lkey;
 
-	shca_section_again(hazard, index, requester);
+	shca_section_again(hazard, index, process);
 	/* Arming undoes a disarming that came just before, but `own_copy` tells of that. */
-	if (!atomic_load(&hazard->own_copy) || !shca_process_is_alive(requester) ||
-	    (uint32_t)requester->serial != offer->requester.serial ||
+	if (!atomic_load(&hazard->own_copy) || !is_alive(proc->fabric, requester) ||
 	    shca_key_current(proc->fabric, key) != key)
 		return 0;
-	return proc->link->copy_half(proc, hazard, offer);
+	return proc->link->copy_half(proc, hazard, process, offer);
+}
+
+static uint32_t copy(struct shca_proc *proc, struct shca_hazard *hazard, uint32_t requester,
+		     const struct shca_copy_offer *offer)
+{
+	if (offer->kind > SHCA_OFFER_LOAD)
+		return copy_long(proc, hazard, requester, offer);
+	return is_alive(proc->fabric, requester) ? copy_short(proc, hazard, offer) : 0;
+}
+
+static void prefetch_bytes(const struct shca_shared_proc *self)
+{
+	uint32_t length = self->handover.offer.range.length;
+
+	if (length <= sizeof(self->handover.offer.tiny))
+		return;
+	for (uint32_t at = 0; at < shca_min(length, PREFETCHED); at += 64)
+		__builtin_prefetch(self->handover_bytes + at);
 }
 
 /*
@@ -75,14 +101,12 @@ SHCA_FLAT bool shca_handover_take(struct shca_proc *proc)
 {
 	struct shca_handover *handover = &proc->self->handover;
 	uint64_t state = shca_load_relaxed(&handover->state);
+	uint32_t requester = shca_handover_value(state);
 	struct shca_hazard *hazard;
 	bool taken;
 
 	shca_prefetch_to_write(&handover->state);
-	for (uint32_t at = 0; at < PREFETCHED && handover->offer.range.length >
-							 shca_max(at, sizeof(handover->offer.tiny));
-	     at += 64)
-		__builtin_prefetch(proc->self->handover_bytes + at);
+	prefetch_bytes(proc->self);
 	if (shca_handover_phase(state) != SHCA_HANDOVER_OFFERED ||
 	    !(hazard = shca_section_begin_if_free(proc)))
 		return false;
@@ -93,12 +117,10 @@ SHCA_FLAT bool shca_handover_take(struct shca_proc *proc)
 				      shca_hazard_id(proc, hazard));
 	if (taken) {
 		struct shca_copy_offer offer = handover->offer;
-		uint32_t done = offer.kind <= SHCA_OFFER_LOAD ? copy_short(proc, hazard, &offer)
-							      : copy_long(proc, hazard, &offer);
+		uint32_t done = copy(proc, hazard, requester, &offer);
 
 		shca_handover_advance(handover, &state, SHCA_HANDOVER_IDLE, done);
-		/* Receives take turns, so the next is in no cache. The completion is yet to come.
-		 */
+		/* Receives take turns, so the next one is in no cache. */
 		if (offer.kind == SHCA_OFFER_FILL && done > sizeof(offer.tiny) &&
 		    offer.next_receive)
 			shca_prefetch_range_to_write(offer.next_receive, done);

@@ -6,8 +6,7 @@
 
 #define MOST_WRITES 64
 #define HOLD_NS 100000
-/* Each time writes have had to wait for that long, twice as many go out at once, up to this number.
- */
+/* After each wait that long, twice as many writes go out at once, up to this number. */
 #define LONGEST_PAUSE 65535
 
 bool shca_merge_is_in_stream(const struct shca_qp *qp)

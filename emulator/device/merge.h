@@ -36,8 +36,7 @@ static inline void shca_merge_note_post(struct shca_qp *qp, enum ibv_wr_opcode o
 /* Is the QP in a stream of writes, of which the next should go to the send queue to wait? */
 bool shca_merge_is_in_stream(const struct shca_qp *qp);
 
-/* The requests from @first on have been posted. Returns true if all that wait are to go on waiting.
- */
+/* The requests from @first on have been posted. Returns true if they are to wait. */
 bool shca_merge_holds(struct shca_qp *qp, uint32_t first);
 
 /*

@@ -107,6 +107,7 @@ struct shca_link_ops {
 	void (*conclude)(struct shca_qp *qp);
 	/* As shca_kernel_copy_offer() in emulator/memory/kernel_copy.h. */
 	uint32_t (*copy_half)(struct shca_proc *proc, struct shca_hazard *hazard,
+			      const struct shca_shared_proc *requester,
 			      const struct shca_copy_offer *offer);
 	/* This process has changed the multicast attachments. */
 	void (*attached)(struct shca_proc *proc);

@@ -163,8 +163,7 @@ static struct shca_hazard *interrupted_taker(struct shca_proc *proc)
 		       : NULL;
 }
 
-/* A peer that is held up may have left an offer. Own threads come last, as one may have taken it.
- */
+/* A peer that is held up may leave an offer. Own threads come last: one may have taken it. */
 bool shca_quiesce(struct shca_proc *proc)
 {
 	struct shca_hazard *interrupted = interrupted_taker(proc);

@@ -41,16 +41,14 @@ struct shca_copy_offer {
 		struct {
 			struct shca_sge range;
 			uint64_t fabric; /* where it has the fabric mapped */
-			uint32_t serial;
-			uint16_t process;
 		} requester;
 	};
 };
 
 enum shca_handover_phase {
-	SHCA_HANDOVER_IDLE, /* the value is how many bytes of the last offer were copied */
-	SHCA_HANDOVER_OFFERED,
-	SHCA_HANDOVER_TAKEN, /* the value is the id of the taker's hazard record */
+	SHCA_HANDOVER_IDLE,    /* the value is how many bytes of the last offer were copied */
+	SHCA_HANDOVER_OFFERED, /* the value is shca_handover_requester() */
+	SHCA_HANDOVER_TAKEN,   /* the value is the id of the taker's hazard record */
 };
 
 struct shca_handover {
@@ -106,10 +104,13 @@ static inline bool shca_handover_withdraw(struct shca_handover *handover)
 {
 	uint64_t state = atomic_load(&handover->state);
 
-	while (shca_handover_phase(state) != SHCA_HANDOVER_TAKEN)
+	while (shca_handover_phase(state) != SHCA_HANDOVER_TAKEN) {
+		bool is_answer = shca_handover_phase(state) == SHCA_HANDOVER_IDLE;
+
 		if (shca_handover_advance(handover, &state, SHCA_HANDOVER_IDLE,
-					  shca_handover_value(state)))
+					  is_answer ? shca_handover_value(state) : 0))
 			return true;
+	}
 	return false;
 }
 

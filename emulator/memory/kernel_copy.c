@@ -263,10 +263,9 @@ enum shca_moved shca_kernel_copy(const struct shca_copy *copy, uint32_t *done,
  * offer's length to hazard->progress.stored, for a requester that overtakes the thread there.
  */
 uint32_t shca_kernel_copy_offer(struct shca_proc *proc, struct shca_hazard *hazard,
+				const struct shca_shared_proc *requester,
 				const struct shca_copy_offer *offer)
 {
-	const struct shca_shared_proc *requester =
-		&proc->fabric->process[offer->requester.process % SHCA_MAX_PROCESSES];
 	bool reads = offer->kind == SHCA_OFFER_FETCH;
 	uint32_t *length = &proc->self->handover.offer.range.length;
 	void *stored = (void *)&hazard->progress.stored; /* whose low half comes first */

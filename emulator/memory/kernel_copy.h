@@ -30,6 +30,7 @@ enum shca_moved shca_kernel_copy(const struct shca_copy *copy, uint32_t *done,
  * of the first bytes are done, which are few or none if anything is unusual about their pages.
  */
 uint32_t shca_kernel_copy_offer(struct shca_proc *proc, struct shca_hazard *hazard,
+				const struct shca_shared_proc *requester,
 				const struct shca_copy_offer *offer);
 
 /* For a copy that shca_copy_begin() has turned down. */

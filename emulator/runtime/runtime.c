@@ -162,8 +162,7 @@ static int join(struct shca_runtime *runtime, struct shca_error *error)
 		err = shca_sockets_load_cipher(&runtime->links.sockets, error);
 	if (err)
 		return err;
-	/* Without restartable sequences, a requester could not overtake a thread of this process.
-	 */
+	/* Without restartable sequences, a requester could not overtake a taker. */
 	runtime->proc.self->handover.is_open =
 		shca_guarded_is_available() && !shca_is_checked(&runtime->proc);
 	err = shca_wakeup_open(&runtime->system.wakeup, runtime->proc.self);

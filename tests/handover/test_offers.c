@@ -1,5 +1,4 @@
-/* The protocol of handovers, with other processes acting while the requester waits for its answer.
- */
+/* The protocol of handovers, with other processes acting while the requester waits. */
 #include "emulator/device/fast_path.h"
 #include "emulator/device/handover.h"
 #include "emulator/device/payload.h"
@@ -166,6 +165,17 @@ static void pages_that_have_changed_are_left_to_the_requester(SHCA_UNUSED void *
 	expect_done(protect_and_serve, 0);
 }
 
+static void die_and_serve(void)
+{
+	sim_kill(requester);
+	serve();
+}
+
+static void nothing_is_stored_for_a_requester_that_has_died(SHCA_UNUSED void **state)
+{
+	expect_done(die_and_serve, 0);
+}
+
 static void a_region_with_a_hole_is_left_to_the_requester(SHCA_UNUSED void **state)
 {
 	unmapped = target->memory;
@@ -257,6 +267,7 @@ int main(void)
 		TEST(a_stopped_requesters_offer_ends_with_its_rights),
 		TEST(a_peer_can_cancel_a_stopped_requesters_offer),
 		TEST(pages_that_have_changed_are_left_to_the_requester),
+		TEST(nothing_is_stored_for_a_requester_that_has_died),
 		TEST(a_region_with_a_hole_is_left_to_the_requester),
 		TEST(a_second_requester_leaves_an_offer_alone),
 		TEST(a_disarmed_requester_offers_nothing),

@@ -1,5 +1,4 @@
-/* Whoever overtakes a thread that has stopped in a guarded copy finds out exactly what it has
- * stored. */
+/* Of a thread that has stopped in a guarded copy, others can tell exactly what it has stored. */
 #include <setjmp.h>
 #include <signal.h>
 #include <stdarg.h>

@@ -100,7 +100,7 @@ SHCA_EXPORT unsigned int if_nametoindex(const char *name)
 }
 
 /* An older glibc declares `name` as a pointer, and these compilers object to the difference. */
-#if __GNUC__ >= 11 || __clang_major__ >= 15
+#if __GNUC__ >= 11 || (defined(__clang__) && __clang_major__ >= 15)
 #pragma GCC diagnostic ignored "-Warray-parameter"
 #endif
 SHCA_EXPORT char *if_indextoname(unsigned int index, char name[IF_NAMESIZE])

@@ -276,9 +276,8 @@ static bool is_better_merged(const struct attempt *attempt)
 {
 	const struct ibv_send_wr *next = attempt->wr->next;
 
-	return shca_is_short_write(attempt->wr->opcode, attempt->length) &&
-	       (shca_merge_is_in_stream(attempt->qp) ||
-		(next && next->opcode == IBV_WR_RDMA_WRITE));
+	return next && next->opcode == IBV_WR_RDMA_WRITE &&
+	       shca_is_short_write(attempt->wr->opcode, attempt->length);
 }
 
 static bool carry_write(struct attempt *attempt)
@@ -326,7 +325,6 @@ static void complete(struct shca_qp *qp, const struct ibv_send_wr *wr, uint32_t 
 	wqe->flags = qp->signal_all ? IBV_SEND_SIGNALED : wr->send_flags & IBV_SEND_SIGNALED;
 	sq->posted = ++sq->written;
 	shca_send_tally(qp, wr->opcode, length);
-	shca_merge_note_post(qp, wr->opcode, length);
 	shca_request_complete(qp, SHCA_OK);
 }
 

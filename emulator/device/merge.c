@@ -4,48 +4,6 @@
 #include "emulator/device/handover.h"
 #include "emulator/device/request.h"
 
-#define MOST_WRITES 64
-#define HOLD_NS 100000
-/* After each wait that long, twice as many writes go out at once, up to this number. */
-#define LONGEST_PAUSE 65535
-
-bool shca_merge_is_in_stream(const struct shca_qp *qp)
-{
-	return qp->merge.in_a_row == SHCA_WRITE_STREAM && shca_route_is_open(qp) &&
-	       shca_load_relaxed(&shca_route_owner(qp)->handover.attendance) &&
-	       shca_handover_is_likely(shca_route_owner(qp));
-}
-
-bool shca_merge_holds(struct shca_qp *qp, uint32_t first)
-{
-	struct shca_proc *proc = qp->local.proc;
-	struct shca_send_queue *sq = &qp->sq;
-	uint32_t none = 0;
-
-	if (sq->posted != first + 1 || sq->posted - sq->done >= MOST_WRITES ||
-	    shca_wqe_at(sq, first)->flags & IBV_SEND_SIGNALED || !shca_merge_is_in_stream(qp))
-		return false;
-	if (qp->merge.held_since)
-		return true;
-	if (sq->done != first ||
-	    !atomic_compare_exchange_strong(&proc->holding, &none, qp->local.number))
-		return false;
-	qp->merge.held_since = shca_qp_now(qp);
-	shca_timer_start(proc, &qp->requester.timer, qp->merge.held_since + HOLD_NS);
-	return true;
-}
-
-static void end_holding(struct shca_qp *qp)
-{
-	if (shca_qp_now(qp) - qp->merge.held_since >= HOLD_NS) {
-		qp->merge.pause = shca_longer_pause(qp->merge.pause, LONGEST_PAUSE);
-		qp->merge.in_a_row = -(int32_t)qp->merge.pause;
-	} else if (qp->sq.posted - qp->sq.done >= MOST_WRITES) {
-		qp->merge.pause /= 2;
-	}
-	qp->merge.held_since = 0;
-}
-
 static bool is_mergeable(const struct shca_qp *qp, uint32_t index)
 {
 	const struct shca_wqe *wqe = shca_wqe_at(&qp->sq, index);
@@ -100,8 +58,6 @@ void shca_merge_run(struct shca_qp *qp)
 	struct shca_send_queue *sq = &qp->sq;
 	uint32_t count = 1;
 
-	if (qp->merge.held_since)
-		end_holding(qp);
 	while (count && sq->posted - sq->done > 1 && sq->done == sq->started &&
 	       shca_route_is_open(qp) && is_mergeable(qp, sq->done) &&
 	       is_mergeable(qp, sq->done + 1) && shca_handover_is_likely(shca_route_owner(qp))) {

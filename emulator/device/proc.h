@@ -174,7 +174,6 @@ struct shca_proc {
 	uint16_t index;
 	_Atomic bool fatal;	  /* the agent is gone */
 	_Atomic bool has_flushed; /* a QP has gone to ERR */
-	_Atomic uint32_t holding; /* the QP whose writes wait to be merged, or 0; see merge.h */
 	_Atomic uint32_t qps_made;
 	_Atomic uint32_t domains; /* counts the domains made here */
 

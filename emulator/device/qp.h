@@ -142,12 +142,6 @@ struct shca_qp {
 	} tally;
 	struct shca_requester requester;
 	struct shca_fast_path_route route;
-	/* See merge.h. */
-	struct {
-		int32_t in_a_row;    /* short writes; negative during a pause */
-		uint32_t pause;	     /* the length of the last one */
-		uint64_t held_since; /* 0 unless writes wait, and proc->holding names the QP */
-	} merge;
 	/* For the guesses in cq_poll.c. The receive CQ's lock guards the last two. */
 	_Atomic uint32_t posts;
 	uint32_t posts_seen;

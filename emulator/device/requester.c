@@ -270,8 +270,6 @@ static void run(struct shca_qp *qp)
 	       shca_qp_state(qp) <= IBV_QPS_SQD && step(qp))
 		;
 	assert_order(qp);
-	if (shca_unlikely(shca_load_relaxed(&qp->local.proc->holding) == qp->local.number))
-		atomic_store(&qp->local.proc->holding, 0);
 	if (shca_qp_state(qp) == IBV_QPS_ERR) {
 		/* Flush through the pending set, so that a peer's cause and event come first. */
 		shca_notify(qp->local.proc, qp->local.shared, 0);
@@ -309,18 +307,6 @@ void shca_requester_doorbell(struct shca_qp *qp, uint32_t first)
 		wqe->segment.reads_outstanding = shca_min(++requester->together, UINT8_MAX);
 	}
 	run(qp);
-}
-
-void shca_requester_release(struct shca_proc *proc)
-{
-	struct shca_qp *qp = shca_qp_acquire(proc, atomic_load(&proc->holding));
-
-	if (qp && qp->merge.held_since) {
-		qp->merge.in_a_row = 0;
-		run(qp);
-	}
-	shca_qp_release(proc, qp);
-	shca_proc_serve_pending(proc);
 }
 
 void shca_requester_restart(struct shca_qp *qp)

@@ -28,19 +28,6 @@ void shca_requester_fetch(struct shca_qp *qp, uint32_t attempt, uint32_t psn, ui
 			  uint32_t length, const uint8_t *bytes);
 /* After an RNR NAK, when no outstanding request has been executed: frees their PSNs again. */
 void shca_requester_take_back(struct shca_qp *qp);
-void shca_requester_release(struct shca_proc *proc) SHCA_COLD;
-
-/*
- * Executes the writes that wait to be merged (see merge.h), unless they are those of the QP
- * @except. The caller holds no lock but post locks.
- */
-static inline void shca_release_held_writes(struct shca_proc *proc, uint32_t except)
-{
-	uint32_t holding = shca_load_relaxed(&proc->holding);
-
-	if (shca_unlikely(holding) && holding != except)
-		shca_requester_release(proc);
-}
 
 /* Puts the completion of the request at @position in the CQ, if it is to have one. */
 void shca_request_report(struct shca_qp *qp, uint32_t position);

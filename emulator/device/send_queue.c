@@ -5,7 +5,6 @@
 
 #include "emulator/device/cause.h"
 #include "emulator/device/hooks.h"
-#include "emulator/device/merge.h"
 #include "emulator/device/opcode.h"
 #include "emulator/device/qp_sizes.h"
 #include "emulator/device/region.h"
@@ -261,13 +260,11 @@ static void submit(struct shca_qp *qp)
 		struct shca_wqe *wqe = shca_wqe_at(&qp->sq, qp->sq.posted);
 
 		shca_send_tally(qp, wqe->opcode, wqe->length);
-		shca_merge_note_post(qp, wqe->opcode, wqe->length);
 		wqe->hooked = hooked;
 		if (hooked)
 			proc->hooks->posted(qp, wqe);
 	}
-	if (!shca_merge_holds(qp, first))
-		shca_requester_doorbell(qp, first);
+	shca_requester_doorbell(qp, first);
 }
 
 void shca_send_at_once(struct shca_qp *qp, const struct ibv_send_wr *wr)

@@ -1,7 +1,6 @@
 #include "emulator/runtime/poll.h"
 
 #include "emulator/device/handover.h"
-#include "emulator/device/requester.h"
 #include "emulator/instrument/history.h"
 #include "emulator/runtime/idle.h"
 
@@ -44,7 +43,6 @@ int shca_runtime_poll(struct shca_runtime *runtime, struct shca_cq *cq, int coun
 	bool checks = shca_is_checked(proc), busy;
 	int got;
 
-	shca_release_held_writes(proc, 0);
 	if (shca_handover_serve(proc))
 		shca_idle_end();
 	if (checks)

@@ -65,15 +65,6 @@ static void in_child(void)
 	pthread_mutex_unlock(&lock);
 }
 
-/* The library thread sends them. This thread may be in a signal handler, with their QP locked. */
-static void await_held_writes(struct shca_proc *proc)
-{
-	const uint64_t patience_ns = 200000000, start = shca_now(proc);
-
-	while (atomic_load(&proc->holding) && shca_now(proc) - start < patience_ns)
-		proc->system->yield();
-}
-
 /* A card has sent all that it has acknowledged or completed, however soon the program exits. */
 static __attribute__((destructor)) void at_exit(void)
 {
@@ -82,7 +73,6 @@ static __attribute__((destructor)) void at_exit(void)
 	if (current) {
 		if (shca_is_checked(&current->proc))
 			shca_check_exit(&current->instruments.check);
-		await_held_writes(&current->proc);
 		shca_quiesce(&current->proc);
 		shca_sockets_drain(&current->links.sockets);
 	}

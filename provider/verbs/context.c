@@ -140,11 +140,8 @@ int shca_resource_check(const struct shca_resource *resource, const char *call)
 	struct shca_context *context = resource->context;
 	int err = shca_context_check(context, call);
 
-	if (err)
+	if (err || !resource->handle_field)
 		return err;
-	shca_release_held_writes(context->proc, 0);
-	if (!resource->handle_field)
-		return 0;
 	if (*resource->context_field != &context->shell.verbs.context)
 		return shca_refuse(context->proc, call, ENOENT,
 				   "the `context` field of the %s has been overwritten. Leave the "
@@ -408,7 +405,6 @@ void shca_context_close(struct ibv_context *ibv)
 	/* In the child of a fork, the parent cleans up everything but the descriptors. */
 	if (context->runtime && !context->runtime->inherited) {
 		context->closing = true;
-		shca_release_held_writes(context->proc, 0);
 		shca_check_release(&context->runtime->instruments.check);
 		shca_warn_of_leaks(context);
 		for (size_t kind = 0; kind < SHCA_RESOURCE_KINDS; kind++)

@@ -13,7 +13,6 @@
 
 #include "emulator/device/cause.h"
 #include "emulator/device/opcode.h"
-#include "emulator/device/requester.h"
 #include "emulator/instrument/fault/inject.h"
 #include "emulator/runtime/runtime.h"
 #include "provider/verbs/binding.h"
@@ -95,7 +94,6 @@ static inline int shca_context_begin(struct shca_context *context, const char *c
 
 	if (err)
 		return err;
-	shca_release_held_writes(context->proc, qpn);
 	return shca_has_faults(context->proc->fabric, context->proc->self)
 		       ? shca_fault_call(context->proc, call, context->device_index, qpn)
 		       : 0;

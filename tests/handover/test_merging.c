@@ -1,5 +1,6 @@
-/* Short writes that are merged arrive in order, and none is held back for good. */
-#include <unistd.h>
+/* Short writes that are merged arrive in order, and none waits for another. */
+#include <signal.h>
+#include <sys/wait.h>
 
 #include "tests/handover/target.h"
 
@@ -95,112 +96,35 @@ static void write_stream(struct shca_end *end, uint64_t *count)
 	}
 }
 
-/* Ends with writes that are probably being held. */
-static uint64_t write_until_merged(struct shca_end *end)
+static void write_and_die(struct shca_fixture *f, struct shca_peer *parent)
 {
 	struct shca_wait wait = { 0 };
-	uint64_t count = 0;
-
-	for (; merged() <= 0; shca_keep_waiting(&wait, "merged writes"))
-		write_stream(end, &count);
-	write_stream(end, &count);
-	for (int i = 0; i < TAIL; i++)
-		write_count(end, &count, 0);
-	return count;
-}
-
-static uint64_t count_at(const struct shca_target *target)
-{
-	uint64_t count;
-
-	shca_peek(target, 0, &count, sizeof(count));
-	return count;
-}
-
-static void held_writes_go_out_with_no_further_call(struct shca_fixture *f)
-{
-	struct shca_target target = shca_start_target(f, shca_passive_peer);
-	uint64_t count = write_until_merged(&f->a);
-
-	for (struct shca_wait wait = { 0 }; count_at(&target) != count;)
-		shca_keep_waiting(&wait, "the last write");
-}
-
-static void poll_once(struct shca_fixture *f)
-{
-	assert_int_equal(ibv_poll_cq(f->a.cq, 1, &(struct ibv_wc){ 0 }), 0);
-}
-
-static void arm(struct shca_fixture *f)
-{
-	assert_int_equal(ibv_req_notify_cq(f->a.cq, 0), 0);
-}
-
-static void fail_qp(struct shca_fixture *f)
-{
-	shca_move(&f->a, IBV_QPS_ERR);
-}
-
-static void destroy_qp(struct shca_fixture *f)
-{
-	shca_release(f, f->a.qp);
-}
-
-static void deregister(struct shca_fixture *f)
-{
-	shca_release(f, f->a.mr);
-}
-
-static const struct call {
-	const char *name;
-	void (*make)(struct shca_fixture *f);
-} calls[] = {
-	{ "ibv_poll_cq", poll_once },	{ "ibv_req_notify_cq", arm },
-	{ "ibv_modify_qp", fail_qp },	{ "ibv_destroy_qp", destroy_qp },
-	{ "ibv_dereg_mr", deregister },
-};
-
-static void held_writes_go_out_before_a_call_returns(struct shca_fixture *f)
-{
-	struct shca_target target = shca_start_target(f, shca_passive_peer);
-	uint64_t count = write_until_merged(&f->a);
-
-	((const struct call *)f->row)->make(f);
-	assert_int_equal(count_at(&target), count);
-}
-
-static const struct ending {
-	const char *name;
-	bool closes_device;
-} endings[] = { { "with the device open", false }, { "after closing it with its QP", true } };
-
-static void write_and_exit(struct shca_fixture *f, struct shca_peer *parent)
-{
-	uint64_t count;
+	uint64_t count = 0, last;
 
 	shca_connect_to(&f->b, parent);
-	count = write_until_merged(&f->b);
-	if (((const struct ending *)f->row)->closes_device)
-		assert_int_equal(ibv_close_device(f->b.context), 0);
-	shca_tell(parent, &count, sizeof(count));
-	exit(0);
+	for (; !shca_status_sum("handovers"); shca_keep_waiting(&wait, "handovers"))
+		write_stream(&f->b, &count);
+	last = count + (uint64_t)STREAM * BURST + TAIL;
+	shca_tell(parent, &last, sizeof(last));
+	write_stream(&f->b, &count);
+	while (count < last)
+		write_count(&f->b, &count, 0);
+	raise(SIGKILL);
 }
 
-static void held_writes_go_out_before_an_exit(struct shca_fixture *f)
+static void the_last_writes_of_a_stream_survive_their_process(struct shca_fixture *f)
 {
-	struct shca_target writer = shca_start_target(f, write_and_exit);
-	uint64_t count;
+	struct shca_target writer = shca_start_target(f, write_and_die);
+	uint64_t last;
 
-	shca_join(writer.peer);
-	shca_hear(writer.peer, &count, sizeof(count));
-	assert_memory_equal(f->a.buffer, &count, sizeof(count));
+	shca_hear(writer.peer, &last, sizeof(last));
+	assert_int_equal(waitid(P_PID, writer.peer->pid, &(siginfo_t){ 0 }, WEXITED | WNOWAIT), 0);
+	assert_memory_equal(f->a.buffer, &last, sizeof(last));
 }
 
 static const struct shca_test tests[] = {
 	SHCA_TEST(a_list_is_stored_in_order_up_to_its_first_failure),
-	SHCA_TEST(held_writes_go_out_with_no_further_call),
-	SHCA_TABLE(held_writes_go_out_before_a_call_returns, calls),
-	SHCA_TABLE(held_writes_go_out_before_an_exit, endings),
+	SHCA_TEST(the_last_writes_of_a_stream_survive_their_process),
 };
 
 SHCA_MAIN(tests)

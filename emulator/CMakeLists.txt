@@ -53,5 +53,5 @@ string(SUBSTRING ${layout_hash} 0 7 layout_hash)
 set_property(SOURCE control/layout_version.c PROPERTY COMPILE_DEFINITIONS SHCA_LAYOUT_HASH=0x1${layout_hash})
 
 # libc calls this code as a thread ends, when ThreadSanitizer has already let go of the thread.
-set_source_files_properties(base/lock.c memory/calls.c memory/extents.c memory/gaps.c
+set_source_files_properties(base/lock.c memory/calls.c memory/extents.c memory/gaps.c memory/recent.c
 	memory/pinning.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread)

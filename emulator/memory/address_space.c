@@ -1,5 +1,6 @@
 #include "emulator/memory/address_space.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -98,9 +99,9 @@ static bool read_area(struct shca_areas *areas)
 	return true;
 }
 
-bool shca_areas_open(struct shca_areas *areas, const struct shca_descriptor *kept, bool wants_names)
+static bool open_areas(struct shca_areas *areas, int kept, bool wants_names)
 {
-	areas->fd = shca_descriptor_get(kept);
+	areas->fd = kept;
 	areas->owns_fd = areas->fd < 0;
 	if (areas->owns_fd)
 		areas->fd = open_maps();
@@ -109,6 +110,11 @@ bool shca_areas_open(struct shca_areas *areas, const struct shca_descriptor *kep
 	areas->taken = areas->filled = 0;
 	areas->last = (struct shca_area){ .name = "" };
 	return areas->fd >= 0;
+}
+
+bool shca_areas_open(struct shca_areas *areas, const struct shca_descriptor *kept, bool wants_names)
+{
+	return open_areas(areas, shca_descriptor_get(kept), wants_names);
 }
 
 const struct shca_area *shca_areas_find(struct shca_areas *areas, uintptr_t address)
@@ -136,16 +142,17 @@ void shca_areas_close(struct shca_areas *areas)
 		syscall(SYS_close, areas->fd);
 }
 
-void shca_areas_keep(struct shca_descriptor *kept)
+void shca_maps_open(struct shca_maps *maps)
 {
 	struct shca_areas areas;
 
-	if (!shca_areas_open(&areas, kept, false))
+	maps->closes = dlsym(RTLD_DEFAULT, SHCA_CLOSE_COUNT);
+	if (!open_areas(&areas, -1, false))
 		return;
 	if (query_area(&areas, 0))
 		shca_areas_close(&areas);
 	else
-		shca_descriptor_adopt(kept, areas.fd);
+		shca_descriptor_adopt(&maps->file, areas.fd);
 }
 
 static const char *check_areas(struct shca_areas *areas, uintptr_t end, bool writable,
@@ -175,17 +182,35 @@ static const char *check_areas(struct shca_areas *areas, uintptr_t end, bool wri
 	return NULL;
 }
 
-struct shca_survey shca_check_range(const struct shca_descriptor *kept, uintptr_t start,
-				    size_t length, bool writable)
+/*
+ * A check of the descriptor is a system call, so it holds until the program closes anything. After
+ * a close that cannot be seen, the number names no file or one that refuses the ioctl.
+ */
+static int kept_fd(struct shca_maps *maps)
+{
+	uint64_t stamp = maps->closes ? 1ULL + atomic_load(maps->closes) : 0;
+	int fd;
+
+	if (stamp && shca_load_relaxed(&maps->checked) == stamp)
+		return maps->file.fd;
+	fd = shca_descriptor_get(&maps->file);
+	shca_store_relaxed(&maps->checked, fd < 0 ? 0 : stamp);
+	return fd;
+}
+
+struct shca_survey shca_check_range(struct shca_maps *maps, uintptr_t start, size_t length,
+				    bool writable)
 {
 	struct shca_survey survey = { .where = start };
 	struct shca_areas areas;
 	int saved = errno;
 
-	if (shca_areas_open(&areas, kept, false))
+	if (open_areas(&areas, kept_fd(maps), false))
 		survey.fault = check_areas(&areas, start + length, writable, &survey);
 	else if (shca_populate(start, length, writable)) /* as a card does */
 		survey.fault = "not all mapped with those rights";
+	if (areas.is_text)
+		shca_store_relaxed(&maps->checked, 0);
 	shca_areas_close(&areas);
 	errno = saved;
 	return survey;

@@ -9,6 +9,7 @@
 #include <limits.h>
 
 #include "emulator/base/descriptor.h"
+#include "emulator/control/close_count.h"
 
 /* One line of /proc/self/maps. */
 struct shca_area {
@@ -28,8 +29,14 @@ struct shca_areas {
 	char buffer[PATH_MAX + 256];
 };
 
-/* Opens a descriptor for all searches to share, if the kernel has the ioctl. */
-void shca_areas_keep(struct shca_descriptor *kept);
+/* A descriptor for all searches to share. */
+struct shca_maps {
+	struct shca_descriptor file;	  /* none if the kernel lacks the ioctl */
+	const shca_close_counter *closes; /* or NULL */
+	_Atomic uint64_t checked;	  /* 1 + that count when `file` was last checked, or 0 */
+};
+
+void shca_maps_open(struct shca_maps *maps);
 
 /* Returns false if there is no /proc, or no free descriptor. */
 bool shca_areas_open(struct shca_areas *areas, const struct shca_descriptor *kept,
@@ -46,7 +53,7 @@ struct shca_survey {
 };
 
 /* Could a card pin this range? */
-struct shca_survey shca_check_range(const struct shca_descriptor *kept, uintptr_t start,
-				    size_t length, bool writable);
+struct shca_survey shca_check_range(struct shca_maps *maps, uintptr_t start, size_t length,
+				    bool writable);
 
 #endif

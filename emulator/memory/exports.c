@@ -104,7 +104,7 @@ void shca_export_attach(struct shca_memory *memory, struct shca_key *key,
 	} else if (is_private) {
 		key->access_path = SHCA_ACCESS_PATH_PRIVATE;
 	} else {
-		key->access_path = shca_areas_open(&areas, &memory->maps, true)
+		key->access_path = shca_areas_open(&areas, &memory->maps.file, true)
 					   ? attach(memory, key, grant, &areas)
 					   : SHCA_ACCESS_PATH_FAILED;
 		shca_areas_close(&areas);

@@ -7,12 +7,13 @@
 #ifndef SHCA_MEMORY_MEMORY_H
 #define SHCA_MEMORY_MEMORY_H
 
+#include "emulator/memory/address_space.h"
 #include "emulator/memory/exports.h"
 #include "emulator/memory/pinning.h"
 
 struct shca_memory {
 	struct shca_proc *proc;
-	struct shca_descriptor maps; /* see shca_areas_keep() */
+	struct shca_maps maps;
 	struct shca_memory_files files;
 	struct shca_exports exports;
 	struct shca_extents extents;

@@ -12,14 +12,17 @@
 #include "emulator/memory/gaps.h"
 #include "emulator/memory/mapping.h"
 #include "emulator/memory/memory.h"
+#include "emulator/memory/recent.h"
 
 /* In pages of its own, which are all zeros in the child of any kind of fork. */
 static struct watch {
-	struct shca_memory *_Atomic memory; /* of the runtime that has regions, or NULL */
+	struct shca_memory *_Atomic memory; /* of the runtime that has had regions, or NULL */
+	_Atomic bool has_extents;	    /* in the tree */
 	/* A change to the tree holds both locks, so a search need not wait for a system call. */
 	struct shca_lock change_lock;
 	struct shca_lock tree_lock;
-	struct shca_gaps gaps; /* between the tree's extents; changed under `tree_lock` */
+	struct shca_gaps gaps;	   /* between the tree's extents; changed under `tree_lock` */
+	struct shca_recent recent; /* drained under both locks, and stocked under the first */
 } * _Atomic watch;
 
 static uint64_t take(struct shca_lock *lock)
@@ -62,10 +65,18 @@ int shca_pinning_start(struct shca_memory *memory)
 		       : 0;
 }
 
-void shca_pinning_stop(void)
+void shca_pinning_stop(struct shca_memory *memory)
 {
-	if (watch)
-		give(&watch->change_lock, take(&watch->change_lock));
+	uint64_t signals;
+
+	if (!watch || watch->memory != memory)
+		return;
+	signals = take(&watch->change_lock);
+	shca_lock_take_unseen(&watch->tree_lock);
+	atomic_store(&watch->memory, NULL);
+	shca_recent_clear(&watch->recent);
+	shca_lock_give_unseen(&watch->tree_lock);
+	give(&watch->change_lock, signals);
 }
 
 static struct shca_pinned *pinned_at(struct shca_extents *extents, shca_ref ref)
@@ -83,39 +94,57 @@ static void occupy(struct shca_extents *extents, struct shca_pinned *pinned)
 {
 	shca_gaps_forget(&watch->gaps, pinned->extent.addr, shca_pinned_end(pinned));
 	shca_extents_insert(extents, pinned);
+	atomic_store(&watch->has_extents, true);
+}
+
+/* Moves the latest regions into the tree. The caller has just taken `change_lock`. */
+static void adopt_recent(struct shca_memory *memory)
+{
+	/* A thread that adds a region which this misses must see that the lock is held. */
+	atomic_thread_fence(memory_order_seq_cst);
+	shca_lock_take_unseen(&watch->tree_lock);
+	shca_recent_drain(&watch->recent, &memory->extents, occupy);
+	shca_lock_give_unseen(&watch->tree_lock);
+}
+
+static bool make_room(struct shca_memory *memory)
+{
+	uint64_t signals = take(&watch->change_lock);
+	bool stocked;
+
+	atomic_store(&watch->memory, memory);
+	adopt_recent(memory);
+	stocked = shca_recent_stock(&watch->recent, &memory->extents);
+	give(&watch->change_lock, signals);
+	return stocked;
 }
 
 int shca_pin(struct shca_memory *memory, uint32_t key, const struct shca_grant *grant,
 	     bool is_private)
 {
 	struct shca_fabric *fabric = memory->proc->fabric;
-	uint64_t page = sysconf(_SC_PAGESIZE), start = grant->addr & -page, signals;
+	uint64_t page = sysconf(_SC_PAGESIZE), start = grant->addr & -page;
 	bool on_demand = grant->access & IBV_ACCESS_ON_DEMAND;
-	struct shca_pinned *pinned;
+	uint64_t length = shca_align_up(grant->addr + grant->length, page) - start;
+	const struct shca_pinned model = {
+		.extent = { .home = start, .addr = start, .length = length },
+		.key = key,
+		.is_private = is_private,
+	};
+	shca_ref *first = &fabric->extents[shca_key_index(key)];
 
 	shca_store_relaxed(&shca_key_entry(fabric, key)->pages,
 			   on_demand ? SHCA_PAGES_ON_DEMAND : 0);
-	fabric->extents[shca_key_index(key)] = 0;
+	*first = 0;
 	if (on_demand || !grant->length)
 		return 0;
-	signals = take(&watch->change_lock);
-	pinned = shca_extents_alloc(&memory->extents);
-	if (pinned) {
-		pinned->extent = (struct shca_extent){
-			.home = start,
-			.addr = start,
-			.length = shca_align_up(grant->addr + grant->length, page) - start
-		};
-		pinned->key = key;
-		pinned->is_private = is_private;
-		fabric->extents[shca_key_index(key)] = pinned->ref;
-		shca_lock_take_unseen(&watch->tree_lock);
-		occupy(&memory->extents, pinned);
-		atomic_store(&watch->memory, memory);
-		shca_lock_give_unseen(&watch->tree_lock);
-	}
-	give(&watch->change_lock, signals);
-	return pinned ? 0 : ENOMEM;
+	while (!(*first = shca_recent_add(&watch->recent, &model)))
+		if (!make_room(memory))
+			return ENOMEM;
+	/* A change that has missed the region must be over before the region is used. */
+	if (atomic_load(&watch->change_lock.held))
+		give(&watch->change_lock, take(&watch->change_lock));
+	return 0;
 }
 
 /* Unmaps the pages of [@start, @end) that no extent has. */
@@ -138,6 +167,8 @@ void shca_unpin(struct shca_memory *memory, uint32_t key)
 	shca_ref *first = &memory->proc->fabric->extents[shca_key_index(key)];
 	uint64_t signals;
 
+	if (*first && shca_recent_remove(&watch->recent, *first))
+		*first = 0;
 	if (!*first)
 		return;
 	signals = take(&watch->change_lock);
@@ -146,8 +177,7 @@ void shca_unpin(struct shca_memory *memory, uint32_t key)
 		shca_lock_take_unseen(&watch->tree_lock);
 		if (pinned->extent.length)
 			shca_extents_remove(extents, pinned);
-		if (!extents->root && watch->memory == memory)
-			atomic_store(&watch->memory, NULL);
+		atomic_store(&watch->has_extents, extents->root);
 		shca_lock_give_unseen(&watch->tree_lock);
 		if (pinned->is_aside)
 			free_unused(extents, pinned->extent.addr, shca_pinned_end(pinned));
@@ -167,11 +197,11 @@ static uint64_t find_run_or_gap(const struct shca_extents *extents, uint64_t *st
 	return run_end;
 }
 
-uint64_t shca_find_pinned(uint64_t *start, uint64_t end)
+static uint64_t find_in_tree(uint64_t *start, uint64_t end)
 {
 	uint64_t signals, run_end = 0;
 
-	if (*start >= end || !watch || !atomic_load(&watch->memory) ||
+	if (*start >= end || !atomic_load(&watch->has_extents) ||
 	    shca_gaps_cover(&watch->gaps, *start, end))
 		return 0;
 	signals = take(&watch->tree_lock);
@@ -179,6 +209,21 @@ uint64_t shca_find_pinned(uint64_t *start, uint64_t end)
 		run_end = find_run_or_gap(&watch->memory->extents, start, end);
 	give(&watch->tree_lock, signals);
 	return run_end;
+}
+
+/* The latest regions come first, since they may move to the tree meanwhile. */
+uint64_t shca_find_pinned(uint64_t *start, uint64_t end)
+{
+	uint64_t recent = *start, recent_end, run_end;
+
+	if (!watch)
+		return 0;
+	recent_end = shca_recent_find(&watch->recent, &recent, end);
+	run_end = find_in_tree(start, recent_end ? recent : end);
+	if (run_end || !recent_end)
+		return run_end;
+	*start = recent;
+	return recent_end;
 }
 
 /* ---- Changes ---- */
@@ -212,7 +257,9 @@ bool shca_change_begin(struct shca_change *change)
 	if (interrupted)
 		atomic_store(&interrupted->tid, tid);
 	change->memory = watch->memory;
-	if (!change->memory)
+	if (change->memory)
+		adopt_recent(change->memory);
+	else
 		give(&watch->change_lock, change->signals);
 	return change->memory;
 }
@@ -405,7 +452,7 @@ static void set_aliases_aside(struct shca_change *change, const struct shca_area
 	uint64_t hole_end = hole->offset + (hole->end - hole->start);
 	struct shca_areas areas;
 
-	if (!shca_areas_open(&areas, &memory->maps, true))
+	if (!shca_areas_open(&areas, &memory->maps.file, true))
 		return;
 	for (const struct shca_area *area = NULL;
 	     (area = shca_areas_find(&areas, area ? area->end : 0));) {
@@ -435,7 +482,7 @@ static SHCA_COLD void prepare_holes(struct shca_change *change, uint64_t start, 
 {
 	struct shca_areas areas;
 
-	if (!shca_areas_open(&areas, &change->memory->maps, true))
+	if (!shca_areas_open(&areas, &change->memory->maps.file, true))
 		return;
 	for (const struct shca_area *area;
 	     start < end && (area = shca_areas_find(&areas, start)) && area->start < end;
@@ -473,7 +520,7 @@ void shca_change_prepare(struct shca_change *change, uint64_t start, uint64_t en
 	if (!shca_extents_find(&memory->extents, start, end, NULL) ||
 	    (what == SHCA_FATE_PROTECTED && note_protection(change, start, end)))
 		return;
-	known = shca_areas_open(&areas, &memory->maps, false);
+	known = shca_areas_open(&areas, &memory->maps.file, false);
 	for (uint64_t run_end; (run_end = shca_extents_find_run(&memory->extents, &start, end));) {
 		struct shca_area area_part = { .start = start, .end = run_end };
 		const struct shca_area *area = known ? shca_areas_find(&areas, start) : &area_part;

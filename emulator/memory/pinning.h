@@ -19,7 +19,7 @@ struct shca_memory;
 /* Under the runtime's lock. Returns 0 or an errno. */
 int shca_pinning_start(struct shca_memory *memory);
 /* Before a runtime with no regions is freed: waits for the changes that may be using it. */
-void shca_pinning_stop(void);
+void shca_pinning_stop(struct shca_memory *memory);
 
 /*
  * Gives @key, which is not valid yet, the pages that @grant names. @is_private is true only if all
@@ -30,7 +30,7 @@ int shca_pin(struct shca_memory *memory, uint32_t key, const struct shca_grant *
 /* Undoes shca_pin(), once @key has been withdrawn. */
 void shca_unpin(struct shca_memory *memory, uint32_t key);
 
-/* As shca_extents_find_run(), for whichever runtime has regions. */
+/* As shca_extents_find_run(), for whichever runtime has regions. A run may come in parts. */
 uint64_t shca_find_pinned(uint64_t *start, uint64_t end);
 
 /* One system call that affects registered pages. No copy runs between its beginning and its end. */
@@ -41,7 +41,7 @@ struct shca_change {
 	struct shca_pinned *asides; /* the parts set aside for the call, linked by `right` */
 };
 
-/* Returns false, and begins nothing, if no runtime has regions. */
+/* Returns false, and begins nothing, if no runtime has had regions. */
 bool shca_change_begin(struct shca_change *change);
 /* Before a call that will do @what to [@start, @end). */
 void shca_change_prepare(struct shca_change *change, uint64_t start, uint64_t end,

@@ -24,7 +24,7 @@ static LIST_HEAD(, shca_runtime) runtimes; /* `current`, and those that have fai
 static void close_descriptors(struct shca_runtime *runtime)
 {
 	shca_descriptor_close(&runtime->system.wakeup);
-	shca_descriptor_close(&runtime->memory.maps);
+	shca_descriptor_close(&runtime->memory.maps.file);
 	shca_memory_files_close(&runtime->memory.files);
 	shca_descriptor_close(&runtime->enrolment.memory);
 	shca_descriptor_close(&runtime->enrolment.connection);
@@ -142,7 +142,7 @@ static int join(struct shca_runtime *runtime, struct shca_error *error)
 		return failed(error, errno, "map a page");
 	describe_self(runtime);
 	runtime->memory.proc = &runtime->proc;
-	shca_areas_keep(&runtime->memory.maps);
+	shca_maps_open(&runtime->memory.maps);
 	if (shca_exports_start(&runtime->memory, &runtime->settings) ||
 	    shca_pinning_start(&runtime->memory))
 		return failed(error, ENOMEM, "set the device up");
@@ -179,7 +179,7 @@ static void leave(struct shca_runtime *runtime)
 	if (runtime->proc.fabric) {
 		struct shca_shared_proc *self = runtime->proc.self;
 
-		shca_pinning_stop();
+		shca_pinning_stop(&runtime->memory);
 		shca_instruments_stop(&runtime->instruments);
 		shca_proc_destroy(&runtime->proc);
 		self->uses_memory = false;

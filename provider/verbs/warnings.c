@@ -44,7 +44,7 @@ void shca_warn_of_disk_mapping(struct shca_context *context, const struct shca_g
 	struct shca_areas areas;
 
 	if (!shca_checks(context->proc, SHCA_DISK_MAPPING) ||
-	    !shca_areas_open(&areas, &context->runtime->memory.maps, true))
+	    !shca_areas_open(&areas, &context->runtime->memory.maps.file, true))
 		return;
 	area = shca_areas_find(&areas, grant->addr);
 	while (area && area->start < end && !(area->shared && is_on_disk(area->device)))

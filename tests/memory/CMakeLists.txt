@@ -19,7 +19,7 @@ if(URING_FOUND)
 endif()
 target_compile_definitions(test_memory_invisible PRIVATE SHCA_HAS_URING=$<BOOL:${URING_FOUND}>)
 
-foreach(topic extents gaps)
+foreach(topic extents gaps recent)
 	add_executable(test_memory_${topic} test_${topic}.c)
 	target_link_libraries(test_memory_${topic} PRIVATE shca_runtime PkgConfig::CMOCKA)
 	softhca_add_test(memory.${topic} LABELS suite COMMAND test_memory_${topic})

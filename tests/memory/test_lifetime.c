@@ -1,4 +1,5 @@
 /* How long pages are kept, and the regions and calls for which they are not. */
+#include <stdio.h>
 #include <sys/resource.h>
 #include <sys/shm.h>
 #include <sys/syscall.h>
@@ -64,6 +65,58 @@ SHCA_ALONE(regions_that_had_the_same_address_keep_their_own_pages)
 		shca_release(f, mrs[i]);
 	}
 	shca_assert_zeros(pages, SIZE);
+}
+
+SHCA_ALONE(every_region_of_many_keeps_its_pages_while_others_come_and_go)
+{
+	struct ibv_mr *mrs[40];
+	uint8_t *pages = shca_far_private(SHCA_COUNT(mrs) * SIZE);
+
+	for (uint32_t i = 0; i < SHCA_COUNT(mrs); i++) {
+		struct ibv_mr *brief = register_filled(f, pages + i * SIZE, 0);
+
+		mrs[i] = register_filled(f, pages + i * SIZE, 0);
+		shca_fill(pages + i * SIZE, SIZE, i);
+		shca_release(f, brief);
+	}
+	for (uint32_t i = SHCA_COUNT(mrs); i--;) {
+		assert_int_equal(munmap(pages + i * SIZE, SIZE), 0);
+		shca_assert_region_holds(f, mrs[i], SIZE, i);
+	}
+}
+
+static int descriptor_of_the_maps(void)
+{
+	for (int fd = 0; fd < 256; fd++) {
+		char link[32], target[64] = "";
+
+		snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+		if (readlink(link, target, sizeof(target) - 1) > 0 && strstr(target, "/maps"))
+			return fd;
+	}
+	return -1;
+}
+
+/* libc's own close in fclose() is not seen. Before Linux 6.11 there is no such descriptor. */
+static void a_range_is_checked_after_its_descriptor_was_closed_unseen(struct shca_fixture *f)
+{
+	uint8_t *pages = shca_far_private(SIZE);
+	FILE *other;
+	int fd;
+
+	shca_pair(f, IBV_QPT_RC);
+	fd = descriptor_of_the_maps();
+	shca_release(f, register_filled(f, pages, 0));
+	if (fd >= 0)
+		assert_int_equal(fclose(fdopen(fd, "r")), 0);
+	other = fopen("/dev/null", "re");
+	assert_non_null(other);
+	shca_release(f, register_filled(f, pages, 0));
+	assert_int_equal(mprotect(pages, SIZE, PROT_READ), 0);
+	assert_null(ibv_reg_mr(f->b.mr->pd, pages, SIZE, IBV_ACCESS_LOCAL_WRITE));
+	assert_int_equal(errno, EFAULT);
+	shca_expect_cause(f, "read-only");
+	assert_int_equal(fclose(other), 0);
 }
 
 SHCA_ALONE(pages_are_kept_where_a_call_has_found_none_before)
@@ -220,6 +273,8 @@ static void so_is_the_requesters_own_buffer(struct shca_fixture *f)
 static const struct shca_test tests[] = {
 	SHCA_TABLE(pages_are_freed_with_the_last_region_that_has_them, sharings),
 	SHCA_TEST(regions_that_had_the_same_address_keep_their_own_pages),
+	SHCA_TEST(every_region_of_many_keeps_its_pages_while_others_come_and_go),
+	SHCA_TEST(a_range_is_checked_after_its_descriptor_was_closed_unseen),
 	SHCA_TEST(pages_are_kept_where_a_call_has_found_none_before),
 	SHCA_TEST(so_are_pages_that_have_moved_there),
 	SHCA_TEST(pages_are_kept_without_a_spare_descriptor),

@@ -69,7 +69,7 @@ static void take_verdict(struct shca_qp *qp, const struct shca_response *respons
 
 	if (response->kind == SHCA_RESPONSE_SEQUENCE) {
 		shca_qp_count(qp, SHCA_COUNT_PACKET_SEQ_ERR);
-		qp->requester.no_response_cause = response->cause;
+		shca_requester_note_silence(qp, &response->cause);
 		shca_retry_now(qp);
 		return;
 	}

@@ -190,6 +190,7 @@ void shca_qp_destroy(struct shca_qp *qp)
 
 	shca_heap_free(&proc->heap, qp->sq.block);
 	shca_retire(proc, &qp->local, qp->own_queue.block);
+	free(qp->requester.no_response_cause);
 	free(qp->check_notes);
 	shca_proc_serve_pending(proc);
 }

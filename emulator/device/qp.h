@@ -88,7 +88,8 @@ struct shca_requester {
 		uint32_t request;
 		uint8_t remarks; /* how many reports the QP has had of such runs */
 	} rnr_run;
-	struct shca_cause no_response_cause; /* why the last attempt got no response */
+	/* Why the last attempt got no response. Made when first needed, and freed with the QP. */
+	struct shca_cause *no_response_cause;
 };
 
 /* What the fast path knows of the QP at the other end; see fast_path.h. */

@@ -193,7 +193,7 @@ static bool offer_segment(struct shca_qp *qp, struct shca_wqe *wqe)
 		requester->blocked = false;
 		return give_up(qp, response.cause.text);
 	}
-	requester->no_response_cause = response.cause;
+	shca_requester_note_silence(qp, &response.cause);
 	requester->paused = true;
 	if (response.kind == SHCA_RESPONSE_BUSY)
 		shca_retry_pause(qp, BUSY_PAUSE_NS);

@@ -28,6 +28,8 @@ void shca_requester_fetch(struct shca_qp *qp, uint32_t attempt, uint32_t psn, ui
 			  uint32_t length, const uint8_t *bytes);
 /* After an RNR NAK, when no outstanding request has been executed: frees their PSNs again. */
 void shca_requester_take_back(struct shca_qp *qp);
+/* Keeps @cause, to tell why the request got no response if it runs out of retries. */
+void shca_requester_note_silence(struct shca_qp *qp, const struct shca_cause *cause);
 
 /* Puts the completion of the request at @position in the CQ, if it is to have one. */
 void shca_request_report(struct shca_qp *qp, uint32_t position);

@@ -1,5 +1,6 @@
 /* The requester's timeout, its retries and its RNR timer. */
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "emulator/device/hooks.h"
 #include "emulator/device/request.h"
@@ -134,7 +135,19 @@ void shca_retry_progress(struct shca_qp *qp)
 	qp->requester.retries_left = qp->attr.retry_cnt;
 	qp->requester.ack_deadline = 0;
 	qp->requester.waiting_since = 0;
-	qp->requester.no_response_cause.text[0] = '\0';
+	if (qp->requester.no_response_cause)
+		qp->requester.no_response_cause->text[0] = '\0';
+}
+
+/* Without memory, the failure gets a general cause. */
+void shca_requester_note_silence(struct shca_qp *qp, const struct shca_cause *cause)
+{
+	struct shca_requester *requester = &qp->requester;
+
+	if (!requester->no_response_cause)
+		requester->no_response_cause = malloc(sizeof(*cause));
+	if (requester->no_response_cause)
+		*requester->no_response_cause = *cause;
 }
 
 void shca_retry_now(struct shca_qp *qp)
@@ -147,8 +160,8 @@ void shca_retry_now(struct shca_qp *qp)
 	if (requester->retries_left--)
 		return;
 	shca_cause_set(&cause, "%u tries got no answer: %s", qp->attr.retry_cnt + 1,
-		       requester->no_response_cause.text[0]
-			       ? requester->no_response_cause.text
+		       requester->no_response_cause && requester->no_response_cause->text[0]
+			       ? requester->no_response_cause->text
 			       : "the link to the peer has delivered nothing.");
 	shca_request_fail(qp, SHCA_RETRIES_EXCEEDED, cause.text);
 }
@@ -174,7 +187,7 @@ void shca_retry_not_ready(struct shca_qp *qp, const struct shca_response *respon
 
 void shca_retry_no_response(struct shca_qp *qp, const struct shca_response *response)
 {
-	qp->requester.no_response_cause = response->cause;
+	shca_requester_note_silence(qp, &response->cause);
 	qp->requester.paused = true;
 	qp->requester.ignored = true;
 	if (response->injected)

@@ -6,7 +6,7 @@
 
 #include "emulator/device/cause.h"
 #include "emulator/device/port.h"
-#include "emulator/device/qp.h"
+#include "emulator/device/requester.h"
 #include "emulator/link/socket/stream.h"
 
 /* An unreliable QP may serve other peers too, so it does not wait longer for one that is stuck. */
@@ -117,6 +117,7 @@ bool shca_sockets_is_slow(struct shca_sockets *sockets, struct shca_qp *qp, uint
 {
 	struct shca_proc *proc = sockets->proc;
 	struct shca_stream *stream;
+	struct shca_cause cause;
 	uint8_t timeouts = 0;
 
 	shca_sockets_lock(sockets);
@@ -127,13 +128,14 @@ bool shca_sockets_is_slow(struct shca_sockets *sockets, struct shca_qp *qp, uint
 		stream->cut_off |= timeouts >= BACKOFF_LIMIT;
 		if (stream->cut_off)
 			shca_stream_end(stream, "the network delivers nothing");
-		shca_cause_set(&qp->requester.no_response_cause, "%s has answered nothing. %s",
-			       stream->name,
+		shca_cause_set(&cause, "%s has answered nothing. %s", stream->name,
 			       timeouts
 				       ? "The network to it delivers nothing."
 				       : "On the socket link it has to be running. Is it stopped?");
 	}
 	shca_sockets_unlock(sockets);
+	if (stream)
+		shca_requester_note_silence(qp, &cause);
 	if (timeouts >= BACKOFF_LIMIT)
 		proc->system->wake(proc, proc->self);
 	return !timeouts && shca_now(proc) - since < SHCA_PATIENCE_NS;

@@ -121,7 +121,8 @@ static enum shca_guarded apply_with_cpu(struct shca_proc *proc, const struct shc
 		if (shca_guarded_is_available())
 			status = shca_guarded_atomic(word->hazard, at.iov[0].iov_base, segment,
 						     found);
-		if (status == SHCA_GUARDED_DECLINED)
+		/* The reason may have been a fault. */
+		if (status == SHCA_GUARDED_DECLINED && proc->system->is_mapped(at.iov[0], true))
 			status = apply_without_signals(word->hazard, at.iov[0].iov_base, segment,
 						       found);
 	}

@@ -30,7 +30,8 @@ int shca_explain(struct shca_proc *proc, enum shca_level level, const char *call
 /* What is wrong with registered memory that the device cannot access. */
 #define SHCA_PAGES_GONE                                                                            \
 	"is registered, but gone: its region is on demand and it is not mapped with those "        \
-	"rights, or a raw system call has unmapped it, or its file has been truncated."
+	"rights, or a raw system call has unmapped or protected it, or its file has been "         \
+	"truncated."
 
 void shca_cause_set(struct shca_cause *cause, const char *format, ...) SHCA_COLD SHCA_PRINTF(2, 3);
 

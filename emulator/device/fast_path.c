@@ -157,8 +157,9 @@ static bool gather(const struct attempt *attempt, uint8_t *bytes)
 	     bytes += range++->length) {
 		if (!range->region)
 			memcpy(bytes, (const void *)range->addr, range->length);
-		else if (!shca_copy_staged(attempt->proc, attempt->hazard, range->region, bytes,
-					   (const void *)range->addr, range->length))
+		else if (!shca_copy_staged(attempt->proc, attempt->hazard, range->region,
+					   (struct iovec){ (void *)range->addr, range->length },
+					   bytes, false))
 			return false;
 	}
 	return true;
@@ -242,9 +243,8 @@ static bool carry_send(struct attempt *attempt)
 
 static char *mapped(const struct attempt *attempt, uint16_t owner, const struct shca_range *range)
 {
-	return shca_peer_mapping_at(
-		shca_peer_mapping_of(attempt->proc, attempt->hazard, owner, range->region),
-		range->addr, range->length);
+	return shca_peer_mapping_at(shca_peer_mapping_of(attempt->proc, owner, range->region),
+				    range->addr, range->length);
 }
 
 /* Returns how many of the first bytes are in place at @to, which is where @target is mapped. */

@@ -7,19 +7,20 @@
 #define PREFETCHED 1024
 
 static uint32_t copy_range(struct shca_proc *proc, struct shca_hazard *hazard,
-			   struct shca_sge range, uint8_t *shared, bool stores, uint64_t now)
+			   struct shca_sge range, uint8_t *shared, bool stores)
 {
 	void *own = (void *)range.addr;
 	uint32_t done = 0;
 
-	if (shca_region_is_in_place(proc, range.lkey, now))
-		shca_guarded_copy_own(hazard, stores ? own : shared, stores ? shared : own,
-				      range.length, &done, stores);
+	if (!shca_region_pages(proc->fabric, range.lkey) &&
+	    shca_guarded_copy_own(hazard, stores ? own : shared, stores ? shared : own,
+				  range.length, &done, stores) == SHCA_GUARDED_DECLINED)
+		shca_region_distrust(proc->fabric, range.lkey);
 	return done;
 }
 
 static uint32_t store_list(struct shca_proc *proc, struct shca_hazard *hazard, uint8_t *list,
-			   uint32_t size, uint64_t now)
+			   uint32_t size)
 {
 	struct shca_sge range = { 0 };
 	uint32_t total = 0, done = 0;
@@ -27,7 +28,7 @@ static uint32_t store_list(struct shca_proc *proc, struct shca_hazard *hazard, u
 	for (uint32_t at = 0; at < size && done == range.length;
 	     at += shca_list_entry_size(range.length)) {
 		memcpy(&range, list + at, sizeof(range));
-		done = copy_range(proc, hazard, range, list + at + sizeof(range), true, now);
+		done = copy_range(proc, hazard, range, list + at + sizeof(range), true);
 		total += done;
 	}
 	return total;
@@ -38,14 +39,12 @@ static uint32_t copy_short(struct shca_proc *proc, struct shca_hazard *hazard,
 {
 	uint32_t size = shca_min(offer->range.length, SHCA_HANDOVER_BYTES), done;
 	uint8_t *shared = shca_handover_bytes(proc->self, size);
-	uint64_t now = shca_now(proc);
 
-	if (!shca_copy_try(proc, hazard, proc->self))
+	if (!shca_survives_faults(proc) || !shca_copy_try(proc, hazard, proc->self))
 		return 0;
-	done = offer->kind == SHCA_OFFER_STORE_LIST
-		       ? store_list(proc, hazard, shared, size, now)
-		       : copy_range(proc, hazard, offer->range, shared,
-				    offer->kind != SHCA_OFFER_LOAD, now);
+	done = offer->kind == SHCA_OFFER_STORE_LIST ? store_list(proc, hazard, shared, size)
+						    : copy_range(proc, hazard, offer->range, shared,
+								 offer->kind != SHCA_OFFER_LOAD);
 	shca_copy_end(hazard);
 	return done;
 }

@@ -134,6 +134,7 @@ struct use {
 		     uint32_t offset, uint8_t pages);
 	char *bytes;
 	bool stores;
+	struct shca_hazard *guarded; /* the copy's section, or NULL if a fault would be fatal */
 	shca_scanner *scanner;
 	void *argument;
 };
@@ -164,24 +165,37 @@ static bool scan_range(struct shca_proc *proc, struct iovec range, const struct 
 	return true;
 }
 
+/* Returns how many bytes are done. Another thread's raw system call may take the pages meanwhile.
+ */
+static size_t copy_plain(struct iovec range, char *bytes, const struct use *use)
+{
+	void *to = use->stores ? range.iov_base : bytes;
+	const void *from = use->stores ? bytes : range.iov_base;
+	uint32_t done = 0;
+
+	if (!use->guarded) {
+		shca_copy_in_order(to, from, range.iov_len);
+		return range.iov_len;
+	}
+	shca_store_relaxed(&use->guarded->own_copy, 1);
+	shca_guarded_copy_own(use->guarded, to, from, range.iov_len, &done, use->stores);
+	return done;
+}
+
 static bool copy_range(struct shca_proc *proc, struct iovec range, const struct use *use,
 		       uint32_t offset, uint8_t pages)
 {
-	char *bytes = use->bytes + offset;
-	bool stores = use->stores;
-	const struct shca_system_ops *system = proc->system;
-	size_t body = range.iov_len - shca_min(range.iov_len, SHCA_LAST_WORD);
-	struct iovec last = { (char *)range.iov_base + body, range.iov_len - body };
-	bool forces = !(pages & SHCA_PAGES_ON_DEMAND);
+	char *bytes = use->bytes + offset, *at = range.iov_base;
+	bool stores = use->stores, forces = !(pages & SHCA_PAGES_ON_DEMAND);
+	size_t done = is_plain(proc, range, stores, pages) ? copy_plain(range, bytes, use) : 0;
+	size_t last = range.iov_len - shca_min(range.iov_len - done, SHCA_LAST_WORD);
 
-	if (!is_plain(proc, range, stores, pages)) {
-		range.iov_len = body;
-		return (!body || system->copy_own(proc, range, bytes, stores, forces)) &&
-		       system->copy_own(proc, last, bytes + body, stores, forces);
-	}
-	shca_copy_in_order(stores ? range.iov_base : bytes, stores ? bytes : range.iov_base,
-			   range.iov_len);
-	return true;
+	return (done == last ||
+		proc->system->copy_own(proc, (struct iovec){ at + done, last - done }, bytes + done,
+				       stores, forces)) &&
+	       (last == range.iov_len ||
+		proc->system->copy_own(proc, (struct iovec){ at + last, range.iov_len - last },
+				       bytes + last, stores, forces));
 }
 
 static bool access_own(struct shca_proc *proc, const struct shca_payload *payload, uint32_t offset,
@@ -194,6 +208,10 @@ static bool access_own(struct shca_proc *proc, const struct shca_payload *payloa
 
 	/* A signal handler that remaps memory could not wait for the copy that it interrupted. */
 	sigfillset(&all);
+	if (use->guarded) {
+		sigdelset(&all, SIGSEGV);
+		sigdelset(&all, SIGBUS);
+	}
 	pthread_sigmask(SIG_BLOCK, &all, &before);
 	shca_copy_begin(proc, payload->hazard, proc->self);
 	shca_memcheck_mute(
@@ -213,17 +231,6 @@ static bool access_own(struct shca_proc *proc, const struct shca_payload *payloa
 	return copied;
 }
 
-bool shca_region_look(struct shca_proc *proc, uint32_t key, uint64_t stamp)
-{
-	struct shca_grant grant;
-
-	if (!shca_key_read(proc->fabric, key, &grant) ||
-	    proc->system->has_hole((struct iovec){ (void *)grant.addr, grant.length }))
-		return false;
-	shca_store_relaxed(&proc->seen[shca_key_index(key) % SHCA_SEEN_REGIONS], stamp);
-	return true;
-}
-
 uint32_t shca_payload_copy_trusted(struct shca_proc *proc, const struct shca_payload *payload,
 				   void *bytes, enum shca_own_copy kind)
 {
@@ -240,9 +247,11 @@ uint32_t shca_payload_copy_trusted(struct shca_proc *proc, const struct shca_pay
 
 		if (!range->region)
 			memcpy(to, from, done = range->length);
-		else if (shca_region_is_in_place(proc, range->region, shca_now(proc)))
-			shca_guarded_copy_own(payload->hazard, to, from, range->length, &done,
-					      kind == SHCA_OWN_STORE_IN_ORDER);
+		else if (!shca_region_pages(proc->fabric, range->region) &&
+			 shca_guarded_copy_own(payload->hazard, to, from, range->length, &done,
+					       kind == SHCA_OWN_STORE_IN_ORDER) ==
+				 SHCA_GUARDED_DECLINED)
+			shca_region_distrust(proc->fabric, range->region);
 		whole = done == range->length;
 		total += done;
 	}
@@ -253,18 +262,20 @@ uint32_t shca_payload_copy_trusted(struct shca_proc *proc, const struct shca_pay
 static bool copy_own(struct shca_proc *proc, const struct shca_payload *payload, uint32_t offset,
 		     uint32_t length, char *bytes, enum shca_own_copy kind)
 {
-	bool stores = kind != SHCA_OWN_LOAD;
+	struct use use = { copy_range, .stores = kind != SHCA_OWN_LOAD };
 	struct shca_payload part;
 	uint32_t done = 0;
 
 	shca_payload_slice(payload, offset, length, &part);
 	/* A store with no region is to memory that the program has deregistered. */
-	if ((!stores || (part.count && part.range[0].region)) &&
+	if ((!use.stores || (part.count && part.range[0].region)) &&
 	    shca_payload_is_trusted(proc->fabric, &part))
 		done = shca_payload_copy_trusted(proc, &part, bytes, kind);
-	return done == length ||
-	       access_own(proc, payload, offset + done, length - done,
-			  &(struct use){ copy_range, .bytes = bytes + done, .stores = stores });
+	if (done == length)
+		return true;
+	use.bytes = bytes + done;
+	use.guarded = shca_survives_faults(proc) ? payload->hazard : NULL;
+	return access_own(proc, payload, offset + done, length - done, &use);
 }
 
 static bool is_own_bytes(const struct shca_payload *payload)

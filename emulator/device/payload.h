@@ -99,8 +99,8 @@ static inline bool shca_copy_begin(const struct shca_proc *proc, struct shca_haz
 /*
  * May the owner's threads load and store in the region @key, which may be 0, without asking the
  * kernel about its pages each time? Only a raw system call can take plain private pages away
- * unseen. A region's first uses are checked all the same. The call counts as a use, from any
- * process.
+ * unseen, and a guarded copy survives that. A region's first uses are checked all the same. The
+ * call counts as a use, from any process.
  */
 static inline bool shca_region_is_trusted(struct shca_fabric *fabric, uint32_t key)
 {
@@ -125,27 +125,23 @@ static inline bool shca_payload_is_trusted(struct shca_fabric *fabric,
 	return trusted;
 }
 
-/* For how long the finding holds that a trusted region is still mapped. */
-#define SHCA_SEEN_NS 32768
-
-bool shca_region_look(struct shca_proc *proc, uint32_t key, uint64_t stamp) SHCA_COLD;
-
-/*
- * During a copy at the time @now: are the pages of this process's trusted region @key where they
- * were? A raw system call may have unmapped them, which this finds unless that was just now.
- */
-static inline bool shca_region_is_in_place(struct shca_proc *proc, uint32_t key, uint64_t now)
+/* A guarded copy in the trusted region @key has been declined, so its next uses are checked. */
+static inline void shca_region_distrust(struct shca_fabric *fabric, uint32_t key)
 {
-	uint64_t stamp = (uint64_t)key << 32 | (uint32_t)(now / SHCA_SEEN_NS);
+	uint8_t trusted = 0;
 
-	return !shca_region_pages(proc->fabric, key) &&
-	       (shca_load_relaxed(&proc->seen[shca_key_index(key) % SHCA_SEEN_REGIONS]) == stamp ||
-		shca_region_look(proc, key, stamp));
+	atomic_compare_exchange_strong(&shca_key_entry(fabric, key)->checks_left, &trusted,
+				       SHCA_CHECKED_USES);
 }
 
-/* Begins a copy by shca_guarded_copy_own(), unless this process is moving pages. */
+/*
+ * Begins a copy by shca_guarded_copy_own(), unless this process is moving pages, or a fault would
+ * end the program. Copy only in regions for which shca_region_pages() then gives 0.
+ */
 static inline bool shca_own_copy_try(const struct shca_proc *proc, struct shca_hazard *hazard)
 {
+	if (shca_unlikely(!shca_survives_faults(proc)))
+		return false;
 	shca_store_relaxed(&hazard->own_copy, 1);
 	return shca_copy_try(proc, hazard, proc->self);
 }
@@ -158,7 +154,8 @@ enum shca_own_copy {
 
 /*
  * Copies all of this process's trusted @payload to or from @bytes, with no system call. Returns how
- * many of the first bytes are done, which is fewer if pages are changing.
+ * many of the first bytes are done, which is fewer if pages are changing or gone, and none on a
+ * thread that would not survive a fault.
  */
 uint32_t shca_payload_copy_trusted(struct shca_proc *proc, const struct shca_payload *payload,
 				   void *bytes, enum shca_own_copy kind);
@@ -197,18 +194,23 @@ bool shca_payload_scan(struct shca_proc *proc, const struct shca_payload *payloa
 void shca_copy_in_order(void *to, const void *from, size_t length);
 
 /*
- * Copies a staged send, if the region @key has all its pages in place. Makes no system call, and so
- * assumes that no raw system call has unmapped those pages.
+ * Copies a staged send from @range of the region @key to @bytes, or back if @stores. Returns false
+ * unless the region has all its pages in place. Makes a system call only on a thread that would not
+ * survive a fault.
  */
 static inline bool shca_copy_staged(struct shca_proc *proc, struct shca_hazard *hazard,
-				    uint32_t key, void *to, const void *from, size_t length)
+				    uint32_t key, struct iovec range, void *bytes, bool stores)
 {
 	static const _Atomic uint8_t unregistered;
 	bool in_place;
 
+	if (key && shca_unlikely(!shca_survives_faults(proc)) &&
+	    !proc->system->is_mapped(range, stores))
+		return false;
 	shca_copy_begin(proc, hazard, proc->self);
 	in_place = shca_guarded_copy_short(
-		key ? &shca_key_entry(proc->fabric, key)->pages : &unregistered, to, from, length);
+		key ? &shca_key_entry(proc->fabric, key)->pages : &unregistered,
+		stores ? range.iov_base : bytes, stores ? bytes : range.iov_base, range.iov_len);
 	shca_copy_end(hazard);
 	return in_place;
 }

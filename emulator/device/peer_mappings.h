@@ -32,10 +32,10 @@ static inline uint8_t shca_export_of(const struct shca_proc *proc, uint32_t regi
 		       : 0;
 }
 
-/* Returns the peer mapping of the process @owner's @region if there is one that @hazard can use. */
+/* Returns the peer mapping of the process @owner's @region if there is one that this thread can
+ * use. */
 static inline const struct shca_peer_mapping *
-shca_peer_mapping_known(struct shca_proc *proc, const struct shca_hazard *hazard, uint16_t owner,
-			uint32_t region)
+shca_peer_mapping_known(struct shca_proc *proc, uint16_t owner, uint32_t region)
 {
 	uint8_t export = shca_export_of(proc, region);
 	const struct shca_peer_mapping *mapping =
@@ -44,23 +44,19 @@ shca_peer_mapping_known(struct shca_proc *proc, const struct shca_hazard *hazard
 	if (!mapping ||
 	    mapping->serial != atomic_load(&proc->fabric->process[owner].export[export - 1].serial))
 		return NULL;
-	/* The library thread cannot handle SIGBUS. */
-	return mapping->can_fault && shca_load_relaxed(&hazard->tid) == proc->self->tid ? NULL
-											: mapping;
+	return mapping->can_fault && !shca_survives_faults(proc) ? NULL : mapping;
 }
 
 /* Likewise, but makes the peer mapping if need be, and so may allocate. */
 static inline const struct shca_peer_mapping *shca_peer_mapping_of(struct shca_proc *proc,
-								   const struct shca_hazard *hazard,
 								   uint16_t owner, uint32_t region)
 {
-	const struct shca_peer_mapping *mapping =
-		shca_peer_mapping_known(proc, hazard, owner, region);
+	const struct shca_peer_mapping *mapping = shca_peer_mapping_known(proc, owner, region);
 
 	if (mapping || !shca_export_of(proc, region))
 		return mapping;
 	shca_peer_mapping_open(proc, owner, shca_export_of(proc, region));
-	return shca_peer_mapping_known(proc, hazard, owner, region);
+	return shca_peer_mapping_known(proc, owner, region);
 }
 
 /* Translates an address of the owner. Returns NULL if @mapping is NULL or lacks any byte. */

@@ -51,8 +51,8 @@ struct shca_system_ops {
 	uintptr_t (*stopped_at)(int32_t tid);
 	/* Can this process read @range of its own memory, or write it, without a fault? */
 	bool (*is_mapped)(struct iovec range, bool writable);
-	/* Is a part of @range not mapped at all? This makes no page resident. */
-	bool (*has_hole)(struct iovec range);
+	/* Would a guarded copy on this thread outlive a fault? It takes a few nanoseconds. */
+	bool (*survives_faults)(void);
 	/*
 	 * Has the kernel copy @range of this process's memory to @bytes, or from @bytes if @stores.
 	 * @forces ignores the pages' protection. Returns false if the pages are gone.
@@ -161,8 +161,6 @@ struct shca_watcher {
 	LIST_ENTRY(shca_watcher) link;
 };
 
-#define SHCA_SEEN_REGIONS 64
-
 struct shca_proc {
 	const struct shca_system_ops *system;
 	const struct shca_link_ops *link;
@@ -176,8 +174,6 @@ struct shca_proc {
 	_Atomic bool has_flushed; /* a QP has gone to ERR */
 	_Atomic uint32_t qps_made;
 	_Atomic uint32_t domains; /* counts the domains made here */
-
-	_Atomic uint64_t seen[SHCA_SEEN_REGIONS]; /* see shca_region_is_in_place() */
 
 	pthread_mutex_t lock; /* guards the lists, and keeps objects alive while they are served */
 	LIST_HEAD(shca_locals, shca_local) queues; /* QPs and SRQs */
@@ -209,6 +205,11 @@ struct shca_proc {
 static inline uint64_t shca_now(const struct shca_proc *proc)
 {
 	return proc->system->now(proc);
+}
+
+static inline bool shca_survives_faults(const struct shca_proc *proc)
+{
+	return proc->system->survives_faults();
 }
 
 /* Milliseconds, up to a second late, at the cost of one load. */

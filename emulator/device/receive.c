@@ -150,8 +150,9 @@ static enum shca_step stage(struct shca_responder *r)
 	uint8_t *bytes = shca_recv_stage(r->ring, r->claim.slot, r->segment->length);
 
 	if ((source->count == 1 &&
-	     shca_copy_staged(r->proc, r->hazard, source->range[0].region, bytes,
-			      (const void *)source->range[0].addr, r->segment->length)) ||
+	     shca_copy_staged(r->proc, r->hazard, source->range[0].region,
+			      (struct iovec){ (void *)source->range[0].addr, r->segment->length },
+			      bytes, false)) ||
 	    shca_payload_load(r->proc, source, 0, r->segment->length, bytes))
 		return SHCA_STEP_ON;
 	return shca_after_move(r, SHCA_MOVE_SOURCE_FAULT, SHCA_OK);

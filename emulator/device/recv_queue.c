@@ -321,11 +321,11 @@ static void store_staged(struct shca_recv_queue *queue, uint16_t index)
 	struct shca_hazard *hazard = shca_section_begin(proc, &queue->hazard_hint);
 	struct shca_recv_slot *slot = &queue->ring->slot[index];
 	const uint8_t *bytes = shca_recv_stage(queue->ring, index, slot->result.byte_len);
+	struct iovec buffer = { (void *)slot->first_sge.addr, slot->result.byte_len };
 	uint32_t key = slot->first_sge.lkey;
 
 	if (shca_unlikely(shca_key_current(proc->fabric, key) != key ||
-			  !shca_copy_staged(proc, hazard, key, (void *)slot->first_sge.addr, bytes,
-					    slot->result.byte_len)))
+			  !shca_copy_staged(proc, hazard, key, buffer, (void *)bytes, true)))
 		store_through_kernel(proc, hazard, slot, bytes);
 	shca_section_end(hazard);
 }

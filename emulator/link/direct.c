@@ -31,20 +31,18 @@ static char *mapped(struct shca_proc *proc, const struct shca_shared_proc *owner
 		return NULL;
 	if (!range->region)
 		return (char *)range->addr;
-	return shca_peer_mapping_at(shca_peer_mapping_known(proc, payload->hazard,
-							    owner - proc->fabric->process,
-							    range->region),
-				    range->addr, range->length);
+	return shca_peer_mapping_at(
+		shca_peer_mapping_known(proc, owner - proc->fabric->process, range->region),
+		range->addr, range->length);
 }
 
 /* Maps @owner's @payload here, which is not allowed within a copy. Returns false if it cannot. */
 static bool is_mappable(struct shca_proc *proc, const struct shca_shared_proc *owner,
 			const struct shca_payload *payload)
 {
-	return payload->count == 1 &&
-	       (!payload->range[0].region ||
-		shca_peer_mapping_of(proc, payload->hazard, owner - proc->fabric->process,
-				     payload->range[0].region));
+	return payload->count == 1 && (!payload->range[0].region ||
+				       shca_peer_mapping_of(proc, owner - proc->fabric->process,
+							    payload->range[0].region));
 }
 
 /*

@@ -101,7 +101,8 @@ void shca_discard(void *pages, size_t size)
 	errno = saved;
 }
 
-int shca_find_hole(uintptr_t start, size_t length)
+/* Returns 0 if all of a range is mapped, with any rights, and else an errno. */
+static int find_hole(uintptr_t start, size_t length)
 {
 	uintptr_t first = start & -(uintptr_t)sysconf(_SC_PAGESIZE);
 	int saved = errno;
@@ -121,7 +122,7 @@ int shca_populate(uintptr_t start, size_t length, bool writable)
 		err = errno;
 		/* Before Linux 5.14 there is no such advice; check at least for a mapping. */
 		if (err == EINVAL && shca_advise(first, 0UL, advice))
-			err = shca_find_hole(start, length);
+			err = find_hole(start, length);
 	}
 	errno = saved;
 	return err;

@@ -32,8 +32,6 @@ void *shca_map_guard(void);
 void shca_unmap(void *base, size_t size);
 /* Frees the memory behind whole pages of a shared mapping. They read as zeros afterwards. */
 void shca_discard(void *pages, size_t size);
-/* Returns 0 if all of a range is mapped, with any rights, and else an errno. */
-int shca_find_hole(uintptr_t start, size_t length);
 /* Faults the pages of a range in. Returns 0, or an errno if they do not allow that access. */
 int shca_populate(uintptr_t start, size_t length, bool writable);
 

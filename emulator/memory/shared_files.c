@@ -5,19 +5,16 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/magic.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "emulator/device/guarded.h"
 #include "emulator/memory/mapping.h"
 
 #define MAX_LEFT_OPEN 16
 
-static struct sigaction earlier_action;
 static _Atomic unsigned int left_open;
 
 /* O_PATH has no effect on the file, whatever that turns out to be, and neither has closing it. */
@@ -82,45 +79,6 @@ bool shca_open_area_file(const struct shca_area *area, struct shca_descriptor *f
 	return file->inode;
 }
 
-/* The owner may truncate its file, which must not crash a peer. Other signals go their old way. */
-static void on_bus_error(int number, siginfo_t *info, void *context)
-{
-	if (info->si_code > 0 && shca_guarded_recover(context))
-		return;
-	if (earlier_action.sa_handler == SIG_DFL || earlier_action.sa_handler == SIG_IGN ||
-	    earlier_action.sa_flags & SA_RESETHAND) {
-		/* A fault happens again by itself. */
-		sigaction(number, &earlier_action, NULL);
-		if (info->si_code <= 0)
-			raise(number);
-	} else if (earlier_action.sa_flags & SA_SIGINFO) {
-		earlier_action.sa_sigaction(number, info, context);
-	} else {
-		earlier_action.sa_handler(number);
-	}
-}
-
-static void catch_bus_errors(void)
-{
-	struct sigaction action;
-
-	sigaction(SIGBUS, NULL, &earlier_action);
-	action = earlier_action;
-	action.sa_sigaction = on_bus_error;
-	action.sa_flags = (action.sa_flags & ~SA_RESETHAND) | SA_SIGINFO;
-	sigaction(SIGBUS, &action, NULL);
-}
-
-/* Returns false if the signal would not reach the handler. */
-static bool survive_faults(void)
-{
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	struct sigaction action;
-
-	pthread_once(&once, catch_bus_errors);
-	return !sigaction(SIGBUS, NULL, &action) && action.sa_sigaction == on_bus_error;
-}
-
 /* Closing any descriptor of a file gives up the record locks that this process has on it. */
 static void close_unless_locked(int fd)
 {
@@ -160,9 +118,8 @@ void *shca_map_export(const struct shca_shared_proc *owner, const struct shca_ex
 	if (fd >= 0) {
 		seals = syscall(SYS_fcntl, fd, F_GET_SEALS);
 		*can_fault = seals < 0 || !(seals & F_SEAL_SHRINK);
-		if (!*can_fault || survive_faults())
-			base = shca_map_unlocked(fd, range->offset, range->length,
-						 SHCA_PEER_MAPPING_RIGHTS);
+		base = shca_map_unlocked(fd, range->offset, range->length,
+					 SHCA_PEER_MAPPING_RIGHTS);
 		close_unless_locked(fd);
 	}
 	if (base) {

@@ -1,6 +1,6 @@
 /*
  * Decides which regions this process's threads may come to access with plain loads and stores; see
- * shca_region_is_trusted(). A fault in such an access would end the program.
+ * shca_region_is_trusted().
  *
  * Threads: the thread that registers the region, before its key is valid.
  */

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "emulator/layout/address.h"
+#include "emulator/memory/faults.h"
 #include "emulator/memory/mapping.h"
 #include "emulator/memory/shared_files.h"
 #include "emulator/runtime/idle.h"
@@ -144,11 +145,6 @@ static bool is_mapped(struct iovec range, bool writable)
 	return !shca_populate((uintptr_t)range.iov_base, range.iov_len, writable);
 }
 
-static bool has_hole(struct iovec range)
-{
-	return shca_find_hole((uintptr_t)range.iov_base, range.iov_len);
-}
-
 static bool copy_own(struct shca_proc *proc, struct iovec range, void *bytes, bool stores,
 		     bool forces)
 {
@@ -197,7 +193,7 @@ void shca_system_init(struct shca_system *system, const struct shca_descriptor *
 		.can_trace = can_trace,
 		.stopped_at = stopped_at,
 		.is_mapped = is_mapped,
-		.has_hole = has_hole,
+		.survives_faults = shca_fault_guard()->covers_thread,
 		.copy_own = copy_own,
 		.journal = shca_report,
 	};

@@ -11,6 +11,7 @@
 #include "emulator/device/cause.h"
 #include "emulator/device/peer_mappings.h"
 #include "emulator/instrument/fault/inject.h"
+#include "emulator/memory/faults.h"
 #include "emulator/runtime/attend.h"
 #include "emulator/runtime/survey.h"
 #include "emulator/runtime/thread_count.h"
@@ -131,6 +132,7 @@ static void *run(void *argument)
 	prctl(PR_SET_NAME, "softhca", 0, 0, 0);
 	prctl(PR_SET_TIMERSLACK, 1000, 0, 0, 0); /* the shortest RNR timer is 10 us */
 	self->tid = runtime->proc.system->thread_id();
+	shca_fault_guard()->adopt_thread();
 	hold_life(self);
 	shca_leave_thread_count();
 	if (runtime->settings.io == SHCA_IO_CHOICE_URING)

@@ -4,6 +4,7 @@ add_library(softhca-preload MODULE
 	children.c
 	deep_binding.c
 	detour.c
+	front_handler.c
 	listeners.c
 	gid_entries.c
 	loader.c
@@ -26,6 +27,7 @@ add_library(softhca-preload MODULE
 	wrap_open.c
 	wrap_path.c
 	wrap_resolve.c
+	wrap_signals.c
 	wrap_tcp.c
 	wrap_verbs.c
 	wrap_wait.c)
@@ -39,3 +41,6 @@ set_source_files_properties(deep_binding.c PROPERTIES COMPILE_OPTIONS -fno-sanit
 softhca_install(softhca-preload)
 # libc calls this code as a thread ends, when ThreadSanitizer has already let go of the thread.
 set_source_files_properties(wrap_memory.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread)
+# These run inside sanitizers' own wrappers, and some of their calls have to be jumps.
+set_source_files_properties(front_handler.c wrap_signals.c PROPERTIES
+	COMPILE_OPTIONS "-fno-sanitize=all;-O2;-foptimize-sibling-calls;-fno-lto")

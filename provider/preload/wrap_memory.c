@@ -13,6 +13,7 @@
 #include "provider/preload/detour.h"
 #include "provider/preload/next.h"
 #include "provider/preload/wrap_close.h"
+#include "provider/preload/wrap_signals.h"
 
 /* Where libc keeps the end of the heap. */
 extern void *__curbrk;
@@ -302,6 +303,8 @@ SHCA_EXPORT __attribute__((no_sanitize("address"))) long syscall(long number, ..
 	reworded = in_one_form(&call);
 	if (is_watched(&reworded) && shca_load_relaxed(&watcher))
 		return make(&reworded);
+	if (number == SYS_rt_sigaction || number == SYS_rt_sigprocmask)
+		return shca_make_signal_call(&call, pass_on);
 	return pass_on(&call);
 }
 

@@ -7,6 +7,7 @@
 
 #include "emulator/config/profiles.h"
 #include "emulator/device/fast_path.h"
+#include "emulator/device/guarded.h"
 #include "emulator/device/keys.h"
 
 #define LID 2
@@ -91,6 +92,7 @@ static const struct shca_system_ops system_ops = {
 	.unmap = unmap,
 	.discard = discard,
 	.is_mapped = is_mapped,
+	.survives_faults = shca_guarded_is_available,
 	.journal = journal,
 };
 

@@ -14,7 +14,7 @@ static struct shca_hazard *waiting; /* the requester's */
 static struct shca_system_ops system_ops;
 static void (*meanwhile)(void);
 static struct shca_handover left_behind; /* by a requester that has died */
-static const void *unmapped;
+static bool blocks_faults;
 
 /* A requester asks the time while it waits. */
 static uint64_t now(SHCA_UNUSED const struct shca_proc *proc)
@@ -43,9 +43,9 @@ static bool is_held_up(SHCA_UNUSED struct shca_proc *proc,
 	return hazard == waiting;
 }
 
-static bool has_hole(struct iovec range)
+static bool survives_faults(void)
 {
-	return range.iov_base == unmapped;
+	return !blocks_faults;
 }
 
 static int set_up(SHCA_UNUSED void **state)
@@ -56,8 +56,8 @@ static int set_up(SHCA_UNUSED void **state)
 	other = &sim->proc[2];
 	system_ops = *requester->proc.system;
 	system_ops.now = now;
-	system_ops.has_hole = has_hole;
-	unmapped = NULL;
+	system_ops.survives_faults = survives_faults;
+	blocks_faults = false;
 	left_behind.state = 0;
 	system_ops.can_trace = yes;
 	system_ops.is_held_up = is_held_up;
@@ -176,10 +176,16 @@ static void nothing_is_stored_for_a_requester_that_has_died(SHCA_UNUSED void **s
 	expect_done(die_and_serve, 0);
 }
 
-static void a_region_with_a_hole_is_left_to_the_requester(SHCA_UNUSED void **state)
+static void serve_with_faults_blocked(void)
 {
-	unmapped = target->memory;
-	expect_done(serve, 0);
+	blocks_faults = true;
+	serve();
+	blocks_faults = false;
+}
+
+static void a_taker_that_blocks_faults_leaves_the_copy_to_the_requester(SHCA_UNUSED void **state)
+{
+	expect_done(serve_with_faults_blocked, 0);
 }
 
 static void offer_beside_and_serve(void)
@@ -268,7 +274,7 @@ int main(void)
 		TEST(a_peer_can_cancel_a_stopped_requesters_offer),
 		TEST(pages_that_have_changed_are_left_to_the_requester),
 		TEST(nothing_is_stored_for_a_requester_that_has_died),
-		TEST(a_region_with_a_hole_is_left_to_the_requester),
+		TEST(a_taker_that_blocks_faults_leaves_the_copy_to_the_requester),
 		TEST(a_second_requester_leaves_an_offer_alone),
 		TEST(a_disarmed_requester_offers_nothing),
 		TEST(the_fast_path_keeps_a_request_that_it_has_begun),

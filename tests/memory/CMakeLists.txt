@@ -9,7 +9,7 @@ add_library(shca_buffer_library MODULE buffer_library.c)
 target_compile_definitions(shca_memory_tests PRIVATE
 	SHCA_BUFFER_LIBRARY="$<TARGET_FILE:shca_buffer_library>")
 
-foreach(topic check invisible lifetime pinned races scale shared)
+foreach(topic check invisible lifetime pinned races raw_calls scale shared signals)
 	add_executable(test_memory_${topic} test_${topic}.c)
 	target_link_libraries(test_memory_${topic} PRIVATE shca_memory_tests)
 endforeach()
@@ -25,7 +25,7 @@ foreach(topic extents gaps recent)
 	softhca_add_test(memory.${topic} LABELS suite COMMAND test_memory_${topic})
 endforeach()
 
-foreach(topic lifetime pinned races)
+foreach(topic lifetime pinned races raw_calls)
 	softhca_add_suite_runs(memory.${topic} test_memory_${topic})
 endforeach()
 # Only these use shared memory, which is otherwise mapped.
@@ -36,6 +36,8 @@ softhca_add_suite_run(memory.check test_memory_check)
 softhca_add_suite_run(memory.check.socket test_memory_check --link socket)
 softhca_add_suite_run(memory.scale test_memory_scale)
 softhca_add_suite_run(memory.invisible test_memory_invisible)
+softhca_add_suite_run(memory.signals test_memory_signals)
+softhca_add_suite_run(memory.signals.socket test_memory_signals --link socket)
 softhca_add_suite_run(memory.shared test_memory_shared --link direct)
 
 foreach(surroundings thread jemalloc ucx-first ucx-last open-mpi-first open-mpi-last libfabric)
@@ -70,6 +72,10 @@ softhca_add_test(memory.far COMMAND ${PROJECT_SOURCE_DIR}/tests/lib/on-own-fabri
 softhca_add_test(memory.races.no-rseq
 	COMMAND env GLIBC_TUNABLES=glibc.pthread.rseq=0 ${PROJECT_SOURCE_DIR}/tests/lib/on-own-fabric.sh --
 		$<TARGET_FILE:test_memory_races> "*handler*")
+
+softhca_add_test(memory.raw_calls.no-rseq
+	COMMAND env GLIBC_TUNABLES=glibc.pthread.rseq=0 ${PROJECT_SOURCE_DIR}/tests/lib/on-own-fabric.sh --
+		$<TARGET_FILE:test_memory_raw_calls> "*staged*")
 
 add_executable(no_writable_code no_writable_code.c)
 softhca_add_test(memory.pinned.no-writable-code

@@ -55,8 +55,8 @@ uint8_t *shca_far_private(size_t size)
 }
 
 /*
- * The descriptor stays open, since peers find the file through it. Without the seal they would map
- * it only while softhca handles SIGBUS, and CMocka replaces that handler.
+ * The descriptor stays open, since peers find the file through it. Without the seal, threads that
+ * block SIGBUS would not use the mapping.
  */
 uint8_t *shca_far_shared(size_t size)
 {

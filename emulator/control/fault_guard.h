@@ -1,0 +1,31 @@
+/*
+ * How the runtime has the preload layer keep a handler of SIGSEGV and SIGBUS in front of the
+ * program's. The layer holds each thread's state, since only its thread-local storage can be used
+ * without allocating.
+ *
+ * Threads: any, also in a signal handler. Nothing here allocates or takes a lock.
+ */
+#ifndef SHCA_CONTROL_FAULT_GUARD_H
+#define SHCA_CONTROL_FAULT_GUARD_H
+
+#include <stdbool.h>
+
+/* Gets the ucontext_t of a fault. Returns true if it has dealt with the fault. */
+typedef bool shca_fault_recovery(void *context);
+
+struct shca_fault_guard {
+	/* Would a fault on this thread reach the recovery? It seldom makes a system call. */
+	bool (*covers_thread)(void);
+	/*
+	 * For a thread of softhca's that blocks every signal: unblocks faults. None of the
+	 * program's handlers runs on it, and a signal that it takes goes back to the process.
+	 */
+	void (*adopt_thread)(void);
+};
+
+#define SHCA_FAULT_GUARD_ENTRY "shca_guard_faults"
+
+/* Sets the one recovery, for good. Returns NULL if libc's functions cannot be redirected. */
+typedef const struct shca_fault_guard *shca_fault_guard_entry(shca_fault_recovery *recovery);
+
+#endif

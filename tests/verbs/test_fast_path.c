@@ -31,7 +31,7 @@ static void pair_in_shared_memory(struct shca_fixture *f)
 
 	shca_own_with(f, fdopen(fd, "r"), close_file, "fdopen");
 	assert_int_equal(ftruncate(fd, (off_t)(2 * size)), 0);
-	/* Otherwise a mapping would need a handler for SIGBUS, and cmocka has its own. */
+	/* With the seal, the mapping does not depend on a handler for SIGBUS. */
 	assert_int_equal(fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK), 0);
 	f->a.buffer = mmap(shca_map(f, 2 * size), 2 * size, PROT_READ | PROT_WRITE,
 			   MAP_SHARED | MAP_FIXED, fd, 0);

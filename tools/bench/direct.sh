@@ -52,9 +52,8 @@ bare_bandwidth() { bare_latency | scaled 'size / x * 1e6 / 2^20'; }
 
 # row TITLE SIZE COUNT UNIT FUNCTION PEER_LABEL PEER_FUNCTION
 row() {
-	[[ $1 =~ ${SHCA_ONLY-} ]] || return 0
+	begin_row "$1" || return 0
 	size=$2 count=$3
-	echo "$1, median of $pairs pairs"
 	compare_in_pairs "$4" softhca "${@:5}"
 }
 

@@ -4,6 +4,8 @@
 # On one host the link is a Unix socket, which is cheaper than the peers' TCP on loopback. So it is
 # measured again between two network namespaces joined by veth, where all use TCP. There
 # softhca encrypts, so the stream beside it does too.
+#
+# SHCA_ONLY is a regular expression that picks rows by title.
 # shellcheck source=lib.sh
 source "$(dirname "$0")/lib.sh"
 # shellcheck source=lib/pairs.sh
@@ -50,7 +52,7 @@ tls_bandwidth() {
 
 # latency_row WHERE SOCKET
 latency_row() {
-	echo "$1, one-way latency of $small bytes: the median of $pairs pairs"
+	begin_row "$1: ib_send_lat, $small B" || return 0
 	compare_in_pairs us "ib_send_lat, on $2" softhca_latency \
 		"ucx_perftest -t am_lat -x tcp -d $interface" ucx_latency
 }
@@ -59,11 +61,11 @@ latency_row() {
 # itself, so the back end matters only here, to the target of the writes.
 bandwidth_row() {
 	io=$3
+	begin_row "$1: ib_write_bw, 1 MiB, --io $io" || return 0
 	if ! "$softhca" run --io "$io" -- ibv_devinfo >/dev/null; then
-		echo "--io $io is left out: this machine refuses it"
+		echo "  left out: this machine refuses --io $io"
 		return
 	fi
-	echo "$1, bandwidth at 1 MiB: the median of $pairs pairs"
 	compare_in_pairs MiB/s "ib_write_bw, on $2, --io $io" softhca_bandwidth "${@:4}"
 }
 

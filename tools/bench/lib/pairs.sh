@@ -19,6 +19,11 @@ spread() {
 		}'
 }
 
+# begin_row TITLE: prints the title, or fails if the regular expression in SHCA_ONLY does not match it.
+begin_row() {
+	[[ $1 =~ ${SHCA_ONLY:-.} ]] && echo "$1, median of $pairs pairs"
+}
+
 # compare_in_pairs UNIT LABEL FUNCTION PEER_LABEL PEER_FUNCTION: they take turns to go first.
 compare_in_pairs() {
 	local ours=() theirs=() ratios=() pair

@@ -34,8 +34,12 @@ static void both_libraries_give_the_same_records(void **state)
 		assert_true(sodium->decrypt(second, &message));
 		assert_memory_equal(theirs, plain, size);
 		message.from = ours;
+		memset(theirs, 0, size);
+		assert_true(openssl->decrypt(first, &message));
+		assert_memory_equal(theirs, plain, size);
 		ours[size * 5 % (size + SHCA_TAG_SIZE)] ^= 1;
 		assert_false(sodium->decrypt(second, &message));
+		assert_false(openssl->decrypt(first, &message));
 	}
 	openssl->destroy(first);
 	sodium->destroy(second);

@@ -20,7 +20,7 @@
 /* After each ACK that was held in vain, twice as many are sent at once, up to this number. */
 #define LONGEST_PAUSE 1024
 
-bool shca_hold_begin(struct shca_pass *pass, struct shca_stream *stream)
+bool shca_hold_begin(struct shca_pass *pass, struct shca_stream *stream, uint64_t now)
 {
 	struct shca_hold *hold = &stream->hold;
 
@@ -31,7 +31,7 @@ bool shca_hold_begin(struct shca_pass *pass, struct shca_stream *stream)
 		hold->skips--;
 		return false;
 	}
-	shca_store_relaxed(&hold->since, shca_now(pass->proc));
+	shca_store_relaxed(&hold->since, now);
 	return true;
 }
 

@@ -9,10 +9,13 @@
 #ifndef SHCA_LINK_SOCKET_IO_H
 #define SHCA_LINK_SOCKET_IO_H
 
+#include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/types.h>
 #include <sys/uio.h>
 
 #include "emulator/base/base.h"
+#include "emulator/control/memory_watch.h"
 
 #define SHCA_IO_BATCH 64
 
@@ -57,7 +60,21 @@ struct shca_io {
 struct shca_io *shca_io_open_uring(void);
 struct shca_io *shca_io_open_epoll(void);
 
-/* With a NULL @io, as on a program's thread, each transfer is a system call of its own. */
-void shca_io_transfer(struct shca_io *io, struct shca_transfer *batch, size_t count);
+/*
+ * With a NULL @io, as on a program's thread, each transfer is a system call of its own. It is made
+ * inline, because a processor mispredicts each return that follows the kernel's.
+ */
+static inline void shca_io_transfer(struct shca_io *io, struct shca_transfer *batch, size_t count)
+{
+	if (io && count) {
+		io->ops->transfer(io, batch, count);
+		return;
+	}
+	for (struct shca_transfer *one = batch; one < batch + count; one++)
+		one->result = shca_call_kernel(&(struct shca_system_call){
+			.number = one->out ? SYS_sendto : SYS_recvfrom,
+			.arg = { one->fd, (long)one->iov.iov_base, one->iov.iov_len,
+				 MSG_DONTWAIT | MSG_NOSIGNAL | one->flags } });
+}
 
 #endif

@@ -4,7 +4,6 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -59,14 +58,7 @@ static void collect(struct shca_io *io)
 
 static void transfer(SHCA_UNUSED struct shca_io *io, struct shca_transfer *batch, size_t count)
 {
-	for (struct shca_transfer *one = batch; one < batch + count; one++) {
-		int flags = MSG_DONTWAIT | MSG_NOSIGNAL | one->flags;
-
-		one->result = syscall(one->out ? SYS_sendto : SYS_recvfrom, one->fd,
-				      one->iov.iov_base, one->iov.iov_len, flags, NULL, 0UL);
-		if (one->result < 0)
-			one->result = -errno;
-	}
+	shca_io_transfer(NULL, batch, count);
 }
 
 static void close_epoll(struct shca_io *io, bool forked)
@@ -93,13 +85,4 @@ struct shca_io *shca_io_open_epoll(void)
 	syscall(SYS_fcntl, epoll->fd, F_SETOWN_EX, &epoll->mark);
 	epoll->io.ops = &ops;
 	return &epoll->io;
-}
-
-void shca_io_transfer(struct shca_io *io, struct shca_transfer *batch, size_t count)
-{
-	int saved = errno;
-
-	if (count)
-		(io ? io->ops->transfer : transfer)(io, batch, count);
-	errno = saved;
 }

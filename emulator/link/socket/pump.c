@@ -44,13 +44,14 @@ static size_t read_once(struct shca_pass *pass, struct shca_stream **streams, si
 			uint32_t least)
 {
 	struct shca_transfer batch[SHCA_IO_BATCH];
+	uint64_t now = shca_now(pass->proc);
 	size_t unfinished = 0;
 
 	for (size_t i = 0; i < count; i++) {
 		size_t size = streams[i]->missing + INPUT_SIZE;
 		void *room = shca_fifo_reserve(arrivals(streams[i]), size);
 
-		batch[i] = (struct shca_transfer){ .fd = shca_stream_fd(streams[i]),
+		batch[i] = (struct shca_transfer){ .fd = shca_stream_fd_at(streams[i], now),
 						   .iov = { room, size } };
 	}
 	shca_io_transfer(pass->io, batch, count);
@@ -59,12 +60,12 @@ static size_t read_once(struct shca_pass *pass, struct shca_stream **streams, si
 
 		check_read(pass, stream, batch[i].result);
 		if (batch[i].result == -EAGAIN && !pass->received)
-			shca_stream_check_early(stream);
+			shca_stream_check_early(stream, now);
 		if (batch[i].result <= 0)
 			continue;
 		arrivals(stream)->length += batch[i].result;
 		pass->received = true;
-		shca_store_relaxed(&stream->heard_at, shca_now(pass->proc));
+		shca_store_relaxed(&stream->heard_at, now);
 		shca_stream_receive(pass, stream);
 		shca_stream_trim(stream, &stream->records);
 		shca_stream_trim(stream, &stream->input);
@@ -80,11 +81,34 @@ static void read_batch(struct shca_pass *pass, struct shca_stream **streams, siz
 		count = read_once(pass, streams, count, reads < READS ? 0 : INPUT_SIZE);
 }
 
-static void flush_batch(struct shca_pass *pass, struct shca_stream **streams, size_t count)
+/* The caller holds `lock`. */
+static bool has_more_to_write(const struct shca_stream *stream)
 {
+	return stream->backlog.length || stream->waiters.length || stream->reads.length;
+}
+
+/* Ends the stream's turn at writing. The caller holds `lock`. */
+static void renew_budget(struct shca_stream *stream)
+{
+	stream->budget = SHCA_STREAM_BUDGET;
+	atomic_store(&stream->has_output, has_more_to_write(stream));
+}
+
+/* Leaves in @streams those that have more to write, and returns their count. */
+static size_t flush_batch(struct shca_pass *pass, struct shca_stream **streams, size_t count)
+{
+	size_t unfinished = 0;
+
 	shca_sockets_lock(pass->sockets);
 	shca_streams_flush(pass, streams, count);
+	for (size_t i = 0; i < count; i++) {
+		if (has_more_to_write(streams[i]))
+			streams[unfinished++] = streams[i];
+		else
+			renew_budget(streams[i]);
+	}
 	shca_sockets_unlock(pass->sockets);
+	return unfinished;
 }
 
 void shca_resume_waiter(struct shca_proc *proc, uint32_t number, bool again)
@@ -118,20 +142,10 @@ static void resume_waiters(struct shca_pass *pass, struct shca_stream *stream)
 	}
 }
 
-static void renew_budget(struct shca_pass *pass, struct shca_stream *stream)
-{
-	shca_sockets_lock(pass->sockets);
-	stream->budget = SHCA_STREAM_BUDGET;
-	shca_streams_flush(pass, &stream, 1);
-	atomic_store(&stream->has_output,
-		     stream->backlog.length || stream->waiters.length || stream->reads.length);
-	shca_sockets_unlock(pass->sockets);
-}
-
 /* Reads and this end's own requests take turns at going first, so that neither starves. */
 static void write_batch(struct shca_pass *pass, struct shca_stream **streams, size_t count)
 {
-	flush_batch(pass, streams, count);
+	count = flush_batch(pass, streams, count);
 	for (size_t i = 0; i < count; i++) {
 		struct shca_stream *stream = streams[i];
 
@@ -140,7 +154,10 @@ static void write_batch(struct shca_pass *pass, struct shca_stream **streams, si
 			shca_stream_serve_reads(pass, stream);
 		resume_waiters(pass, stream);
 		shca_stream_serve_reads(pass, stream);
-		renew_budget(pass, stream);
+		shca_sockets_lock(pass->sockets);
+		shca_streams_flush(pass, &stream, 1);
+		renew_budget(stream);
+		shca_sockets_unlock(pass->sockets);
 	}
 }
 
@@ -234,7 +251,7 @@ static void close_ended(struct shca_pass *pass)
 	}
 }
 
-void shca_pump(struct shca_pass *pass)
+SHCA_FLAT void shca_pump(struct shca_pass *pass)
 {
 	shca_holds_expire(pass);
 	in_batches(pass, is_ready, read_batch);
@@ -263,7 +280,7 @@ static bool every(SHCA_UNUSED struct shca_stream *stream)
 	return true;
 }
 
-void shca_pump_find_ready(struct shca_pass *pass)
+SHCA_FLAT void shca_pump_find_ready(struct shca_pass *pass)
 {
 	in_batches(pass, every, poll_batch);
 }

@@ -118,7 +118,8 @@ void shca_stream_respond(struct shca_pass *pass, struct shca_stream *stream,
 	struct shca_proc *proc = pass->proc;
 	void *arrival = shca_is_hooked(proc) ? proc->hooks->receiving(proc, segment, &mover) : NULL;
 
-	*response = (struct shca_response){ .kind = SHCA_RESPONSE_BUSY };
+	memset(response, 0, offsetof(struct shca_response, cause));
+	response->kind = SHCA_RESPONSE_BUSY;
 	atomic_store(&pass->sockets->responding, true);
 	for (int tries = 0; response->kind == SHCA_RESPONSE_BUSY && tries < BUSY_TRIES; tries++) {
 		struct shca_hazard *hazard;
@@ -175,14 +176,16 @@ static void take_response(struct shca_qp *qp, const struct shca_frame *frame,
 			  const struct part *part)
 {
 	const struct shca_frame_reply *reply = &frame->reply;
-	struct shca_response response = { .kind = reply->kind,
-					  .status = reply->status,
-					  .rnr_timer = reply->rnr_timer,
-					  .injected = reply->injected,
-					  .psn = reply->psn,
-					  .value = reply->value };
+	struct shca_response response; /* An initialiser would clear the whole cause. */
 
+	response.kind = reply->kind;
+	response.status = reply->status;
+	response.rnr_timer = reply->rnr_timer;
+	response.injected = reply->injected;
+	response.psn = reply->psn;
+	response.value = reply->value;
 	memcpy(response.cause.text, part->bytes, frame->payload);
+	response.cause.text[frame->payload] = '\0';
 	shca_requester_response(qp, reply->attempt, &response);
 }
 
@@ -258,7 +261,7 @@ static void take_frames(struct shca_pass *pass, struct shca_stream *stream)
 }
 
 /* The frames before a bad record are authentic, and are taken first. */
-void shca_stream_receive(struct shca_pass *pass, struct shca_stream *stream)
+SHCA_FLAT void shca_stream_receive(struct shca_pass *pass, struct shca_stream *stream)
 {
 	int err = shca_stream_decrypt(stream, &stream->missing);
 

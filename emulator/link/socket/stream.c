@@ -38,14 +38,14 @@ void shca_sockets_unlock(struct shca_sockets *sockets)
  * message's latency. So a check holds until the program closes anything, and, since not every close
  * can be seen, for @life ticks at most.
  */
-static int checked_fd(struct shca_stream *stream, uint64_t life)
+static int checked_fd(struct shca_stream *stream, uint64_t now, uint64_t life)
 {
 	const struct shca_sockets *sockets = stream->sockets;
 	uint64_t stamp, change;
 
 	if (!sockets->closes)
 		return shca_descriptor_get(&stream->socket);
-	stamp = (shca_now(sockets->proc) / TICK_NS << CLOSE_BITS) + atomic_load(sockets->closes);
+	stamp = (now / TICK_NS << CLOSE_BITS) + atomic_load(sockets->closes);
 	change = stamp - shca_load_relaxed(&stream->checked);
 	if (change % (1U << CLOSE_BITS) == 0 && change >> CLOSE_BITS < life)
 		return stream->socket.fd;
@@ -57,13 +57,18 @@ static int checked_fd(struct shca_stream *stream, uint64_t life)
 
 int shca_stream_fd(struct shca_stream *stream)
 {
-	return checked_fd(stream, CHECK_LIFE_TICKS);
+	return shca_stream_fd_at(stream, shca_now(stream->sockets->proc));
 }
 
-void shca_stream_check_early(struct shca_stream *stream)
+int shca_stream_fd_at(struct shca_stream *stream, uint64_t now)
+{
+	return checked_fd(stream, now, CHECK_LIFE_TICKS);
+}
+
+void shca_stream_check_early(struct shca_stream *stream, uint64_t now)
 {
 	if (stream->sockets->closes)
-		checked_fd(stream, CHECK_LIFE_TICKS / 2);
+		checked_fd(stream, now, CHECK_LIFE_TICKS / 2);
 }
 
 void shca_stream_trim(struct shca_stream *stream, struct shca_fifo *buffer)
@@ -157,25 +162,31 @@ static void note_written(struct shca_stream *stream, ssize_t result)
 	shca_stream_trim(stream, &stream->backlog);
 }
 
-static struct shca_transfer backlog_transfer(struct shca_stream *stream)
+static struct shca_transfer backlog_transfer(struct shca_stream *stream, uint64_t now)
 {
 	struct iovec iov = { shca_fifo_front(&stream->backlog), stream->backlog.length };
 
-	return (struct shca_transfer){ .fd = shca_stream_fd(stream), .out = true, .iov = iov };
+	return (struct shca_transfer){ .fd = shca_stream_fd_at(stream, now),
+				       .out = true,
+				       .iov = iov };
 }
 
-void shca_streams_flush(struct shca_pass *pass, struct shca_stream **streams, size_t count)
+SHCA_FLAT void shca_streams_flush(struct shca_pass *pass, struct shca_stream **streams,
+				  size_t count)
 {
 	struct shca_transfer batch[SHCA_IO_BATCH];
 	struct shca_stream *flushed[SHCA_IO_BATCH];
 	size_t used = 0;
 
 	for (size_t i = 0; i < count; i++) {
+		uint64_t now;
+
 		if (!streams[i]->backlog.length)
 			continue;
+		now = shca_now(streams[i]->sockets->proc);
 		flushed[used] = streams[i];
-		batch[used] = backlog_transfer(streams[i]);
-		if (pass && shca_hold_begin(pass, streams[i]))
+		batch[used] = backlog_transfer(streams[i], now);
+		if (pass && shca_hold_begin(pass, streams[i], now))
 			batch[used].flags = MSG_MORE;
 		else
 			shca_hold_end(streams[i], false);
@@ -188,7 +199,8 @@ void shca_streams_flush(struct shca_pass *pass, struct shca_stream **streams, si
 
 uint32_t shca_stream_allowance(struct shca_stream *stream, uint32_t wanted)
 {
-	shca_streams_flush(NULL, &stream, 1);
+	if (stream->backlog.length)
+		shca_streams_flush(NULL, &stream, 1);
 	if (wanted <= SHCA_FRAME_WHOLE)
 		return stream->backlog.length < BACKLOG_FOR_SMALL ? shca_max(wanted, 1) : 0;
 	if (stream->backlog.length || !stream->budget)
@@ -198,7 +210,7 @@ uint32_t shca_stream_allowance(struct shca_stream *stream, uint32_t wanted)
 
 static void write_backlog(struct shca_io *io, struct shca_stream *stream)
 {
-	struct shca_transfer transfer = backlog_transfer(stream);
+	struct shca_transfer transfer = backlog_transfer(stream, shca_now(stream->sockets->proc));
 
 	shca_io_transfer(io, &transfer, 1);
 	if (transfer.result > 0)
@@ -206,9 +218,9 @@ static void write_backlog(struct shca_io *io, struct shca_stream *stream)
 	note_written(stream, transfer.result);
 }
 
-bool shca_stream_send(struct shca_io *io, struct shca_stream *stream,
-		      const struct shca_frame *frame, const struct shca_payload *memory,
-		      uint32_t offset)
+SHCA_FLAT bool shca_stream_send(struct shca_io *io, struct shca_stream *stream,
+				const struct shca_frame *frame, const struct shca_payload *memory,
+				uint32_t offset)
 {
 	size_t head = shca_frame_size(frame);
 	uint8_t *room = begin_frame(stream, head + frame->payload);

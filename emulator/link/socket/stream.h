@@ -62,14 +62,16 @@ struct shca_pass {
 	bool received; /* some bytes have come in */
 };
 
-/* stream.c. The caller holds `lock`, but for the first five. */
+/* stream.c. The caller holds `lock`, but for the first six. */
 
 void shca_sockets_lock(struct shca_sockets *sockets);
 void shca_sockets_unlock(struct shca_sockets *sockets);
 /* Returns the stream's descriptor, or -1 if the program has closed it. */
 int shca_stream_fd(struct shca_stream *stream);
+/* The same, for a caller that has just read the clock. */
+int shca_stream_fd_at(struct shca_stream *stream, uint64_t now);
 /* While the stream is idle: renews an old check, so that the next message need not wait for one. */
-void shca_stream_check_early(struct shca_stream *stream);
+void shca_stream_check_early(struct shca_stream *stream, uint64_t now);
 /* Frees one of the stream's buffers if it is large and empty, and the process has many streams. */
 void shca_stream_trim(struct shca_stream *stream, struct shca_fifo *buffer);
 
@@ -95,7 +97,7 @@ bool shca_stream_send(struct shca_io *io, struct shca_stream *stream,
 /* hold.c. The caller holds `lock`, but for the last, for which it holds `pump` instead. */
 
 /* Returns whether the backlog, which is about to be written, should wait for more. */
-bool shca_hold_begin(struct shca_pass *pass, struct shca_stream *stream);
+bool shca_hold_begin(struct shca_pass *pass, struct shca_stream *stream, uint64_t now);
 /* Ends a hold, since later bytes were written: @with_reply if they were more than a response. */
 void shca_hold_end(struct shca_stream *stream, bool with_reply);
 /* Sends the ACK that is held, if there is one. */

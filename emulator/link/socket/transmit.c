@@ -70,10 +70,11 @@ static void send_segment(struct shca_sockets *sockets, struct shca_qp *qp,
 		response->kind = SHCA_RESPONSE_FAULT;
 }
 
-void shca_sockets_transmit(struct shca_sockets *sockets, struct shca_qp *qp,
-			   const struct shca_destination *destination, enum shca_send_mode mode,
-			   struct shca_segment *segment, const struct shca_payload *payload,
-			   struct shca_response *response)
+SHCA_FLAT void shca_sockets_transmit(struct shca_sockets *sockets, struct shca_qp *qp,
+				     const struct shca_destination *destination,
+				     enum shca_send_mode mode, struct shca_segment *segment,
+				     const struct shca_payload *payload,
+				     struct shca_response *response)
 {
 	struct shca_stream *stream;
 	bool needs_thread = false;

@@ -29,3 +29,6 @@ function(softhca_add_suite_runs name program)
 		COMMAND $<TARGET_FILE:confined> ${PROJECT_SOURCE_DIR}/tests/lib/on-own-fabric.sh ${ARGN} --
 			$<TARGET_FILE:${program}>)
 endfunction()
+
+softhca_add_test(lib.empty_pattern COMMAND bash -c
+	[[! said=$("$0" no_such_case 2>&1) && grep "matches none" <<<"$said"]] $<TARGET_FILE:test_choice>)

@@ -17,6 +17,8 @@ struct test_case {
 	struct shca_fixture fixture;
 };
 
+static size_t cases_begun;
+
 void shca_fail(const char *format, ...)
 {
 	va_list args;
@@ -33,6 +35,7 @@ static int set_up(void **state)
 {
 	struct shca_fixture *f = &((struct test_case *)*state)->fixture;
 
+	cases_begun++;
 	alarm(WATCHDOG_SECONDS);
 	shca_init_end(&f->a, f);
 	shca_init_end(&f->b, f);
@@ -97,5 +100,12 @@ int shca_run_tests(const struct shca_test *tests, size_t count, const char *patt
 	failures = _cmocka_run_group_tests(program_invocation_short_name, units, total, NULL, NULL);
 	free(units);
 	free(cases);
+	if (pattern && !cases_begun) {
+		fprintf(stderr,
+			"%s: the pattern '%s' matches none of the %zu cases. It must match "
+			"a whole name, with * and ? as wildcards.\n",
+			program_invocation_short_name, pattern, total);
+		return EXIT_FAILURE;
+	}
 	return failures ? EXIT_FAILURE : EXIT_SUCCESS;
 }

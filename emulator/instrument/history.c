@@ -8,8 +8,8 @@
 
 #define MAX_PROBES 64
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards the steps, and the next */
-static uint32_t last_qpn;				 /* of the last request or completion */
+static struct shca_lock lock; /* guards the steps, and the next */
+static uint32_t last_qpn;     /* of the last request or completion */
 
 static uint64_t time_of_day(void)
 {
@@ -35,18 +35,19 @@ void shca_history_start(struct shca_proc *proc)
 
 void shca_history_forked(void)
 {
-	pthread_mutex_init(&lock, NULL);
+	lock = (struct shca_lock){ 0 };
 }
 
-static void add(struct shca_proc *proc, struct shca_history_step step)
+/* The caller holds the lock. */
+static inline __attribute__((always_inline)) void
+add_at(struct shca_proc *proc, struct shca_history_step step, uint64_t time_ns)
 {
 	struct shca_steps *steps = &proc->self->steps;
 	const struct shca_history_step *last;
 	uint64_t next;
 
 	step.member = proc->self->serial;
-	pthread_mutex_lock(&lock);
-	step.time_ns = time_of_day();
+	step.time_ns = time_ns;
 	next = shca_load_relaxed(&steps->next);
 	last = &steps->step[(next - 1) % SHCA_STEPS];
 	if (step.kind == SHCA_HISTORY_RECEIVES && last->kind == step.kind &&
@@ -58,7 +59,14 @@ static void add(struct shca_proc *proc, struct shca_history_step step)
 		last_qpn = step.number;
 	steps->step[next % SHCA_STEPS] = step;
 	shca_store_release(&steps->next, next + 1);
-	pthread_mutex_unlock(&lock);
+}
+
+static inline __attribute__((always_inline)) void add(struct shca_proc *proc,
+						      struct shca_history_step step)
+{
+	shca_lock_take(&lock);
+	add_at(proc, step, time_of_day());
+	shca_lock_give(&lock);
 }
 
 /* A QP that has been destroyed still names its owner. */
@@ -137,19 +145,27 @@ void shca_history_receives(const struct shca_local *queue, const struct ibv_recv
 	add(queue->proc, step);
 }
 
+/* The report orders steps by their times, so each completion gets a nanosecond of its own. */
 void shca_history_polled(struct shca_proc *proc, const struct ibv_wc *wc, int count)
 {
+	uint64_t time_ns;
+
+	shca_lock_take(&lock);
+	time_ns = time_of_day();
 	for (int i = 0; i < count; i++) {
 		/* One cause flushes a whole queue, and would push itself out of the ring. */
 		if (wc[i].status == IBV_WC_WR_FLUSH_ERR && i && wc[i - 1].status == wc[i].status)
 			continue;
-		add(proc, (struct shca_history_step){ .kind = SHCA_HISTORY_POLLED,
-						      .wr_id = wc[i].wr_id,
-						      .length = wc[i].byte_len,
-						      .number = wc[i].qp_num,
-						      .opcode = wc[i].opcode,
-						      .status = wc[i].status });
+		add_at(proc,
+		       (struct shca_history_step){ .kind = SHCA_HISTORY_POLLED,
+						   .wr_id = wc[i].wr_id,
+						   .length = wc[i].byte_len,
+						   .number = wc[i].qp_num,
+						   .opcode = wc[i].opcode,
+						   .status = wc[i].status },
+		       time_ns + i);
 	}
+	shca_lock_give(&lock);
 }
 
 void shca_history_armed(const struct shca_cq *cq)
@@ -175,12 +191,12 @@ void shca_history_incident(struct shca_proc *proc, const char *text)
 	incident = &fabric->history.incident[index];
 	incident->member = proc->self->serial;
 	shca_journal_escape(incident->text, sizeof(incident->text), text);
-	pthread_mutex_lock(&lock);
+	shca_lock_take(&lock);
 	qp = &fabric->object[shca_object_index(named ? strtoul(named + 3, NULL, 16) : last_qpn)].qp;
 	peer = qp->dest_qpn ? owner_of(fabric, qp->dest_qpn, &qp->path) : NULL;
 	memcpy(incident->step, proc->self->steps.step, sizeof(proc->self->steps.step));
 	if (peer && peer != proc->self)
 		memcpy(incident->step + SHCA_STEPS, peer->steps.step, sizeof(peer->steps.step));
-	pthread_mutex_unlock(&lock);
+	shca_lock_give(&lock);
 	incident->time_ns = time_of_day();
 }

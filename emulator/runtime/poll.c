@@ -30,7 +30,8 @@ static int poll_streams(struct shca_sockets *sockets, struct shca_cq *cq, int co
 /* Returns true if --check has let the device go on, so that the next poll may find something. */
 static bool show_to_check(struct shca_cq *cq, struct ibv_wc *wc, int got)
 {
-	shca_history_polled(cq->local.proc, wc, got);
+	if (got)
+		shca_history_polled(cq->local.proc, wc, got);
 	return shca_check_polled(cq, wc, got);
 }
 

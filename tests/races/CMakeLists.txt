@@ -11,3 +11,7 @@ endforeach()
 # tools.sh builds this program itself. The target is for the compiler's warnings, and for lint.
 add_library(early OBJECT early.c)
 softhca_add_test(races.tools COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools.sh)
+
+add_executable(test_digest test_digest.c)
+target_link_libraries(test_digest PRIVATE shca_runtime PkgConfig::CMOCKA)
+softhca_add_test(races.digest LABELS suite COMMAND test_digest)

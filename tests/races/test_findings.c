@@ -364,7 +364,7 @@ static const struct program {
 } programs[] = {
 	{ "a healthy one", behave, 0, .cause = NULL },
 	{ "a buffer changed in flight", change_a_buffer_in_flight, 1,
-	  .cause = "error .*source-changed: .*within bytes 96 to 99 .*\n.*posted at "
+	  .cause = "error .*source-changed: .*within bytes 99 to 99 .*\n.*posted at "
 		   ".*change_a_buffer_in_flight \\(test_findings.c:[0-9]+\\)" },
 	{ "numbers negated in flight", negate_numbers_in_flight, 1,
 	  .cause = "source-changed: .*bytes 1024 to 2047 " },

@@ -13,78 +13,8 @@
 #include "emulator/instrument/check/note.h"
 #include "emulator/instrument/check/report.h"
 
-#define ODD 0x9e3779b97f4a7c15ULL
-
-typedef uint64_t unaligned_word __attribute__((aligned(1), may_alias));
-typedef uint64_t word_pair __attribute__((vector_size(16), aligned(1), may_alias));
-
-/* A hash for each part of a message, so that a finding can tell which bytes have changed. */
-struct digest {
-	uint32_t part_size;
-	uint32_t *part;
-};
-
-static uint32_t part_size_of(const struct shca_wqe *wqe)
-{
-	uint32_t size = (wqe->length + SHCA_DIGEST_PARTS - 1) / SHCA_DIGEST_PARTS;
-
-	return size > 4 ? shca_align_up(size, sizeof(uint64_t)) : size;
-}
-
-static inline uint64_t stir(uint64_t hash, uint64_t word)
-{
-	hash = (hash ^ word) * ODD;
-	return hash ^ hash >> 29;
-}
-
-/* Cheaper than stir(). Without the last step, changes of many words' top bits would cancel out. */
-static inline word_pair stir_pair(word_pair hash, word_pair words)
-{
-	hash += words;
-	hash ^= hash >> 29;
-	return hash + (hash << 7);
-}
-
-/* The buffer may be one that the device owns, and that ASan has been told so about. */
-__attribute__((no_sanitize("address", "thread"))) static uint32_t
-hash_bytes(uint64_t hash, const uint8_t *bytes, size_t length)
-{
-	const word_pair *pair = (const void *)bytes;
-	const unaligned_word *word;
-
-	if (length >= 4 * sizeof(*pair)) {
-		word_pair a = { ODD, ODD }, b = a, c = a, d = a;
-
-		for (; length >= 4 * sizeof(*pair); length -= 4 * sizeof(*pair), pair += 4) {
-			a = stir_pair(a, pair[0]);
-			b = stir_pair(b, pair[1]);
-			c = stir_pair(c, pair[2]);
-			d = stir_pair(d, pair[3]);
-		}
-		for (size_t i = 0; i < 2; i++)
-			hash = stir(stir(stir(stir(hash, a[i]), b[i]), c[i]), d[i]);
-	}
-	word = (const void *)pair;
-	for (; length >= sizeof(*word); length -= sizeof(*word))
-		hash = stir(hash, *word++);
-	for (bytes = (const void *)word; length; length--)
-		hash = stir(hash, *bytes++);
-	return hash * ODD >> 32;
-}
-
-static void add_bytes(void *argument, uint32_t offset, const uint8_t *bytes, uint32_t length)
-{
-	struct digest *digest = argument;
-	uint32_t part = offset / digest->part_size;
-
-	for (uint32_t size; length; offset += size, bytes += size, length -= size, part++) {
-		size = shca_min(length, (part + 1ULL) * digest->part_size - offset);
-		digest->part[part] += hash_bytes(offset + 1ULL, bytes, size);
-	}
-}
-
 /* Returns false if the buffers cannot be read. */
-static bool take_digest(struct shca_qp *qp, struct shca_wqe *wqe, uint32_t part[SHCA_DIGEST_PARTS])
+static bool take_digest(struct shca_qp *qp, struct shca_wqe *wqe, struct shca_digest *digest)
 {
 	struct shca_proc *proc = qp->local.proc;
 	struct shca_hazard *hazard = shca_section_begin(proc, &qp->requester.hazard_hint);
@@ -92,13 +22,12 @@ static bool take_digest(struct shca_qp *qp, struct shca_wqe *wqe, uint32_t part[
 	struct shca_cause cause;
 	bool taken;
 
-	memset(part, 0, SHCA_DIGEST_PARTS * sizeof(*part));
+	*digest = (struct shca_digest){ .length = wqe->length };
 	taken = shca_request_payload(qp, wqe, hazard, &payload, &cause) == SHCA_OK &&
 		!(shca_payload_pages(proc->fabric, &payload) & SHCA_PAGES_NULL) &&
-		shca_payload_scan(proc, &payload, add_bytes,
-				  &(struct digest){ part_size_of(wqe), part });
+		shca_payload_scan(proc, &payload, shca_digest_add, digest);
 	shca_section_end(hazard);
-	shca_memcheck_define(part, SHCA_DIGEST_PARTS * sizeof(*part));
+	shca_memcheck_define(digest, sizeof(*digest));
 	return taken;
 }
 
@@ -213,7 +142,7 @@ void shca_buffers_posted(struct shca_qp *qp, struct shca_wqe *wqe, bool watches)
 		return;
 	if (watches &&
 	    shca_checks(proc, note->fills ? SHCA_DESTINATION_CHANGED : SHCA_SOURCE_CHANGED))
-		note->watched = take_digest(qp, wqe, note->digest);
+		note->watched = take_digest(qp, wqe, &note->digest);
 	if (watches && note->fills && shca_check_of(proc)->marks)
 		mark(qp, wqe, true);
 }
@@ -229,20 +158,16 @@ static uint64_t address_at(struct shca_wqe *wqe, uint64_t offset)
 	return sge->addr + offset;
 }
 
-static SHCA_COLD void report_change(struct shca_qp *qp, struct shca_wqe *wqe, const uint32_t *now)
+static SHCA_COLD void report_change(struct shca_qp *qp, struct shca_wqe *wqe,
+				    const struct shca_digest *now)
 {
 	const struct shca_note *note = shca_note_of(qp, wqe);
 	struct shca_finding finding = { note->fills ? SHCA_DESTINATION_CHANGED
 						    : SHCA_SOURCE_CHANGED,
 					{ { SHCA_POSTING(wqe), &note->stack } } };
-	uint64_t first = 0, last = SHCA_DIGEST_PARTS - 1;
+	uint64_t first, last;
 
-	while (now[first] == note->digest[first])
-		first++;
-	while (now[last] == note->digest[last])
-		last--;
-	first *= part_size_of(wqe);
-	last = shca_min((last + 1) * part_size_of(wqe), wqe->length) - 1;
+	shca_digest_find_change(&note->digest, now, &first, &last);
 	shca_check_find(
 		shca_check_of(qp->local.proc), &finding,
 		"QP %#x: the %s had its buffer %s before it completed, within bytes %" PRIu64
@@ -269,17 +194,18 @@ static SHCA_COLD void warn_of_stream(struct shca_qp *qp, struct shca_wqe *wqe)
 void shca_buffers_compare(struct shca_qp *qp, struct shca_wqe *wqe)
 {
 	struct shca_note *note = shca_note_of(qp, wqe);
-	uint32_t now[SHCA_DIGEST_PARTS];
+	struct shca_digest now;
 
 	if (note->marked)
 		mark(qp, wqe, false);
-	if (!note->watched || !take_digest(qp, wqe, now) || !memcmp(now, note->digest, sizeof(now)))
+	if (!note->watched || !take_digest(qp, wqe, &now) ||
+	    !memcmp(&now, &note->digest, sizeof(now)))
 		return;
 	note->watched = false;
 	if (note->streamed)
 		warn_of_stream(qp, wqe);
 	else if (!note->fills || only_the_cpu_writes(shca_check_of(qp->local.proc), note))
-		report_change(qp, wqe, now);
+		report_change(qp, wqe, &now);
 }
 
 void shca_buffers_done(struct shca_qp *qp, struct shca_wqe *wqe)

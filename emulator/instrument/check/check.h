@@ -35,6 +35,7 @@ struct shca_check {
 	/* schedule.c */
 	struct shca_timer timer;
 	_Atomic bool has_work; /* one of the two lists has a request */
+	_Atomic bool has_unacked;
 	_Atomic uint32_t busy_polls;
 	_Atomic uint32_t gaps[SHCA_FIRST_FINDING]; /* by liberty: how many it has had */
 	struct shca_lock lock;			   /* a leaf, which guards the next five */
@@ -42,6 +43,8 @@ struct shca_check {
 	struct shca_note_list unacked; /* the requests whose completions are being delayed */
 	uint64_t quiet_until;	       /* no request is released before this time */
 	uint64_t timer_at;	       /* 0 while the timer is not running */
+	uint64_t slack;		       /* how late the timer may release a request */
+	uint64_t needed_at;	       /* when the timer last did; only it uses this */
 
 	/* buffers.c: the reads and atomics that have not been executed. */
 	struct shca_filling {

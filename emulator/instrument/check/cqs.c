@@ -21,7 +21,8 @@ struct notes {
 	struct shca_cq *cq;
 	_Atomic uint64_t demand;
 	_Atomic bool warned;
-	_Atomic bool polled; /* since the CQ was last armed, or an event of it was read */
+	_Atomic bool polled;	/* since the CQ was last armed, or an event of it was read */
+	_Atomic bool takes_all; /* the next batch is not limited to one completion */
 	_Atomic uint32_t batches;
 	_Atomic uint32_t armings;
 
@@ -35,15 +36,11 @@ struct notes {
 
 static void fire_late(struct shca_timer *timer);
 
-/* Returns NULL without memory. */
-static struct notes *notes_of(struct shca_cq *cq)
+static SHCA_COLD struct notes *make_notes(struct shca_cq *cq)
 {
-	void *notes = shca_load_acquire(&cq->check_notes);
-	struct notes *made;
+	struct notes *made = calloc(1, sizeof(*made));
+	void *notes = NULL;
 
-	if (shca_likely(notes))
-		return notes;
-	made = calloc(1, sizeof(*made));
 	if (!made)
 		return NULL;
 	made->cq = cq;
@@ -52,6 +49,14 @@ static struct notes *notes_of(struct shca_cq *cq)
 		return made;
 	free(made);
 	return notes;
+}
+
+/* Returns NULL without memory. */
+static inline struct notes *notes_of(struct shca_cq *cq)
+{
+	struct notes *notes = shca_load_acquire(&cq->check_notes);
+
+	return shca_likely(notes) ? notes : make_notes(cq);
 }
 
 void shca_check_cq_ends(struct shca_cq *cq)
@@ -85,16 +90,12 @@ void shca_check_demand(struct shca_cq *cq, int64_t change)
 int shca_check_poll_limit(struct shca_cq *cq, int count)
 {
 	struct notes *notes = notes_of(cq);
-	uint32_t chance = notes ? shca_load_relaxed(&notes->batches) : 0;
-	uint64_t hash;
 
-	if (count <= 1 || !notes || !shca_checks(cq->local.proc, SHCA_LATE_COMPLETION))
+	if (!notes || shca_load_relaxed(&notes->takes_all) || count <= 1 ||
+	    !shca_checks(cq->local.proc, SHCA_LATE_COMPLETION))
 		return count;
-	hash = shca_mix(shca_check_of(cq->local.proc)->seed, chance);
-	return shca_is_chosen(hash, chance) && !atomic_load(&notes->armings) &&
-			       !atomic_load(&cq->local.proc->has_flushed)
-		       ? 1
-		       : count;
+	return atomic_load(&notes->armings) || atomic_load(&cq->local.proc->has_flushed) ? count
+											 : 1;
 }
 
 static void spoil(struct ibv_wc *wc)
@@ -123,9 +124,11 @@ static void note_traffic(struct notes *notes)
 {
 	struct shca_cq *cq = notes->cq;
 	uint64_t demand = shca_load_relaxed(&notes->demand);
+	uint32_t chance = shca_min(shca_load_relaxed(&notes->batches) + 1ULL, UINT32_MAX);
+	uint64_t hash = shca_mix(shca_check_of(cq->local.proc)->seed, chance);
 
-	shca_store_relaxed(&notes->batches,
-			   shca_min(shca_load_relaxed(&notes->batches) + 1ULL, UINT32_MAX));
+	shca_store_relaxed(&notes->batches, chance);
+	shca_store_relaxed(&notes->takes_all, !shca_is_chosen(hash, chance));
 	if (demand > shca_cq_capacity(cq) && !cq->local.shared->cq.ignores_overrun &&
 	    !shca_load_relaxed(&notes->warned) && !atomic_exchange(&notes->warned, true))
 		shca_check_warn(
@@ -136,7 +139,7 @@ static void note_traffic(struct notes *notes)
 			cq->local.number, shca_cq_capacity(cq), demand);
 }
 
-bool shca_check_polled(struct shca_cq *cq, struct ibv_wc *wc, int got)
+static __attribute__((noinline)) bool note_poll(struct shca_cq *cq, struct ibv_wc *wc, int got)
 {
 	struct shca_proc *proc = cq->local.proc;
 	struct notes *notes = notes_of(cq);
@@ -156,6 +159,18 @@ bool shca_check_polled(struct shca_cq *cq, struct ibv_wc *wc, int got)
 		shca_check_wants_more(proc);
 	shca_check_goes_on(shca_check_of(proc), cq->local.number);
 	return shca_schedule_polled(shca_check_of(proc), got, received);
+}
+
+/* Most polls are those of a thread that waits, and change nothing. */
+bool shca_check_polled(struct shca_cq *cq, struct ibv_wc *wc, int got)
+{
+	const struct notes *notes = shca_load_acquire(&cq->check_notes);
+	const struct shca_check *check = shca_check_of(cq->local.proc);
+
+	return (got || !notes || !shca_load_relaxed(&notes->polled) ||
+		shca_load_relaxed(&check->has_work) || shca_load_relaxed(&check->undrained_cq) ||
+		shca_load_relaxed(&cq->local.proc->self->reposted_until)) &&
+	       note_poll(cq, wc, got);
 }
 
 /* ---- Arming ---- */

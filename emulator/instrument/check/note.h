@@ -14,8 +14,7 @@
 
 #include "emulator/device/keys.h"
 #include "emulator/instrument/check/check.h"
-
-#define SHCA_DIGEST_PARTS 32
+#include "emulator/instrument/check/digest.h"
 
 struct shca_note {
 	TAILQ_ENTRY(shca_note) link;
@@ -42,7 +41,7 @@ struct shca_note {
 	uint32_t stores;      /* the process's count of peers' stores at the post */
 
 	struct shca_stack stack; /* of the post */
-	uint32_t digest[SHCA_DIGEST_PARTS];
+	struct shca_digest digest;
 };
 
 struct shca_qp_notes {
@@ -51,6 +50,7 @@ struct shca_qp_notes {
 	uint32_t held;	      /* how many requests are */
 	uint32_t filling;     /* how many reads and atomics have not been executed */
 	uint32_t awaited;     /* 1 + the index of the last signalled request that was released */
+	uint32_t ordinal;     /* the QP's, whose own copy is in a cache line that the peer writes */
 	uint16_t unheld_left; /* see hold_time() */
 	uint8_t timeouts;
 	bool warned_of_stream;

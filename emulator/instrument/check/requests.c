@@ -14,15 +14,16 @@ static struct shca_qp_notes *make_notes(struct shca_qp *qp, const struct shca_wq
 	if (qp->sq.done != wqe->index)
 		return NULL;
 	notes = calloc(1, sizeof(*notes) + qp->sq.depth * sizeof(notes->note[0]));
-	if (notes)
-		notes->reported = notes->awaited = wqe->index;
+	if (!notes)
+		return NULL;
+	notes->reported = notes->awaited = wqe->index;
+	notes->ordinal = qp->local.shared->qp.ordinal;
 	return qp->check_notes = notes;
 }
 
 void shca_check_posted(struct shca_qp *qp, struct shca_wqe *wqe)
 {
 	struct shca_qp_notes *notes = shca_notes_of(qp) ?: make_notes(qp, wqe);
-	uint64_t identity = (uint64_t)qp->local.shared->qp.ordinal << 32 | wqe->index;
 	struct shca_site *site;
 	struct shca_note *note;
 	bool is_filled;
@@ -36,7 +37,8 @@ void shca_check_posted(struct shca_qp *qp, struct shca_wqe *wqe)
 	memset(note, 0, offsetof(struct shca_note, stack));
 	note->qp = qp;
 	note->stack = site->stack;
-	note->hash = shca_mix(shca_check_of(qp->local.proc)->seed, identity);
+	note->hash = shca_mix(shca_check_of(qp->local.proc)->seed,
+			      (uint64_t)notes->ordinal << 32 | wqe->index);
 	note->chosen = shca_is_chosen(note->hash, site->uses);
 	site->uses += site->uses < UINT32_MAX;
 

@@ -27,6 +27,8 @@
 /* A program whose polls always find something has its requests released too. */
 #define BUSY_POLLS 16
 #define MAX_TIMEOUTS 8
+/* While polls release everything, the timer may be late by this share of the time since it did. */
+#define SLACK_SHARE 16
 
 enum release {
 	BY_POLL,
@@ -51,11 +53,15 @@ static uint64_t plan(struct shca_check *check)
 {
 	const struct shca_note *held = TAILQ_FIRST(&check->held);
 	const struct shca_note *unacked = TAILQ_FIRST(&check->unacked);
-	uint64_t due = held ? shca_max(held->latest, check->quiet_until) : UINT64_MAX;
+	uint64_t due = UINT64_MAX;
 
+	if (held)
+		due = shca_max(held->latest + (held->chosen ? 0 : check->slack),
+			       check->quiet_until);
 	if (unacked)
 		due = shca_min(due, unacked->latest);
 	shca_store_relaxed(&check->has_work, held || unacked);
+	shca_store_relaxed(&check->has_unacked, unacked);
 	if (due == UINT64_MAX || (check->timer_at && check->timer_at <= due))
 		return 0;
 	return check->timer_at = due;
@@ -93,7 +99,7 @@ static uint64_t hold_time(struct shca_qp *qp, const struct shca_wqe *wqe)
 	return 0;
 }
 
-void shca_schedule_hold(struct shca_qp *qp, const struct shca_wqe *wqe)
+SHCA_FLAT void shca_schedule_hold(struct shca_qp *qp, const struct shca_wqe *wqe)
 {
 	struct shca_check *check = shca_check_of(qp->local.proc);
 	struct shca_qp_notes *notes = shca_notes_of(qp);
@@ -166,7 +172,7 @@ static bool loses_ack(const struct shca_qp *qp, const struct shca_wqe *wqe)
 	       !shca_opcode_facts(wqe->opcode)->local;
 }
 
-void shca_schedule_completed(struct shca_qp *qp, struct shca_wqe *wqe)
+SHCA_FLAT void shca_schedule_completed(struct shca_qp *qp, struct shca_wqe *wqe)
 {
 	struct shca_check *check = shca_check_of(qp->local.proc);
 	struct shca_note *note = shca_note_of(qp, wqe);
@@ -188,6 +194,8 @@ static bool acknowledge(struct shca_check *check, uint64_t time)
 	struct shca_note *note;
 	struct shca_qp *qp;
 
+	if (!shca_load_relaxed(&check->has_unacked))
+		return false;
 	shca_lock_take(&check->lock);
 	note = TAILQ_FIRST(&check->unacked);
 	qp = note && note->latest <= time ? note->qp : NULL;
@@ -317,7 +325,7 @@ static bool step(struct shca_check *check, enum release how, uint64_t now)
 
 	shca_lock_take(&check->lock);
 	first = oldest = TAILQ_FIRST(&check->held);
-	if (oldest && how != AT_ONCE && now < oldest->latest + GRACE &&
+	if (oldest && how != AT_ONCE && now < oldest->latest + check->slack + GRACE &&
 	    shca_checks(check->proc, SHCA_BETWEEN_QPS))
 		first = TAILQ_LAST(&check->held, shca_note_list);
 	if (oldest && (how == AT_ONCE ||
@@ -375,11 +383,19 @@ static void expire(struct shca_timer *timer)
 {
 	struct shca_check *check = shca_container_of(timer, struct shca_check, timer);
 	uint64_t now = shca_now(check->proc);
+	bool released = false;
 
-	do
-		wait_for_poster(check, now);
-	while (acknowledge(check, now) || step(check, BY_TIMER, now));
+	for (wait_for_poster(check, now);; wait_for_poster(check, now)) {
+		if (acknowledge(check, now))
+			continue;
+		if (!step(check, BY_TIMER, now))
+			break;
+		released = true;
+	}
 	shca_lock_take(&check->lock);
+	if (released || !check->needed_at)
+		check->needed_at = now;
+	check->slack = shca_min((now - check->needed_at) / SLACK_SHARE, CHOSEN_HOLD - HOLD);
 	check->timer_at = 0;
 	commit(check);
 }
@@ -391,7 +407,7 @@ void shca_schedule_start(struct shca_check *check)
 	check->timer.fire = expire;
 }
 
-bool shca_schedule_polled(struct shca_check *check, int got, bool received)
+SHCA_FLAT bool shca_schedule_polled(struct shca_check *check, int got, bool received)
 {
 	struct shca_proc *proc = check->proc;
 	bool releases, worked = false;
@@ -400,7 +416,7 @@ bool shca_schedule_polled(struct shca_check *check, int got, bool received)
 	if (!shca_load_relaxed(&check->has_work))
 		return false;
 	releases = !got || atomic_fetch_add(&check->busy_polls, 1) % BUSY_POLLS == BUSY_POLLS - 1;
-	if (!releases && !received)
+	if (!releases && !(received && shca_load_relaxed(&check->has_unacked)))
 		return false;
 	now = shca_now(proc);
 	pthread_mutex_lock(&proc->lock);

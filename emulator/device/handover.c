@@ -189,7 +189,7 @@ static bool takes_offers(const struct shca_proc *proc, const struct shca_hazard 
 			 const struct shca_shared_proc *owner)
 {
 	return owner != proc->self && shca_load_relaxed(&owner->handover.is_open) &&
-	       owner->pid_space == proc->self->pid_space && !shca_is_checked(proc) &&
+	       owner->pid_space == proc->self->pid_space &&
 	       !shca_load_relaxed(&hazard->target[SHCA_SECTION_SRQ]);
 }
 

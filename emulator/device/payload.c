@@ -137,6 +137,7 @@ struct use {
 	struct shca_hazard *guarded; /* the copy's section, or NULL if a fault would be fatal */
 	shca_scanner *scanner;
 	void *argument;
+	uint32_t first; /* the offset in the payload at which a scan goes on */
 };
 
 /* Nothing keeps the program from changing on-demand or protected pages in the middle of a copy. */
@@ -160,7 +161,7 @@ static bool scan_range(struct shca_proc *proc, struct iovec range, const struct 
 		if (!plain && !proc->system->copy_own(proc, (struct iovec){ at, size }, bytes,
 						      false, !(pages & SHCA_PAGES_ON_DEMAND)))
 			return false;
-		use->scanner(use->argument, offset + done, plain ? at : bytes, size);
+		use->scanner(use->argument, use->first + offset + done, plain ? at : bytes, size);
 	}
 	return true;
 }
@@ -298,9 +299,48 @@ bool shca_payload_store(struct shca_proc *proc, const struct shca_payload *paylo
 	return copy_own(proc, payload, offset, length, (char *)bytes, SHCA_OWN_STORE_IN_ORDER);
 }
 
+/* The processor's own prefetching stops at the end of a page. */
+static void prefetch_unit(uint64_t addr, uint32_t left)
+{
+	for (uint32_t at = 0; at < shca_min(left, SCAN_UNIT); at += 64)
+		__builtin_prefetch((const char *)addr + at);
+}
+
+/* Returns how many of the first bytes @scanner has seen. The cuts are those of scan_range(). */
+static uint32_t scan_trusted(struct shca_proc *proc, const struct shca_payload *payload,
+			     shca_scanner *scanner, void *argument)
+{
+	SHCA_OWN_LINE uint8_t bytes[SCAN_UNIT];
+	struct shca_payload unit;
+	uint32_t done = 0;
+
+	unit.hazard = payload->hazard;
+	unit.count = 1;
+	for (uint32_t i = 0; i < payload->count; i++) {
+		for (struct shca_range rest = payload->range[i]; rest.length;) {
+			uint32_t size = shca_min(rest.length, SCAN_UNIT - rest.addr % SCAN_UNIT);
+
+			unit.range[0] = (struct shca_range){ rest.addr, size, rest.region };
+			if (shca_payload_copy_trusted(proc, &unit, bytes, SHCA_OWN_LOAD) < size)
+				return done;
+			rest.addr += size;
+			rest.length -= size;
+			prefetch_unit(rest.addr, rest.length);
+			scanner(argument, done, bytes, size);
+			done += size;
+		}
+	}
+	return done;
+}
+
 bool shca_payload_scan(struct shca_proc *proc, const struct shca_payload *payload,
 		       shca_scanner *scanner, void *argument)
 {
-	return access_own(proc, payload, 0, shca_payload_length(payload),
-			  &(struct use){ scan_range, .scanner = scanner, .argument = argument });
+	uint32_t length = shca_payload_length(payload), done = 0;
+
+	if (shca_payload_is_trusted(proc->fabric, payload))
+		done = scan_trusted(proc, payload, scanner, argument);
+	return done == length || access_own(proc, payload, done, length - done,
+					    &(struct use){ scan_range, .scanner = scanner,
+							   .argument = argument, .first = done });
 }

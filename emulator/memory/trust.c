@@ -54,9 +54,9 @@ static bool may_use_protection_key(void)
 /* Another process can truncate a file, even under a private mapping. */
 void shca_trust_grant(struct shca_proc *proc, uint32_t key, const struct shca_survey *survey)
 {
-	bool is_plain = survey->is_anonymous && !shca_is_checked(proc) &&
-			shca_guarded_is_available() && shca_memory_calls_are_watched() &&
-			!shca_sanitizer_size_of && !may_use_protection_key();
+	bool is_plain = survey->is_anonymous && shca_guarded_is_available() &&
+			shca_memory_calls_are_watched() && !shca_sanitizer_size_of &&
+			!may_use_protection_key();
 
 	shca_store_relaxed(&shca_key_entry(proc->fabric, key)->checks_left,
 			   is_plain ? SHCA_CHECKED_USES : SHCA_NEVER_TRUSTED);

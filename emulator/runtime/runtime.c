@@ -153,8 +153,7 @@ static int join(struct shca_runtime *runtime, struct shca_error *error)
 	if (err)
 		return err;
 	/* Without restartable sequences, a requester could not overtake a taker. */
-	runtime->proc.self->handover.is_open =
-		shca_guarded_is_available() && !shca_is_checked(&runtime->proc);
+	runtime->proc.self->handover.is_open = shca_guarded_is_available();
 	err = shca_wakeup_open(&runtime->system.wakeup, runtime->proc.self);
 	if (err)
 		return failed(error, err, "open a socket (see `ulimit -n`)");

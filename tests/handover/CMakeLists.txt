@@ -21,6 +21,10 @@ foreach(topic copies merging)
 	softhca_add_test(handover.${topic} SERIAL
 		COMMAND ${on_own_fabric} $<TARGET_FILE:test_handover_${topic}>)
 endforeach()
+# One case unmaps a region that is in use, on purpose.
+softhca_add_test(handover.copies.checked SERIAL
+	COMMAND env SOFTHCA_CHECK=1 SOFTHCA_SKIP_CHECK=stale-region ${on_own_fabric}
+		$<TARGET_FILE:test_handover_copies>)
 softhca_add_test(handover.copies.confined SERIAL
 	COMMAND $<TARGET_FILE:confined> ${on_own_fabric} $<TARGET_FILE:test_handover_copies>
 		"*needs_no_rights*")

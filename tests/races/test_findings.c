@@ -100,6 +100,33 @@ static void negate_numbers_in_flight(struct shca_fixture *f)
 	}
 }
 
+/* The message starts within a page, so its digests must be cut in the same way on every path. */
+static void use_a_region_until_it_is_trusted(struct shca_fixture *f)
+{
+	for (uint32_t i = 0; i < 200; i++) {
+		shca_fill(f->a.buffer, 16384, i);
+		shca_prepare(&f->a, IBV_WR_RDMA_WRITE, 10000)->sg_list->addr += 13;
+		shca_complete(&f->a);
+	}
+}
+
+/* Its first digest is of a trusted region, and its second of pages that the kernel has to read. */
+static void protect_a_trusted_region_in_flight(struct shca_fixture *f)
+{
+	use_a_region_until_it_is_trusted(f);
+	shca_prepare(&f->a, IBV_WR_RDMA_WRITE, 10000)->sg_list->addr += 13;
+	shca_post(&f->a);
+	assert_int_equal(mprotect(f->a.buffer, SHCA_PAGE, PROT_NONE), 0);
+	shca_expect(&f->a, IBV_WC_SUCCESS);
+	assert_int_equal(mprotect(f->a.buffer, SHCA_PAGE, PROT_READ | PROT_WRITE), 0);
+}
+
+static void negate_numbers_in_a_trusted_region(struct shca_fixture *f)
+{
+	use_a_region_until_it_is_trusted(f);
+	negate_numbers_in_flight(f);
+}
+
 static void write_to_a_read_in_flight(struct shca_fixture *f)
 {
 	for (int i = 0; i < 20; i++) {
@@ -368,6 +395,10 @@ static const struct program {
 		   ".*change_a_buffer_in_flight \\(test_findings.c:[0-9]+\\)" },
 	{ "numbers negated in flight", negate_numbers_in_flight, 1,
 	  .cause = "source-changed: .*bytes 1024 to 2047 " },
+	{ "the same, in a trusted region", negate_numbers_in_a_trusted_region, 1,
+	  .cause = "source-changed: .*bytes 1024 to 2047 " },
+	{ "a trusted region protected in flight", protect_a_trusted_region_in_flight, 0,
+	  .cause = NULL },
 	{ "a read passed on behind a fence", pass_on_a_read_behind_a_fence, 0, .cause = NULL },
 	{ "a read passed on without a fence", pass_on_a_read_without_a_fence, 1,
 	  .cause = "missing-fence: .*sends the bytes .*, \\+100\\).*\n.*write was posted "

@@ -109,7 +109,16 @@ dtestsrq() {
 	converse dtestsrq 'SRQ Test Complete' $((2 * 3 * 1024)) -b 1024 "$@"
 }
 
+# Over UD, dtestx frees its buffers, addresses and endpoint without waiting for its own sends. A card
+# has sent them by then, but Soft-RoCE leaves them to a kernel thread, which may not have had the CPU
+# yet. That thread preempts a program of the idle class at once.
+let_soft_roce_go_first() {
+	[[ ${SOFTHCA_PROVIDER-} == hardware && -d /sys/module/rdma_rxe ]] || return 0
+	chrt --idle --pid 0 $BASHPID
+}
+
 dtestx() {
+	[[ $* != *-U* ]] || let_soft_roce_go_first
 	converse dtestx 'IB extension test - .* test PASSED' 32 "$@"
 }
 

@@ -9,6 +9,7 @@
 #define SHCA_CONTROL_FAULT_GUARD_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 /* Gets the ucontext_t of a fault. Returns true if it has dealt with the fault. */
 typedef bool shca_fault_recovery(void *context);
@@ -16,6 +17,12 @@ typedef bool shca_fault_recovery(void *context);
 struct shca_fault_guard {
 	/* Would a fault on this thread reach the recovery? It seldom makes a system call. */
 	bool (*covers_thread)(void);
+	/*
+	 * Covers any thread for a moment, in which it takes no other signal. Each is a system call.
+	 * If the first returns true, the second must follow with what it has put in *@mask.
+	 */
+	bool (*begin_cover)(uint64_t *mask);
+	void (*end_cover)(uint64_t mask);
 	/*
 	 * For a thread of softhca's that blocks every signal: unblocks faults. None of the
 	 * program's handlers runs on it, and a signal that it takes goes back to the process.

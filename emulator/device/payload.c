@@ -128,95 +128,105 @@ UNSANITIZED void shca_copy_in_order(void *to, const void *from, size_t length)
 	shca_memcheck_define(to, length);
 }
 
+/* Without a cover, another thread may take the pages between the question and the copy. */
+bool shca_copy_staged_with_care(struct shca_proc *proc, struct shca_hazard *hazard, uint32_t key,
+				struct iovec range, void *bytes, bool stores)
+{
+	uint64_t mask;
+	bool covered = proc->system->begin_cover(&mask);
+	bool in_place = (covered || proc->system->is_mapped(range, stores)) &&
+			shca_copy_staged_at_once(proc, hazard, key, range, bytes, stores);
+
+	if (covered)
+		proc->system->end_cover(mask);
+	return in_place;
+}
+
 /* What is done with each range of a payload: a copy to or from `bytes`, or else a scan. */
 struct use {
 	bool (*with)(struct shca_proc *proc, struct iovec range, const struct use *use,
 		     uint32_t offset, uint8_t pages);
 	char *bytes;
 	bool stores;
-	struct shca_hazard *guarded; /* the copy's section, or NULL if a fault would be fatal */
 	shca_scanner *scanner;
 	void *argument;
-	uint32_t first; /* the offset in the payload at which a scan goes on */
+	uint32_t first;		     /* the offset in the payload at which a scan goes on */
+	struct shca_hazard *covered; /* the section, if the thread survives faults for now */
 };
 
 /* Nothing keeps the program from changing on-demand or protected pages in the middle of a copy. */
-static bool is_plain(struct shca_proc *proc, struct iovec range, bool stores, uint8_t pages)
+static bool is_plain(struct shca_proc *proc, struct iovec range, const struct use *use,
+		     uint8_t pages)
 {
 	return !(pages & (SHCA_PAGES_ON_DEMAND | SHCA_PAGES_PROTECTED)) &&
-	       proc->system->is_mapped(range, stores);
+	       (use->covered || proc->system->is_mapped(range, use->stores));
+}
+
+/* Returns how many bytes are done, which is fewer if a raw system call has taken pages. */
+static size_t copy_plain(struct iovec range, void *bytes, const struct use *use)
+{
+	void *to = use->stores ? range.iov_base : bytes;
+	const void *from = use->stores ? bytes : range.iov_base;
+	uint32_t done = 0;
+
+	if (!use->covered) {
+		shca_copy_in_order(to, from, range.iov_len);
+		return range.iov_len;
+	}
+	shca_store_relaxed(&use->covered->own_copy, 1);
+	shca_guarded_copy_own(use->covered, to, from, range.iov_len, &done, use->stores);
+	return done;
 }
 
 /* Pages that move keep their offsets within SCAN_UNIT, so the cuts stay where they were. */
 static bool scan_range(struct shca_proc *proc, struct iovec range, const struct use *use,
 		       uint32_t offset, uint8_t pages)
 {
-	bool plain = is_plain(proc, range, false, pages);
-	uint8_t bytes[SCAN_UNIT];
+	bool plain = is_plain(proc, range, use, pages), in_place = plain && !use->covered;
+	SHCA_OWN_LINE uint8_t bytes[SCAN_UNIT];
 
 	for (size_t done = 0, size; done < range.iov_len; done += size) {
 		uint8_t *at = (uint8_t *)range.iov_base + done;
+		struct iovec unit;
 
 		size = shca_min(range.iov_len - done, SCAN_UNIT - (uintptr_t)at % SCAN_UNIT);
-		if (!plain && !proc->system->copy_own(proc, (struct iovec){ at, size }, bytes,
-						      false, !(pages & SHCA_PAGES_ON_DEMAND)))
+		unit = (struct iovec){ at, size };
+		if (!in_place && (!plain || copy_plain(unit, bytes, use) < size) &&
+		    !proc->system->copy_own(proc, unit, bytes, false,
+					    !(pages & SHCA_PAGES_ON_DEMAND)))
 			return false;
-		use->scanner(use->argument, use->first + offset + done, plain ? at : bytes, size);
+		use->scanner(use->argument, use->first + offset + done, in_place ? at : bytes,
+			     size);
 	}
 	return true;
-}
-
-/* Returns how many bytes are done. Another thread's raw system call may take the pages meanwhile.
- */
-static size_t copy_plain(struct iovec range, char *bytes, const struct use *use)
-{
-	void *to = use->stores ? range.iov_base : bytes;
-	const void *from = use->stores ? bytes : range.iov_base;
-	uint32_t done = 0;
-
-	if (!use->guarded) {
-		shca_copy_in_order(to, from, range.iov_len);
-		return range.iov_len;
-	}
-	shca_store_relaxed(&use->guarded->own_copy, 1);
-	shca_guarded_copy_own(use->guarded, to, from, range.iov_len, &done, use->stores);
-	return done;
 }
 
 static bool copy_range(struct shca_proc *proc, struct iovec range, const struct use *use,
 		       uint32_t offset, uint8_t pages)
 {
 	char *bytes = use->bytes + offset, *at = range.iov_base;
-	bool stores = use->stores, forces = !(pages & SHCA_PAGES_ON_DEMAND);
-	size_t done = is_plain(proc, range, stores, pages) ? copy_plain(range, bytes, use) : 0;
-	size_t last = range.iov_len - shca_min(range.iov_len - done, SHCA_LAST_WORD);
+	bool forces = !(pages & SHCA_PAGES_ON_DEMAND);
+	size_t done = is_plain(proc, range, use, pages) ? copy_plain(range, bytes, use) : 0;
+	size_t body_end = range.iov_len - shca_min(range.iov_len - done, SHCA_LAST_WORD);
+	struct iovec body = { at + done, body_end - done };
+	struct iovec last = { at + body_end, range.iov_len - body_end };
 
-	return (done == last ||
-		proc->system->copy_own(proc, (struct iovec){ at + done, last - done }, bytes + done,
-				       stores, forces)) &&
-	       (last == range.iov_len ||
-		proc->system->copy_own(proc, (struct iovec){ at + last, range.iov_len - last },
-				       bytes + last, stores, forces));
+	return (!body.iov_len ||
+		proc->system->copy_own(proc, body, bytes + done, use->stores, forces)) &&
+	       (!last.iov_len ||
+		proc->system->copy_own(proc, last, bytes + body_end, use->stores, forces));
 }
 
-static bool access_own(struct shca_proc *proc, const struct shca_payload *payload, uint32_t offset,
+static bool use_ranges(struct shca_proc *proc, const struct shca_payload *payload, uint32_t offset,
 		       uint32_t length, const struct use *use)
 {
 	struct shca_location location;
 	bool copied = true;
-	sigset_t all, before;
 	uint8_t pages;
 
-	/* A signal handler that remaps memory could not wait for the copy that it interrupted. */
-	sigfillset(&all);
-	if (use->guarded) {
-		sigdelset(&all, SIGSEGV);
-		sigdelset(&all, SIGBUS);
-	}
-	pthread_sigmask(SIG_BLOCK, &all, &before);
 	shca_copy_begin(proc, payload->hazard, proc->self);
-	shca_memcheck_mute(
-		true); /* --check may have told valgrind that the device owns the bytes. */
+	/* --check may have told valgrind that the device owns the bytes. */
+	shca_memcheck_mute(true);
 	pages = shca_payload_pages(proc->fabric, payload);
 	for (uint32_t done = 0; copied && done < length;) {
 		shca_payload_locate(proc, payload, offset + done, length - done, &location);
@@ -228,6 +238,26 @@ static bool access_own(struct shca_proc *proc, const struct shca_payload *payloa
 	}
 	shca_memcheck_mute(false);
 	shca_copy_end(payload->hazard);
+	return copied;
+}
+
+/* A signal handler that remaps memory could not wait for the copy that it interrupted. */
+static bool access_own(struct shca_proc *proc, const struct shca_payload *payload, uint32_t offset,
+		       uint32_t length, struct use *use)
+{
+	sigset_t all, before;
+	uint64_t mask;
+	bool copied;
+
+	if (proc->system->begin_cover(&mask)) {
+		use->covered = payload->hazard;
+		copied = use_ranges(proc, payload, offset, length, use);
+		proc->system->end_cover(mask);
+		return copied;
+	}
+	sigfillset(&all);
+	pthread_sigmask(SIG_BLOCK, &all, &before);
+	copied = use_ranges(proc, payload, offset, length, use);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	return copied;
 }
@@ -272,11 +302,8 @@ static bool copy_own(struct shca_proc *proc, const struct shca_payload *payload,
 	if ((!use.stores || (part.count && part.range[0].region)) &&
 	    shca_payload_is_trusted(proc->fabric, &part))
 		done = shca_payload_copy_trusted(proc, &part, bytes, kind);
-	if (done == length)
-		return true;
 	use.bytes = bytes + done;
-	use.guarded = shca_survives_faults(proc) ? payload->hazard : NULL;
-	return access_own(proc, payload, offset + done, length - done, &use);
+	return done == length || access_own(proc, payload, offset + done, length - done, &use);
 }
 
 static bool is_own_bytes(const struct shca_payload *payload)

@@ -193,26 +193,37 @@ bool shca_payload_scan(struct shca_proc *proc, const struct shca_payload *payloa
 /* Copies in ascending order, and stores each byte once, which memcpy() does not. */
 void shca_copy_in_order(void *to, const void *from, size_t length);
 
-/*
- * Copies a staged send from @range of the region @key to @bytes, or back if @stores. Returns false
- * unless the region has all its pages in place. Makes a system call only on a thread that would not
- * survive a fault.
- */
-static inline bool shca_copy_staged(struct shca_proc *proc, struct shca_hazard *hazard,
-				    uint32_t key, struct iovec range, void *bytes, bool stores)
+/* As shca_copy_staged(), on a thread that would not survive a fault. */
+bool shca_copy_staged_with_care(struct shca_proc *proc, struct shca_hazard *hazard, uint32_t key,
+				struct iovec range, void *bytes, bool stores);
+
+/* As shca_copy_staged(), whatever a fault would do. */
+static inline bool shca_copy_staged_at_once(struct shca_proc *proc, struct shca_hazard *hazard,
+					    uint32_t key, struct iovec range, void *bytes,
+					    bool stores)
 {
 	static const _Atomic uint8_t unregistered;
 	bool in_place;
 
-	if (key && shca_unlikely(!shca_survives_faults(proc)) &&
-	    !proc->system->is_mapped(range, stores))
-		return false;
 	shca_copy_begin(proc, hazard, proc->self);
 	in_place = shca_guarded_copy_short(
 		key ? &shca_key_entry(proc->fabric, key)->pages : &unregistered,
 		stores ? range.iov_base : bytes, stores ? bytes : range.iov_base, range.iov_len);
 	shca_copy_end(hazard);
 	return in_place;
+}
+
+/*
+ * Copies a staged send from @range of the region @key to @bytes, or back if @stores. Returns false
+ * unless the region has all its pages in place. Makes system calls only on a thread that would not
+ * survive a fault.
+ */
+static inline bool shca_copy_staged(struct shca_proc *proc, struct shca_hazard *hazard,
+				    uint32_t key, struct iovec range, void *bytes, bool stores)
+{
+	return !key || shca_likely(shca_survives_faults(proc))
+		       ? shca_copy_staged_at_once(proc, hazard, key, range, bytes, stores)
+		       : shca_copy_staged_with_care(proc, hazard, key, range, bytes, stores);
 }
 
 #endif

@@ -54,6 +54,13 @@ struct shca_system_ops {
 	/* Would a guarded copy on this thread outlive a fault? It takes a few nanoseconds. */
 	bool (*survives_faults)(void);
 	/*
+	 * Makes that so until end_cover(), whatever the thread blocks, and blocks all other
+	 * signals. Each is a system call. Returns false, and changes nothing, if that cannot be
+	 * done.
+	 */
+	bool (*begin_cover)(uint64_t *mask);
+	void (*end_cover)(uint64_t mask);
+	/*
 	 * Has the kernel copy @range of this process's memory to @bytes, or from @bytes if @stores.
 	 * @forces ignores the pages' protection. Returns false if the pages are gone.
 	 */

@@ -9,6 +9,11 @@ static bool covers_no_thread(void)
 	return false;
 }
 
+static bool begin_no_cover(SHCA_UNUSED uint64_t *mask)
+{
+	return false;
+}
+
 static void adopt_no_thread(void)
 {
 }
@@ -27,7 +32,9 @@ static __attribute__((constructor)) void start_guarding(void)
 
 const struct shca_fault_guard *shca_fault_guard(void)
 {
-	static const struct shca_fault_guard none = { covers_no_thread, adopt_no_thread };
+	static const struct shca_fault_guard none = { .covers_thread = covers_no_thread,
+						      .begin_cover = begin_no_cover,
+						      .adopt_thread = adopt_no_thread };
 
 	return guard ? guard : &none;
 }

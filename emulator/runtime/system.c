@@ -194,6 +194,8 @@ void shca_system_init(struct shca_system *system, const struct shca_descriptor *
 		.stopped_at = stopped_at,
 		.is_mapped = is_mapped,
 		.survives_faults = shca_fault_guard()->covers_thread,
+		.begin_cover = shca_fault_guard()->begin_cover,
+		.end_cover = shca_fault_guard()->end_cover,
 		.copy_own = copy_own,
 		.journal = shca_report,
 	};

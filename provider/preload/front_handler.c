@@ -10,6 +10,9 @@
 /* The return from a handler unblocks signals unseen, so a thread asks again after so many uses. */
 #define USES_BETWEEN_LOOKS 255
 
+/* The mask under a cover. No function of libc sets it, since it has libc's own signals. */
+#define COVER_MASK ~(SHCA_FAULT_SIGNALS | SHCA_SIGNAL_BIT(SIGKILL) | SHCA_SIGNAL_BIT(SIGSTOP))
+
 static shca_fault_recovery *_Atomic recover;
 /* Changes with the action for SIGSEGV or SIGBUS, and is never 0. */
 static _Atomic uint64_t generation = 1;
@@ -21,6 +24,8 @@ static _Thread_local __attribute__((tls_model("initial-exec"))) volatile struct 
 	uint64_t in_front_in; /* the generation in which the handler was found in front */
 	uint8_t uses_left;    /* until a thread that is not covered asks again */
 	bool is_adopted;
+	bool has_begun_cover;
+	bool has_given_back;
 } this_thread;
 
 static bool is_fault(int number)
@@ -197,17 +202,27 @@ static SHCA_COLD void take_default_action(int number, siginfo_t *info, ucontext_
 }
 
 /*
- * The thread blocks faults until another has taken the signal. Linux lets a thread keep the
- * sender's details only if it names itself, which here means its process.
+ * Makes the signal pending again, and has the thread block it. Linux lets a thread keep the
+ * sender's details only if it names itself, which for rt_sigqueueinfo means its process.
  */
 static SHCA_COLD void give_back(int number, siginfo_t *info, ucontext_t *context)
 {
-	if (info->si_code == SI_TKILL)
-		return;
+	long process = CALL(SYS_getpid, 0), thread = CALL(SYS_gettid, 0);
+
 	change_mask(SIG_BLOCK, SHCA_FAULT_SIGNALS);
 	context->uc_sigmask.__val[0] |= SHCA_FAULT_SIGNALS;
-	if (CALL(SYS_rt_sigqueueinfo, CALL(SYS_gettid, 0), number, (long)info))
-		CALL(SYS_kill, CALL(SYS_getpid, 0), number);
+	this_thread.has_given_back = true;
+	if (info->si_code == SI_TKILL)
+		CALL(SYS_rt_tgsigqueueinfo, process, thread, number, (long)info);
+	else if (CALL(SYS_rt_sigqueueinfo, thread, number, (long)info))
+		CALL(SYS_kill, process, number);
+}
+
+/* Has the signal come only because softhca has unblocked it? */
+static bool is_uninvited(const ucontext_t *context)
+{
+	return this_thread.is_adopted ||
+	       (this_thread.has_begun_cover && context->uc_sigmask.__val[0] == COVER_MASK);
 }
 
 /* Does what SA_RESETHAND asks for. Returns false if another thread's signal has done so first. */
@@ -234,13 +249,14 @@ static __attribute__((noinline)) void handle(int number, siginfo_t *info, void *
 {
 	uint64_t meaning = atomic_load(&meanings[entry]);
 	void (*handler)(int, siginfo_t *, void *) = (void *)(meaning & HANDLER_BITS);
+	bool uninvited = is_fault(number) && is_uninvited(context);
 
 	if (is_fault(number) && !was_sent(info) && recover(context))
 		return;
 	this_thread.covered_in = 0;
-	if (this_thread.is_adopted && was_sent(info))
+	if (uninvited && was_sent(info))
 		give_back(number, info, context);
-	else if (this_thread.is_adopted || !handler || (meaning & RESETS && !reset_action(number)))
+	else if (uninvited || !handler || (meaning & RESETS && !reset_action(number)))
 		take_default_action(number, info, context);
 	else
 		handler(number, info, context);
@@ -266,11 +282,18 @@ void shca_front_note_mask(int how, uint64_t signals)
 		this_thread.uses_left = 0;
 }
 
-static bool is_in_front(int number)
+static bool has_entry(int number)
 {
 	struct shca_signal_action action = { 0 };
 
 	return exchange_action(number, NULL, &action) && meaning_of(action.handler);
+}
+
+static bool is_in_front(uint64_t now)
+{
+	if (this_thread.in_front_in != now && has_entry(SIGSEGV) && has_entry(SIGBUS))
+		this_thread.in_front_in = now;
+	return this_thread.in_front_in == now;
 }
 
 static bool takes_faults(void)
@@ -294,10 +317,7 @@ static __attribute__((noinline)) bool look_again(void)
 		this_thread.uses_left--;
 		return false;
 	}
-	if (this_thread.in_front_in != now && !atomic_load(&has_unseen_handler) &&
-	    is_in_front(SIGSEGV) && is_in_front(SIGBUS))
-		this_thread.in_front_in = now;
-	if (this_thread.in_front_in != now || !takes_faults()) {
+	if (atomic_load(&has_unseen_handler) || !is_in_front(now) || !takes_faults()) {
 		this_thread.uses_left = USES_BETWEEN_LOOKS;
 		return false;
 	}
@@ -309,6 +329,26 @@ static bool covers_thread(void)
 {
 	return shca_likely(this_thread.covered_in == shca_load_relaxed(&generation)) ||
 	       look_again();
+}
+
+static void end_cover(uint64_t mask)
+{
+	CALL(SYS_rt_sigprocmask, SIG_SETMASK, (long)&mask, 0, sizeof(mask));
+	this_thread.has_begun_cover = false;
+}
+
+/* A signal that is pending comes at once, and leaves the thread blocking it. */
+static bool begin_cover(uint64_t *mask)
+{
+	if (!is_in_front(atomic_load(&generation)))
+		return false;
+	this_thread.has_given_back = false;
+	this_thread.has_begun_cover = true;
+	*mask = change_mask(SIG_SETMASK, COVER_MASK);
+	if (!this_thread.has_given_back)
+		return true;
+	end_cover(*mask);
+	return false;
 }
 
 /* The thread unblocks faults only when it first needs to. */
@@ -343,7 +383,8 @@ static void step_in_front(int number)
 
 const struct shca_fault_guard *shca_front_start(shca_fault_recovery *recovery)
 {
-	static const struct shca_fault_guard guard = { covers_thread, adopt_thread };
+	static const struct shca_fault_guard guard = { covers_thread, begin_cover, end_cover,
+						       adopt_thread };
 
 	recover = recovery;
 	for (int number = 1; number < NSIG; number++)

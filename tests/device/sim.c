@@ -68,6 +68,11 @@ static void discard(void *pages, size_t size)
 	memset(pages, 0, size);
 }
 
+static bool begin_cover(SHCA_UNUSED uint64_t *mask)
+{
+	return false;
+}
+
 static bool is_mapped(SHCA_UNUSED struct iovec range, SHCA_UNUSED bool writable)
 {
 	return true;
@@ -93,6 +98,7 @@ static const struct shca_system_ops system_ops = {
 	.discard = discard,
 	.is_mapped = is_mapped,
 	.survives_faults = shca_guarded_is_available,
+	.begin_cover = begin_cover,
 	.journal = journal,
 };
 

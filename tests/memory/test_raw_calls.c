@@ -291,7 +291,9 @@ static void race_with_protection(struct shca_fixture *f)
 	struct ibv_mr *mr = shca_register(&f->b, pages, SIZE, SHCA_ALL_RIGHTS);
 	pthread_t protector = shca_start_background(protect_over_and_over, pages);
 
-	for (uint32_t round = 0; round < 1000; round++) {
+	for (uint32_t round = 0; round < 2000; round++) {
+		if (round == 1000)
+			block_all();
 		shca_fill(f->a.buffer, SIZE, round);
 		for (size_t i = 0; i < SHCA_COUNT(opcodes); i++) {
 			shca_aim(&f->a, opcodes[i], SIZE, f->a.mr, i * SIZE, mr->rkey, pages);

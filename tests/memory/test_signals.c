@@ -253,6 +253,14 @@ SHCA_ALONE(a_handler_gets_its_mask_and_the_details_and_may_return)
 	shca_assert_delivers(&f->a, &f->b);
 }
 
+/* The copy unblocks faults for a moment. */
+static void send_staged(struct shca_fixture *f)
+{
+	shca_post_recv(&f->b, 0, 8);
+	shca_perform(&f->a, IBV_WR_SEND, 8);
+	shca_expect(&f->b, IBV_WC_SUCCESS);
+}
+
 static void wait_for_blocked_signal(struct shca_fixture *f, SHCA_UNUSED struct shca_peer *parent)
 {
 	siginfo_t info;
@@ -266,10 +274,15 @@ static void wait_for_blocked_signal(struct shca_fixture *f, SHCA_UNUSED struct s
 	for (int i = 0; i < 3; i++) {
 		assert_int_equal(sigqueue(getpid(), SIGSEGV, (union sigval){ .sival_int = i }), 0);
 		usleep(20000);
+		send_staged(f);
 		assert_int_equal(sigtimedwait(&set, &info, &(struct timespec){ 10, 0 }), SIGSEGV);
 		assert_int_equal(info.si_value.sival_int, i);
 	}
+	raise(SIGSEGV);
+	send_staged(f);
 	assert_int_equal(calls, 0);
+	pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+	assert_int_equal(calls, 1);
 }
 
 static void a_signal_that_the_program_blocks_stays_pending(struct shca_fixture *f)

@@ -154,6 +154,7 @@ static void be_killed(struct shca_fixture *f)
 
 static void execute_and_be_killed(void)
 {
+	unsetenv("LD_PRELOAD"); /* a sanitizer would bring a handler */
 	execl("/bin/sh", "sh", "-c", "kill -SEGV $$; exit 77", NULL);
 }
 
@@ -169,7 +170,6 @@ static void handle_across_exec(struct shca_fixture *f)
 {
 	use_device(f);
 	signal(SIGSEGV, leave);
-	unsetenv("LD_PRELOAD"); /* a sanitizer would bring a handler */
 	execute_and_be_killed();
 }
 

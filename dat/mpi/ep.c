@@ -48,6 +48,7 @@ static DAT_EP_ATTR attributes_of(const struct shca_fi_ep *ep)
 		.service_type = DAT_SERVICE_TYPE_RC,
 		.max_message_size = limits->message_size,
 		.max_rdma_size = limits->message_size,
+		.qos = DAT_QOS_LOW_LATENCY, /* so that ofi_rxm's control messages go inline */
 		.request_completion_flags = DAT_COMPLETION_SUPPRESS_FLAG,
 		.max_recv_dtos = ep->rx.depth,
 		.max_request_dtos = ep->tx.depth + 1, /* and the close flag */

@@ -11,6 +11,8 @@
 
 /* The inline data that fits into any card's smallest work request. */
 #define INLINE_SIZE 64
+/* For DAT_QOS_LOW_LATENCY. No longer message is ever sent inline. */
+#define LONG_INLINE_SIZE 256
 
 /* The parts of an endpoint, under construction. */
 struct parts {
@@ -86,6 +88,16 @@ static struct ibv_cq *cq_of(struct shca_dat_ia *ia, const struct shca_dat_evd *e
 	return ia->idle_cq;
 }
 
+/* Returns false if the device has refused the sizes. */
+static bool try_inline(struct ibv_pd *pd, struct ibv_qp_init_attr init, uint32_t size,
+		       struct parts *parts)
+{
+	init.cap.max_inline_data = size;
+	parts->qp = ibv_create_qp(pd, &init);
+	parts->max_inline = parts->qp ? MIN(init.cap.max_inline_data, LONG_INLINE_SIZE) : 0;
+	return parts->qp || errno != EINVAL;
+}
+
 static void create_qp(struct shca_dat_ep *ep, const struct shca_dat_ep_config *config,
 		      struct parts *parts)
 {
@@ -107,16 +119,13 @@ static void create_qp(struct shca_dat_ep *ep, const struct shca_dat_ep_config *c
 	if (!init.send_cq || !init.recv_cq)
 		return;
 	/* The limit on inline data cannot be queried. */
-	if (!ia->lacks_inline) {
-		struct ibv_qp_init_attr with_inline = init;
-
-		with_inline.cap.max_inline_data = INLINE_SIZE;
-		parts->qp = ibv_create_qp(config->pz->pd, &with_inline);
-		parts->max_inline =
-			parts->qp ? MIN(with_inline.cap.max_inline_data, 4 * INLINE_SIZE) : 0;
-		if (parts->qp || errno != EINVAL)
+	if (attr->qos & DAT_QOS_LOW_LATENCY && !ia->lacks_long_inline) {
+		if (try_inline(config->pz->pd, init, LONG_INLINE_SIZE, parts))
 			return;
+		ia->lacks_long_inline = true;
 	}
+	if (!ia->lacks_inline && try_inline(config->pz->pd, init, INLINE_SIZE, parts))
+		return;
 	parts->qp = ibv_create_qp(config->pz->pd, &init);
 	/* The device lacks inline data, unless a large queue merely left no room for any. */
 	if (parts->qp && init.cap.max_send_wr <= 1024 && init.cap.max_send_sge <= 4)

@@ -1,6 +1,6 @@
 /*
- * A device that lacks features, and a subnet that does not answer. Two of rdma-core's functions are
- * wrapped to play them, so these tests mean the same on any device.
+ * A device that lacks features, and a subnet that does not answer. Three of rdma-core's functions
+ * are wrapped to play them, so these tests mean the same on any device.
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -11,6 +11,7 @@
 #define WRAPPER __attribute__((visibility("default")))
 
 static bool routes_fail;
+static uint32_t inline_limit = UINT32_MAX, inline_asked;
 
 /* The read limits of the first PathScale cards, and no optional feature. */
 WRAPPER int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr)
@@ -22,6 +23,15 @@ WRAPPER int ibv_query_device(struct ibv_context *context, struct ibv_device_attr
 	attr->atomic_cap = IBV_ATOMIC_NONE;
 	attr->max_srq = attr->max_mw = 0;
 	return err;
+}
+
+WRAPPER struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
+{
+	__typeof__(ibv_create_qp) *real = dlvsym(RTLD_NEXT, "ibv_create_qp", "IBVERBS_1.1");
+
+	inline_asked = attr->cap.max_inline_data;
+	errno = EINVAL;
+	return inline_asked > inline_limit ? NULL : real(pd, attr);
 }
 
 WRAPPER int rdma_resolve_route(struct rdma_cm_id *id, int timeout)
@@ -74,6 +84,27 @@ static void missing_features_are_not_advertised_and_say_so(void **state)
 		     MODEL_NOT_SUPPORTED, NO_SUBTYPE, "no atomics");
 }
 
+static uint32_t inline_data_of(struct shca_dat *f, DAT_QOS qos, uint32_t limit)
+{
+	DAT_EP_ATTR attr = shca_default_attr(f);
+	DAT_EP_HANDLE ep;
+
+	attr.qos = qos;
+	inline_limit = limit;
+	shca_ok(dat_ep_create(f->ia, f->pz, f->a.recv, f->a.request, f->a.connect, &attr, &ep));
+	inline_limit = UINT32_MAX;
+	shca_ok(dat_ep_free(ep));
+	return inline_asked;
+}
+
+static void low_latency_gets_as_much_inline_data_as_the_device_has(void **state)
+{
+	assert_int_equal(inline_data_of(*state, DAT_QOS_BEST_EFFORT, 256), 64);
+	assert_int_equal(inline_data_of(*state, DAT_QOS_LOW_LATENCY, 256), 256);
+	assert_int_equal(inline_data_of(*state, DAT_QOS_LOW_LATENCY, 101), 64);
+	assert_int_equal(inline_data_of(*state, DAT_QOS_LOW_LATENCY, 0), 0);
+}
+
 static void failed_route_is_event_4008_with_its_step(void **state)
 {
 	struct shca_dat *f = *state;
@@ -90,4 +121,5 @@ static void failed_route_is_event_4008_with_its_step(void **state)
 
 SHCA_DAT_MAIN(SHCA_CONNECTED_TEST(defaults_fit_but_four_reads_are_refused_by_name),
 	      SHCA_CONNECTED_TEST(missing_features_are_not_advertised_and_say_so),
+	      SHCA_DAT_TEST(low_latency_gets_as_much_inline_data_as_the_device_has),
 	      SHCA_DAT_TEST(failed_route_is_event_4008_with_its_step))

@@ -43,6 +43,8 @@ bool shca_commit_receive(struct shca_responder *r, enum shca_status status, bool
 	struct shca_recv_slot *slot = &r->ring->slot[r->claim.slot];
 	struct shca_shared_qp *qp = &r->qp->qp;
 
+	/* The entry's cache line then comes while the commit waits for the slot's. */
+	shca_cq_look_ahead(r->proc, &cq_of(r)->cq);
 	slot->result = shca_receive_result(r, status);
 	if (cq_of(r)->cq.timestamps)
 		*shca_recv_time(r->ring, r->claim.slot) = shca_now(r->proc);

@@ -15,6 +15,7 @@
 #include <sys/uio.h>
 
 #include "emulator/base/base.h"
+#include "emulator/base/memcheck.h"
 #include "emulator/control/memory_watch.h"
 
 #define SHCA_IO_BATCH 64
@@ -70,11 +71,13 @@ static inline void shca_io_transfer(struct shca_io *io, struct shca_transfer *ba
 		io->ops->transfer(io, batch, count);
 		return;
 	}
+	shca_memcheck_mute(true); /* A card sends bytes that were never set, without a word. */
 	for (struct shca_transfer *one = batch; one < batch + count; one++)
 		one->result = shca_call_kernel(&(struct shca_system_call){
 			.number = one->out ? SYS_sendto : SYS_recvfrom,
 			.arg = { one->fd, (long)one->iov.iov_base, one->iov.iov_len,
 				 MSG_DONTWAIT | MSG_NOSIGNAL | one->flags } });
+	shca_memcheck_mute(false);
 }
 
 #endif

@@ -198,7 +198,11 @@ static int start_thread(void)
 	sigset_t all;
 	sigset_t previous;
 
+	/* A fault would end the process even if it were blocked, and softhca is faster if it is
+	 * not. */
 	sigfillset(&all);
+	sigdelset(&all, SIGSEGV);
+	sigdelset(&all, SIGBUS);
 	pthread_sigmask(SIG_SETMASK, &all, &previous);
 	int err = pthread_create(&engine->thread, NULL, run, engine);
 

@@ -1,6 +1,6 @@
 /*
  * The provider's one thread, which serves rdma_cm events, device events, timers and CNO agents.
- * The thread has all signals blocked, sleeps when idle, and is never on the data path.
+ * The thread takes no signal but a fault, sleeps when idle, and is never on the data path.
  *
  * Ownership: the thread and the rdma_cm channel exist while any IA is open. Watches, timers and
  *            ids are embedded in their owners, and must be ended before an owner is freed.

@@ -37,6 +37,16 @@ static inline void shca_lock_take(struct shca_lock *lock)
 		shca_tsan_acquire(lock);
 }
 
+/* Returns false if the lock is held. */
+static inline bool shca_lock_try(struct shca_lock *lock)
+{
+	if (atomic_exchange_explicit(&lock->held, 1, memory_order_acquire))
+		return false;
+	if (shca_unlikely(shca_tsan_acquire))
+		shca_tsan_acquire(lock);
+	return true;
+}
+
 /* After false, all that the last holder did is visible. */
 static inline bool shca_lock_is_held(const struct shca_lock *lock)
 {

@@ -1,7 +1,6 @@
 /*
- * How the runtime has the preload layer keep a handler of SIGSEGV and SIGBUS in front of the
- * program's. The layer holds each thread's state, since only its thread-local storage can be used
- * without allocating.
+ * How the runtime has the preload layer keep a signal handler in front of the program's. The layer
+ * holds each thread's state, since only its thread-local storage can be used without allocating.
  *
  * Threads: any, also in a signal handler. Nothing here allocates or takes a lock.
  */
@@ -11,8 +10,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Gets the ucontext_t of a fault. Returns true if it has dealt with the fault. */
-typedef bool shca_fault_recovery(void *context);
+/*
+ * Gets the ucontext_t of each signal before the program's handler does. Returns true if the signal
+ * @is_fault, and it has dealt with that.
+ */
+typedef bool shca_fault_recovery(void *context, bool is_fault);
 
 struct shca_fault_guard {
 	/* Would a fault on this thread reach the recovery? It seldom makes a system call. */

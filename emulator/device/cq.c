@@ -12,7 +12,8 @@
 
 static uint64_t end_of(struct shca_cq *cq)
 {
-	uint64_t position = shca_cq_head(cq);
+	uint64_t position =
+		shca_max(shca_cq_head(cq), shca_load_acquire(&cq->local.shared->cq.tail));
 
 	while (shca_cq_token_at(cq, position))
 		position++;
@@ -36,47 +37,87 @@ static void set_token(struct shca_cq *cq, uint64_t position, uint64_t token)
 	shca_store_release(shca_ring_entry(ring, position), shca_ring_tag(ring, position) | token);
 }
 
+/* Returns NULL if every mark is in use. */
+static _Atomic uint64_t *try_mark(struct shca_cq *cq)
+{
+	for (_Atomic uint64_t *mark = cq->mark; mark < cq->mark + SHCA_CQ_MARKS; mark++) {
+		uint64_t tail = shca_load_acquire(&cq->local.shared->cq.tail), none = 0;
+
+		if (atomic_compare_exchange_strong(mark, &none, tail + 1))
+			return mark;
+		atomic_store(&cq->has_several_marks, true);
+	}
+	return NULL;
+}
+
 _Atomic uint64_t *shca_cq_mark(struct shca_cq *cq)
 {
-	for (;;) {
-		for (_Atomic uint64_t *mark = cq->mark; mark < cq->mark + SHCA_CQ_MARKS; mark++) {
-			uint64_t tail = shca_load_acquire(&cq->local.shared->cq.tail), none = 0;
+	_Atomic uint64_t *mark;
 
-			if (atomic_compare_exchange_strong(mark, &none, tail + 1))
-				return mark;
-			atomic_store(&cq->has_several_marks, true);
-		}
+	while (!(mark = try_mark(cq)))
 		cq->local.proc->system->yield();
-	}
+	return mark;
+}
+
+static bool are_of_one_send_queue(uint64_t token, uint64_t other)
+{
+	return shca_token_kind(token) == SHCA_TOKEN_SEND &&
+	       shca_token_kind(other) == SHCA_TOKEN_SEND &&
+	       shca_token_number(token) == shca_token_number(other);
 }
 
 /* Moves @token up to the position @first, but not past a completion of the same send queue. */
 static void move_up(struct shca_cq *cq, uint64_t token, uint64_t first)
 {
-	uint64_t position, other;
+	uint64_t position = first, other;
 
-	shca_lock_take(&cq->lock);
-	position = first = shca_max(first, shca_cq_head(cq));
 	while ((other = shca_cq_token_at(cq, position)) && other != token)
 		position++;
 	for (; other && position > first; position--) {
 		uint64_t before = shca_cq_token_at(cq, position - 1);
 
-		if (shca_token_kind(before) == SHCA_TOKEN_SEND &&
-		    shca_token_number(before) == shca_token_number(token))
+		if (are_of_one_send_queue(token, before))
 			break;
 		set_token(cq, position, before);
 		set_token(cq, position - 1, token);
 	}
-	shca_lock_give(&cq->lock);
 }
 
 void shca_cq_complete(struct shca_cq *cq, uint64_t token, bool urgent, const _Atomic uint64_t *mark)
 {
 	uint64_t position = shca_cq_push(cq->local.proc, cq->local.shared, token, urgent);
 
-	if (mark && position >= shca_load_relaxed(mark))
-		move_up(cq, token, shca_load_relaxed(mark) - 1);
+	if (!mark || position < shca_load_relaxed(mark))
+		return;
+	shca_lock_take(&cq->lock);
+	move_up(cq, token, shca_max(shca_load_relaxed(mark) - 1, shca_cq_head(cq)));
+	shca_lock_give(&cq->lock);
+}
+
+bool shca_cq_reserve(struct shca_cq *cq, struct shca_cq_reservation *reservation)
+{
+	if (!shca_lock_try(&cq->lock))
+		return false;
+	*reservation = (struct shca_cq_reservation){ try_mark(cq), end_of(cq) };
+	if (!reservation->mark)
+		shca_lock_give(&cq->lock);
+	return reservation->mark;
+}
+
+void shca_cq_use(struct shca_cq *cq, struct shca_cq_reservation reservation, uint64_t token)
+{
+	uint64_t first = reservation.position;
+	uint64_t position = token ? shca_cq_push(cq->local.proc, cq->local.shared, token,
+						 shca_token_kind(token) == SHCA_TOKEN_SOLICITED)
+				  : first;
+
+	/* The message may be the reply to a request that has completed meanwhile. */
+	while (first < position && shca_token_kind(shca_cq_token_at(cq, first)) == SHCA_TOKEN_SEND)
+		first++;
+	if (shca_unlikely(first < position))
+		move_up(cq, token, first);
+	shca_cq_unmark(reservation.mark);
+	shca_lock_give(&cq->lock);
 }
 
 void shca_cq_purge(struct shca_cq *cq, uint32_t number)

@@ -150,6 +150,19 @@ static inline void shca_cq_unmark(_Atomic uint64_t *mark)
 void shca_cq_complete(struct shca_cq *cq, uint64_t token, bool urgent,
 		      const _Atomic uint64_t *mark);
 
+/* A place for the completion of a receive, ahead of any receive that completes later. */
+struct shca_cq_reservation {
+	_Atomic uint64_t *mark;
+	uint64_t position;
+};
+
+/*
+ * Fails where it would have to wait, so it may be called in an access section. After true the
+ * thread has the CQ's lock, and polls wait, until it calls shca_cq_use(). @token may be 0.
+ */
+bool shca_cq_reserve(struct shca_cq *cq, struct shca_cq_reservation *reservation);
+void shca_cq_use(struct shca_cq *cq, struct shca_cq_reservation reservation, uint64_t token);
+
 /* The caller holds the CQ's lock for these. */
 
 /* Drops the entries of the QP or SRQ @number. */

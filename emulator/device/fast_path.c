@@ -128,25 +128,31 @@ static bool may_hand_over(const struct attempt *attempt)
 	       shca_handover_is_likely(shca_route_owner(attempt->qp));
 }
 
-static bool claim_receive(struct attempt *attempt, struct shca_short_copy *copy,
-			  struct shca_claim *claim, struct shca_vacancy *vacancy)
+/* The receive at the cursor. */
+struct found_receive {
+	uint64_t cursor, state;
+	struct shca_range buffer;
+};
+
+static bool find_receive(struct attempt *attempt, struct found_receive *found)
 {
 	const struct shca_fast_path_route *route = attempt->route;
-	uint64_t claimant =
-		shca_claimant(route->qpn, shca_hazard_id(attempt->proc, attempt->hazard));
-	uint64_t cursor, state = 0;
-	struct shca_recv_slot *slot = shca_recv_at_cursor(route->ring, &cursor, &state);
+	struct shca_recv_slot *slot =
+		shca_recv_at_cursor(route->ring, &found->cursor, &found->state);
 
 	attempt->starved = !slot;
-	if (shca_unlikely(!slot || !takes(attempt, slot, &copy->theirs) ||
-			  shca_load_relaxed(&route->queue->queue.limit) ||
-			  route->cq->cq.timestamps) ||
-	    (!is_staged(attempt) && !shca_handover_suits(attempt->proc, copy)))
-		return false;
-	/* No sooner, or the polling peer would take the cache line back before it is filled. */
-	*vacancy = shca_cq_look_ahead(attempt->proc, &route->cq->cq);
-	return shca_likely(vacancy->entry) &&
-	       shca_recv_try_claim(route->ring, cursor, state, claimant, claim);
+	return shca_likely(slot && takes(attempt, slot, &found->buffer) &&
+			   !shca_load_relaxed(&route->queue->queue.limit) &&
+			   !route->cq->cq.timestamps);
+}
+
+static bool claim_receive(const struct attempt *attempt, const struct found_receive *found,
+			  struct shca_claim *claim)
+{
+	return shca_recv_try_claim(
+		attempt->route->ring, found->cursor, found->state,
+		shca_claimant(attempt->route->qpn, shca_hazard_id(attempt->proc, attempt->hazard)),
+		claim);
 }
 
 static bool gather(const struct attempt *attempt, uint8_t *bytes)
@@ -172,18 +178,29 @@ static bool is_finished(const struct attempt *attempt)
 	return attempt->done == attempt->length;
 }
 
-/* The target QP keeps the claim, as it does between two segments of the general path. */
-static bool fill(struct attempt *attempt, struct shca_short_copy *copy, struct shca_claim claim)
+/*
+ * The target QP keeps the claim, as it does between two segments of the general path. Its program
+ * may see the completion before this returns, and then finds the PSN that follows the message.
+ */
+static uint32_t fill(const struct attempt *attempt, struct shca_short_copy *copy,
+		     struct shca_claim claim, uint64_t token)
 {
 	struct shca_shared_qp *target = &attempt->route->target->qp;
 	const struct shca_recv_ring *ring = attempt->route->ring;
+	uint32_t psn = attempt->qp->requester.next_psn, answer;
 
-	copy->next_receive = ring->slot[ring->slot[claim.slot].next].first_sge.addr;
+	copy->receive = (struct shca_offered_receive){
+		token, claim.state, ring->slot[ring->slot[claim.slot].next].first_sge.addr
+	};
 	target->receiving_slot = claim.slot;
 	target->receiving_queue = shca_load_relaxed(&attempt->route->queue->number);
 	target->receiving = claim.state;
-	attempt->done = shca_handover_copy(attempt->proc, copy);
-	return is_finished(attempt);
+	shca_expect_psn(target, attempt->resets,
+			psn + shca_packet_count(attempt->length, target->log_mtu));
+	answer = shca_handover_copy(attempt->proc, copy);
+	if (!(answer & SHCA_HANDOVER_COMPLETED))
+		shca_expect_psn(target, attempt->resets, psn);
+	return answer;
 }
 
 /* The general path goes on with the claim, unless the target has left off receiving. */
@@ -194,51 +211,99 @@ static SHCA_COLD bool leave_claim(const struct attempt *attempt)
 	return false;
 }
 
-static bool carry_send(struct attempt *attempt)
+static void describe(const struct attempt *attempt, struct shca_recv_result *result)
+{
+	*result = attempt->route->result;
+	result->byte_len = attempt->length;
+	if (attempt->wr->opcode == IBV_WR_SEND_WITH_IMM) {
+		result->imm = attempt->wr->imm_data;
+		result->flags = SHCA_RECV_IMM;
+	}
+}
+
+static bool commit(const struct attempt *attempt, struct shca_claim claim)
 {
 	const struct shca_fast_path_route *route = attempt->route;
-	bool solicited = attempt->wr->send_flags & IBV_SEND_SOLICITED, staged = is_staged(attempt);
+
+	if (shca_likely(shca_still_receives(&route->target->qp, attempt->resets) &&
+			shca_recv_commit(route->ring, claim, is_staged(attempt))))
+		return true;
+	shca_notify(attempt->proc, route->target, SHCA_PENDING_RECOVER);
+	return false;
+}
+
+static uint64_t token_for(const struct attempt *attempt, struct shca_claim claim)
+{
+	return shca_token(attempt->wr->send_flags & IBV_SEND_SOLICITED ? SHCA_TOKEN_SOLICITED
+								       : SHCA_TOKEN_RECV,
+			  attempt->route->qpn, claim.slot);
+}
+
+static bool carry_staged_send(struct attempt *attempt)
+{
+	const struct shca_fast_path_route *route = attempt->route;
+	uint8_t bytes[SHCA_STAGE_PAYLOAD];
+	struct shca_vacancy vacancy;
+	struct found_receive found;
+	struct shca_claim claim;
+
+	if (shca_unlikely(!gather(attempt, bytes) || !find_receive(attempt, &found)))
+		return false;
+	/* No sooner, or the polling peer would take the cache line back before it is filled. */
+	vacancy = shca_cq_look_ahead(attempt->proc, &route->cq->cq);
+	if (shca_unlikely(!vacancy.entry || !claim_receive(attempt, &found, &claim)))
+		return false;
+	memcpy(shca_recv_stage(route->ring, claim.slot, attempt->length), bytes, attempt->length);
+	describe(attempt, &route->ring->slot[claim.slot].result);
+	if (!commit(attempt, claim))
+		return false;
+	shca_route_advance(attempt->qp, attempt->resets, attempt->length);
+	shca_cq_push_at(attempt->proc, route->cq, vacancy, token_for(attempt, claim),
+			attempt->wr->send_flags & IBV_SEND_SOLICITED);
+	shca_recv_prefetch(route->ring);
+	return true;
+}
+
+static bool hand_send_over(struct attempt *attempt)
+{
+	const struct shca_fast_path_route *route = attempt->route;
+	struct shca_shared_qp *target = &route->target->qp;
 	struct shca_short_copy copy = { .owner = shca_route_owner(attempt->qp),
 					.ours = attempt->source,
 					.kind = SHCA_COPY_FILLS_RECEIVE };
-	struct shca_recv_slot *slot;
-	struct shca_vacancy vacancy;
+	struct found_receive found;
 	struct shca_claim claim;
-	uint8_t bytes[SHCA_STAGE_PAYLOAD];
+	uint32_t answer;
 
-	if (shca_unlikely(!route->ring ||
-			  !(staged ? gather(attempt, bytes) : may_hand_over(attempt)) ||
-			  !claim_receive(attempt, &copy, &claim, &vacancy)))
+	if (!may_hand_over(attempt) || !find_receive(attempt, &found))
 		return false;
-	slot = &route->ring->slot[claim.slot];
-	if (staged)
-		memcpy(shca_recv_stage(route->ring, claim.slot, attempt->length), bytes,
-		       attempt->length);
-	else if (!fill(attempt, &copy, claim))
+	copy.theirs = found.buffer;
+	if (!shca_handover_suits(attempt->proc, &copy) ||
+	    !shca_heap_at(&attempt->proc->heap, shca_load_acquire(&route->cq->cq.ring)) ||
+	    !claim_receive(attempt, &found, &claim))
+		return false;
+	describe(attempt, &route->ring->slot[claim.slot].result);
+	answer = fill(attempt, &copy, claim, token_for(attempt, claim));
+	attempt->done = answer & ~SHCA_HANDOVER_COMPLETED;
+	if (!is_finished(attempt))
 		return leave_claim(attempt);
-	slot->result = route->result;
-	slot->result.byte_len = attempt->length;
-	if (attempt->wr->opcode == IBV_WR_SEND_WITH_IMM) {
-		slot->result.imm = attempt->wr->imm_data;
-		slot->result.flags = SHCA_RECV_IMM;
-	}
-	if (shca_unlikely(!shca_still_receives(&route->target->qp, attempt->resets) ||
-			  !shca_recv_commit(route->ring, claim, staged))) {
-		shca_notify(attempt->proc, route->target, SHCA_PENDING_RECOVER);
+	if (answer == attempt->length && !commit(attempt, claim))
 		return false;
-	}
-	if (!staged)
-		route->target->qp.receiving = 0;
+	if (atomic_load(&target->resets) == attempt->resets)
+		target->receiving = 0;
 	shca_route_advance(attempt->qp, attempt->resets, attempt->length);
-	shca_cq_push_at(attempt->proc, route->cq, vacancy,
-			shca_token(solicited ? SHCA_TOKEN_SOLICITED : SHCA_TOKEN_RECV, route->qpn,
-				   claim.slot),
-			solicited);
+	if (answer == attempt->length)
+		shca_cq_push(attempt->proc, route->cq, token_for(attempt, claim),
+			     attempt->wr->send_flags & IBV_SEND_SOLICITED);
 	shca_recv_prefetch(route->ring);
-	if (!staged)
-		shca_prefetch_range_to_write((uintptr_t)copy.owner->handover_bytes,
-					     attempt->length);
+	shca_prefetch_range_to_write((uintptr_t)copy.owner->handover_bytes, attempt->length);
 	return true;
+}
+
+static bool carry_send(struct attempt *attempt)
+{
+	return shca_likely(attempt->route->ring) &&
+	       (is_staged(attempt) ? carry_staged_send(attempt) : hand_send_over(attempt));
 }
 
 static char *mapped(const struct attempt *attempt, uint16_t owner, const struct shca_range *range)

@@ -25,6 +25,7 @@ static SHCA_COLD bool copy_without_signals(const _Atomic uint8_t *changed, void 
  * byte.
  */
 #define UNIT_SHIFT 56
+#define COUNTS_AT(storing) ((storing) & ((1ULL << UNIT_SHIFT) - 1))
 /* The whole sequence around that instruction is closer to it than this. */
 #define SEQUENCE_REACH 128UL
 
@@ -35,7 +36,7 @@ bool shca_guarded_progress(const struct shca_hazard *hazard, uintptr_t (*stopped
 	uint64_t before = atomic_load(&hazard->progress.stored);
 	uintptr_t at = stopped_at(atomic_load(&hazard->tid));
 	uint64_t storing = atomic_load(&hazard->progress.storing);
-	uint64_t counts_at = storing & ((1ULL << UNIT_SHIFT) - 1);
+	uint64_t counts_at = COUNTS_AT(storing);
 
 	*stored = atomic_load(&hazard->progress.stored);
 	if (!storing || *stored != before)
@@ -82,6 +83,7 @@ extern const char sequences_end[] __asm__("__stop_shca_sequences")
  * - copy_unordered() resumes a copy at *done, and keeps *done up to date. It may leave a few bytes.
  * - copy_units() stores 1, 2, 4, 8 or largest_unit() bytes at a time, from the offset in
  * progress.stored on, while a whole unit fits before the offset @end. There must be room for one.
+ *   Meanwhile PROGRESS_REGISTER points to the progress, and PROOF_REGISTER has its complement.
  * - copy_short() cannot be resumed after an abort, only begun again.
  * - apply() does an atomic.
  */
@@ -141,10 +143,13 @@ static uint32_t copy_body(const struct guard *guard, void *to, const void *from,
 			  uint32_t *done)
 {
 	const uint32_t units[] = { largest_unit(), sizeof(uint64_t), 1 };
-	uint32_t status = SHCA_GUARDED_DONE;
+	_Atomic uint64_t *stored = &guard->hazard->progress.stored;
+	uint32_t status = SHCA_GUARDED_DONE, before = *done;
 
-	if (body - *done >= guard->unordered_from)
+	if (body - *done >= guard->unordered_from) {
 		status = copy_unordered(guard, to, from, body, done);
+		shca_store_release(stored, shca_load_relaxed(stored) + *done - before);
+	}
 	for (size_t i = 0; status == SHCA_GUARDED_DONE && i < SHCA_ARRAY_SIZE(units); i++)
 		status = copy_in_order(guard, to, from, body, units[i], done);
 	return status;
@@ -195,16 +200,41 @@ enum shca_guarded shca_guarded_atomic(struct shca_hazard *hazard, void *word,
 	return end(hazard, status);
 }
 
-/* The kernel has already moved the thread to the end of its sequence. */
-bool shca_guarded_recover(void *context)
+/* After a fault, the kernel has moved the thread to the end of its sequence, behind the signature.
+ */
+static bool is_aborted(uintptr_t at)
+{
+	uint32_t signature;
+
+	memcpy(&signature, (const char *)at - sizeof(signature), sizeof(signature));
+	return signature == RSEQ_SIG;
+}
+
+/* The count that the thread may be about to store is this one, and it stores no more units. */
+static void settle(struct shca_hazard *hazard, uintptr_t at)
+{
+	uint64_t storing = atomic_load(&hazard->progress.storing);
+
+	atomic_store(&hazard->own_copy, 0);
+	if (at == COUNTS_AT(storing))
+		atomic_fetch_add(&hazard->progress.stored, storing >> UNIT_SHIFT);
+	atomic_store(&hazard->progress.storing, 0);
+}
+
+bool shca_guarded_recover(void *context, bool is_fault)
 {
 	mcontext_t *machine = &((ucontext_t *)context)->uc_mcontext;
-	uintptr_t at = PROGRAM_COUNTER(machine);
+	uintptr_t at = PROGRAM_COUNTER(machine), progress = PROGRESS_REGISTER(machine);
 
-	if (at < (uintptr_t)sequences_start || at >= (uintptr_t)sequences_end)
+	if (at < (uintptr_t)sequences_start + sizeof(uint32_t) || at >= (uintptr_t)sequences_end)
 		return false;
-	STATUS_REGISTER(machine) = SHCA_GUARDED_DECLINED;
-	return true;
+	if (is_fault && is_aborted(at)) {
+		STATUS_REGISTER(machine) = SHCA_GUARDED_DECLINED;
+		return true;
+	}
+	if ((uintptr_t)PROOF_REGISTER(machine) == ~progress)
+		settle(shca_container_of((void *)progress, struct shca_hazard, progress), at);
+	return false;
 }
 
 #else
@@ -241,7 +271,7 @@ enum shca_guarded shca_guarded_atomic(SHCA_UNUSED struct shca_hazard *hazard,
 	return SHCA_GUARDED_DECLINED;
 }
 
-bool shca_guarded_recover(SHCA_UNUSED void *context)
+bool shca_guarded_recover(SHCA_UNUSED void *context, SHCA_UNUSED bool is_fault)
 {
 	return false;
 }

@@ -36,10 +36,10 @@ enum shca_guarded shca_guarded_copy_own(struct shca_hazard *hazard, void *to, co
 					uint32_t length, uint32_t *done, bool in_order);
 
 /*
- * For a thread that is held up and has been disarmed: finds out how many bytes its copies in order
- * have stored since it cleared hazard->progress.stored. @stopped_at gives a thread's program
- * counter, or 0. Returns false if up to 32 more may be stored, as when a signal handler has come in
- * mid-copy.
+ * For a thread that is held up and has been disarmed: finds out how many bytes its copies have
+ * stored since it cleared hazard->progress.stored. @stopped_at gives a thread's program counter, or
+ * 0. Returns false if up to 32 more may be stored, because the counter does not tell. The part of a
+ * copy that keeps no order is counted only once the thread has left it.
  */
 bool shca_guarded_progress(const struct shca_hazard *hazard, uintptr_t (*stopped_at)(int32_t tid),
 			   uint64_t *stored);
@@ -55,9 +55,11 @@ enum shca_guarded shca_guarded_atomic(struct shca_hazard *hazard, void *word,
 				      const struct shca_segment *segment, uint64_t *found);
 
 /*
- * For a handler of SIGBUS, with its ucontext_t. If a guarded access has caused the signal, makes
- * that access return SHCA_GUARDED_DECLINED, and returns true.
+ * For a signal handler, with its ucontext_t. If the signal @is_fault of a guarded access, makes
+ * that access return SHCA_GUARDED_DECLINED, and returns true. Any other signal cancels a copy in
+ * order within the process, and makes its progress exact, however long the program's handler then
+ * takes.
  */
-bool shca_guarded_recover(void *context);
+bool shca_guarded_recover(void *context, bool is_fault);
 
 #endif

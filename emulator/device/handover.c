@@ -48,8 +48,7 @@ static bool find_progress(struct shca_proc *proc, const struct shca_shared_proc 
 	if (kind == SHCA_OFFER_LOAD)
 		*done = 0;
 	/* A receive's buffer is the device's until the completion, so that need not wait. */
-	return is_sure || kind == SHCA_OFFER_FILL || kind == SHCA_OFFER_LOAD ||
-	       !shca_process_is_alive(owner);
+	return is_sure || !shca_offer_writes(kind) || !shca_process_is_alive(owner);
 }
 
 /* Answers for the taker of @state if it is held up, or is @overdue outside a system call. */
@@ -57,48 +56,54 @@ static void overtake(struct shca_proc *proc, const struct shca_shared_proc *owne
 		     bool overdue)
 {
 	struct shca_handover *handover = &writable(proc, owner)->handover;
-	struct shca_hazard *taker = shca_hazard_of(proc->fabric, shca_handover_value(state));
+	struct shca_hazard *taker = shca_hazard_of(proc->fabric, shca_handover_taker(state));
 	uint64_t sequence = atomic_load(&taker->sequence), done;
 
 	if (atomic_load(&handover->state) != state)
 		return;
-	if (!shca_section_overtake(proc, shca_handover_value(state), sequence)) {
+	if (!shca_section_overtake(proc, shca_handover_taker(state), sequence)) {
 		if (!overdue)
 			return;
 		shca_hazard_disarm(taker);
 		if (handover->offer.kind > SHCA_OFFER_LOAD && atomic_load(&taker->iov_count))
 			return;
 	}
-	if (find_progress(proc, owner, taker, &done) || overdue)
-		shca_handover_advance(handover, &state, SHCA_HANDOVER_IDLE, done);
+	/* A taker without a tid is waiting for this thread; see shca_quiesce(). */
+	if (find_progress(proc, owner, taker, &done) || (overdue && !atomic_load(&taker->tid)))
+		shca_handover_close(handover, state, shca_handover_number(state), done);
 }
 
 /*
- * Withdraws the offer, or waits until its taker has finished or has been overtaken. A taker that is
- * slow has no core of its own, and gets no offers for many times as long as it has taken.
+ * Withdraws the last offer, or waits until its taker has finished or has been overtaken. Returns
+ * how many bytes were copied. A taker that is slow has no core of its own, and gets no offers for
+ * many times as long as it has taken.
  */
-static SHCA_COLD void conclude(struct shca_proc *proc, const struct shca_shared_proc *owner)
+static SHCA_COLD uint32_t conclude(struct shca_proc *proc, const struct shca_shared_proc *owner)
 {
 	struct shca_handover *handover = &writable(proc, owner)->handover;
-	uint64_t since = 0, waited = 0, awaited = 0;
+	uint64_t offered = atomic_load(&handover->offered), since = 0, waited = 0, state;
 
-	while (!shca_handover_withdraw(handover)) {
-		uint64_t state = atomic_load(&handover->state);
-
-		if (state != awaited) {
-			awaited = state;
-			since = shca_now(proc);
+	for (;; shca_pause(1)) {
+		state = atomic_load(&handover->state);
+		if (shca_offer_stands(offered, state)) {
+			shca_handover_close(handover, state, shca_handover_number(offered), 0);
+			continue;
 		}
+		if (shca_handover_number(state) != shca_handover_number(offered) ||
+		    !shca_handover_taker(state))
+			break;
+		if (!since)
+			since = shca_now(proc);
 		waited = shca_now(proc) - since;
-		if (waited > TAKER_NS && shca_handover_phase(state) == SHCA_HANDOVER_TAKEN) {
+		if (waited > TAKER_NS) {
 			overtake(proc, owner, state, waited > TAKER_PATIENCE_NS);
 			proc->system->yield();
 		}
-		shca_pause(1);
 	}
 	if (waited > SLOW_TAKER_NS + handover->offer.range.length * SLOW_NS_PER_BYTE)
 		shca_store_relaxed(&handover->skips,
 				   shca_min(waited, TAKER_PATIENCE_NS) / NS_PER_SKIP);
+	return state;
 }
 
 /* Returns the record of the access section that @holder names, unless that has ended. */
@@ -114,21 +119,25 @@ void shca_handover_cancel(struct shca_proc *proc, const struct shca_shared_proc 
 	uint64_t holder = atomic_load(&owner->handover.holder);
 	const struct shca_hazard *hazard = holder ? section_of(proc, holder) : NULL;
 
-	if (shca_unlikely(holder) && (!hazard || shca_hazard_is_disarmed(hazard)))
-		conclude(proc, owner);
+	if (shca_likely(!holder) || (hazard && !shca_hazard_is_disarmed(hazard)))
+		return;
+	shca_handover_void(&writable(proc, owner)->handover);
+	conclude(proc, owner);
 }
 
 /* Two processes may offer to each other at once, so the requester takes offers while it waits. */
 static uint32_t await_answer(struct shca_proc *proc, const struct shca_shared_proc *owner,
 			     uint64_t patience)
 {
-	uint64_t state, since = 0;
+	uint32_t number = shca_handover_number(shca_load_relaxed(&owner->handover.offered));
+	uint64_t since = 0;
 
 	for (uint32_t spins = 0;; spins++) {
-		state = shca_load_acquire(&owner->handover.state);
-		if (shca_handover_phase(state) == SHCA_HANDOVER_IDLE)
-			return shca_handover_value(state);
-		if (shca_handover_serve(proc))
+		uint64_t answer = shca_load_acquire(&owner->handover.answer);
+
+		if (shca_handover_number(answer) == number)
+			return answer;
+		if (shca_handover_serve(proc, SHCA_TAKER_WAITS))
 			continue;
 		if (spins < OFFER_SPINS)
 			continue;
@@ -136,7 +145,7 @@ static uint32_t await_answer(struct shca_proc *proc, const struct shca_shared_pr
 		if (!since)
 			since = shca_now(proc);
 		else if (shca_now(proc) - since > patience)
-			conclude(proc, owner);
+			return conclude(proc, owner);
 	}
 }
 
@@ -158,15 +167,19 @@ static bool hold(struct shca_proc *proc, const struct shca_hazard *hazard,
 						      shca_hazard_id(proc, hazard));
 }
 
-/* If the requester is disarmed after its look, the withdrawal that follows changes the state. */
+/* If the requester is disarmed after its look, the epoch that it has read before that ends. */
 static bool publish(const struct shca_proc *proc, struct shca_handover *handover,
 		    const struct shca_hazard *hazard)
 {
-	uint64_t state = atomic_load(&handover->state);
+	uint32_t number = shca_handover_number(shca_load_relaxed(&handover->offered)) + 1;
 
-	return !shca_hazard_is_disarmed(hazard) &&
-	       shca_handover_advance(handover, &state, SHCA_HANDOVER_OFFERED,
-				     shca_handover_requester(proc->fabric, proc->index));
+	handover->offer.epoch = atomic_load(&handover->epoch);
+	if (shca_hazard_is_disarmed(hazard))
+		return false;
+	shca_store_release(
+		&handover->offered,
+		shca_handover_word(number, shca_handover_requester(proc->fabric, proc->index)));
+	return true;
 }
 
 static void release(struct shca_handover *handover, bool succeeded)
@@ -199,7 +212,8 @@ bool shca_handover_suits(struct shca_proc *proc, const struct shca_short_copy *c
 
 	if (copy->theirs.length > SHCA_HANDOVER_BYTES ||
 	    !takes_offers(proc, copy->ours->hazard, copy->owner) ||
-	    (copy->kind == SHCA_COPY_WRITES && !proc->system->can_trace(proc, copy->owner)))
+	    (copy->kind == SHCA_COPY_WRITES && !proc->system->can_trace(proc, copy->owner)) ||
+	    !shca_survives_faults(proc))
 		return false;
 	ours_is_trusted = shca_payload_is_trusted(proc->fabric, copy->ours);
 	return shca_region_is_trusted(proc->fabric, copy->theirs.region) && ours_is_trusted;
@@ -208,6 +222,16 @@ bool shca_handover_suits(struct shca_proc *proc, const struct shca_short_copy *c
 static struct shca_sge sge_of(struct shca_range range)
 {
 	return (struct shca_sge){ range.addr, range.length, range.region };
+}
+
+static void prefetch_cold_receive(struct shca_proc *proc)
+{
+	if (shca_load_relaxed(&proc->has_offered))
+		return;
+	shca_store_relaxed(&proc->has_offered, true);
+	shca_prefetch_range_to_write(shca_load_relaxed(&proc->cold_receive),
+				     shca_load_relaxed(&proc->cold_length));
+	shca_store_relaxed(&proc->cold_length, 0);
 }
 
 /* The holder has put the bytes in place. */
@@ -221,6 +245,7 @@ static uint32_t offer_short(struct shca_proc *proc, const struct shca_hazard *ha
 	handover->offer.kind = kind;
 	if (!publish(proc, handover, hazard))
 		return 0;
+	prefetch_cold_receive(proc);
 	if (!shca_load_relaxed(&handover->attendance))
 		return await_answer(proc, owner, OFFER_NS);
 	return await_answer(proc, owner,
@@ -238,7 +263,7 @@ SHCA_FLAT uint32_t shca_handover_copy(struct shca_proc *proc, const struct shca_
 	if (!hold(proc, ours->hazard, owner))
 		return 0;
 	if (copy->kind != SHCA_COPY_READS) {
-		owner->handover.offer.next_receive = copy->next_receive;
+		owner->handover.offer.receive = copy->receive;
 		if (shca_payload_copy_trusted(proc, ours, bytes, SHCA_OWN_LOAD) == length)
 			done = offer_short(proc, ours->hazard, owner,
 					   copy->kind == SHCA_COPY_WRITES ? SHCA_OFFER_STORE
@@ -248,7 +273,7 @@ SHCA_FLAT uint32_t shca_handover_copy(struct shca_proc *proc, const struct shca_
 		   length) {
 		done = shca_payload_copy_trusted(proc, ours, bytes, SHCA_OWN_STORE);
 	}
-	release(&owner->handover, done == length);
+	release(&owner->handover, done >= length);
 	return done;
 }
 

@@ -8,7 +8,7 @@
  * as it would be without a handover. The requester withdraws an offer that is not taken at once,
  * and overtakes a taker that is held up. It then makes the rest of the copy itself.
  *
- * Whoever disarms a requester withdraws its offer too, before relying on that.
+ * Whoever disarms a requester makes its offer void too, before relying on that.
  *
  * Threads: see each function. None takes a lock.
  */
@@ -29,7 +29,7 @@ struct shca_short_copy {
 		SHCA_COPY_WRITES,
 		SHCA_COPY_FILLS_RECEIVE,
 	} kind;
-	uint64_t next_receive; /* as in struct shca_copy_offer */
+	struct shca_offered_receive receive; /* may be all zeros */
 };
 
 /* Could @copy be handed over, if a thread were at hand? */
@@ -41,7 +41,10 @@ static inline bool shca_handover_is_likely(const struct shca_shared_proc *owner)
 	return !shca_load_relaxed(&owner->handover.skips);
 }
 
-/* For a @copy that suits. Returns how many of its first bytes are in place. */
+/*
+ * For a @copy that suits. Returns how many of its first bytes are in place. If copy->receive has a
+ * token, SHCA_HANDOVER_COMPLETED may be added to that.
+ */
 uint32_t shca_handover_copy(struct shca_proc *proc, const struct shca_short_copy *copy);
 
 /* Writes that are handed over together. Only `size` and `length` need be zeroed at first. */
@@ -81,14 +84,26 @@ void shca_handover_cancel(struct shca_proc *proc, const struct shca_shared_proc 
 
 /* ---- The target: any of its threads, in an access section or not ---- */
 
-bool shca_handover_take(struct shca_proc *proc);
+static inline bool shca_handover_has_offer(const struct shca_proc *proc)
+{
+	const struct shca_handover *handover = &proc->self->handover;
+
+	return shca_offer_stands(shca_load_relaxed(&handover->offered),
+				 shca_load_relaxed(&handover->state));
+}
+
+enum shca_taker {
+	/* It completes a receive that it has filled, and calls shca_proc_serve_pending() later. */
+	SHCA_TAKER_POLLS,
+	SHCA_TAKER_WAITS,
+};
+
+bool shca_handover_take(struct shca_proc *proc, enum shca_taker taker);
 
 /* Makes the copy that is on offer, if there is one. Returns true if it has taken an offer. */
-static inline bool shca_handover_serve(struct shca_proc *proc)
+static inline bool shca_handover_serve(struct shca_proc *proc, enum shca_taker taker)
 {
-	return shca_handover_phase(shca_load_relaxed(&proc->self->handover.state)) ==
-		       SHCA_HANDOVER_OFFERED &&
-	       shca_handover_take(proc);
+	return shca_handover_has_offer(proc) && shca_handover_take(proc, taker);
 }
 
 /* After each offer that is not taken, twice as many copies are not offered, up to this number. */

@@ -1,20 +1,26 @@
 /* The target's side of a handover. */
 #include "emulator/device/handover.h"
 #include "emulator/device/payload.h"
+#include "emulator/device/qp.h"
+#include "emulator/device/recv_ring.h"
 #include "emulator/device/section.h"
 
 /* So many of the bytes are fetched while the offer is being taken. */
 #define PREFETCHED 1024
 
+/* ---- Copies ---- */
+
+/* A requester that overtakes a write has to know its progress to the byte. */
 static uint32_t copy_range(struct shca_proc *proc, struct shca_hazard *hazard,
-			   struct shca_sge range, uint8_t *shared, bool stores)
+			   struct shca_sge range, uint8_t *shared, enum shca_offer_kind kind)
 {
+	bool loads = kind == SHCA_OFFER_LOAD;
 	void *own = (void *)range.addr;
 	uint32_t done = 0;
 
 	if (!shca_region_pages(proc->fabric, range.lkey) &&
-	    shca_guarded_copy_own(hazard, stores ? own : shared, stores ? shared : own,
-				  range.length, &done, stores) == SHCA_GUARDED_DECLINED)
+	    shca_guarded_copy_own(hazard, loads ? shared : own, loads ? own : shared, range.length,
+				  &done, shca_offer_writes(kind)) == SHCA_GUARDED_DECLINED)
 		shca_region_distrust(proc->fabric, range.lkey);
 	return done;
 }
@@ -28,7 +34,7 @@ static uint32_t store_list(struct shca_proc *proc, struct shca_hazard *hazard, u
 	for (uint32_t at = 0; at < size && done == range.length;
 	     at += shca_list_entry_size(range.length)) {
 		memcpy(&range, list + at, sizeof(range));
-		done = copy_range(proc, hazard, range, list + at + sizeof(range), true);
+		done = copy_range(proc, hazard, range, list + at + sizeof(range), SHCA_OFFER_STORE);
 		total += done;
 	}
 	return total;
@@ -40,11 +46,11 @@ static uint32_t copy_short(struct shca_proc *proc, struct shca_hazard *hazard,
 	uint32_t size = shca_min(offer->range.length, SHCA_HANDOVER_BYTES), done;
 	uint8_t *shared = shca_handover_bytes(proc->self, size);
 
-	if (!shca_survives_faults(proc) || !shca_copy_try(proc, hazard, proc->self))
+	if (!shca_copy_try(proc, hazard, proc->self))
 		return 0;
-	done = offer->kind == SHCA_OFFER_STORE_LIST ? store_list(proc, hazard, shared, size)
-						    : copy_range(proc, hazard, offer->range, shared,
-								 offer->kind != SHCA_OFFER_LOAD);
+	done = offer->kind == SHCA_OFFER_STORE_LIST
+		       ? store_list(proc, hazard, shared, size)
+		       : copy_range(proc, hazard, offer->range, shared, offer->kind);
 	shca_copy_end(hazard);
 	return done;
 }
@@ -82,49 +88,131 @@ static uint32_t copy(struct shca_proc *proc, struct shca_hazard *hazard, uint32_
 	return is_alive(proc->fabric, requester) ? copy_short(proc, hazard, offer) : 0;
 }
 
-static void prefetch_bytes(const struct shca_shared_proc *self)
-{
-	uint32_t length = self->handover.offer.range.length;
+/* ---- Receives ---- */
 
-	if (length <= sizeof(self->handover.offer.tiny))
-		return;
-	for (uint32_t at = 0; at < shca_min(length, PREFETCHED); at += 64)
-		__builtin_prefetch(self->handover_bytes + at);
+static bool has_receive(const struct shca_copy_offer *offer)
+{
+	return offer->kind == SHCA_OFFER_FILL && offer->range.length > sizeof(offer->tiny);
+}
+
+/* Returns the QP whose receive the valid @offer fills, if its taker may complete that, or NULL. */
+static struct shca_qp *receiver_of(struct shca_proc *proc, const struct shca_copy_offer *offer)
+{
+	uint32_t number = shca_token_number(offer->receive.token);
+	struct shca_local *local;
+
+	if (!has_receive(offer) || !shca_object_find(proc->fabric, number))
+		return NULL;
+	local = shca_load_acquire(&proc->local[shca_object_index(number)]);
+	if (!local)
+		return NULL;
+	shca_prefetch_to_write(&local->recv->ring->slot[shca_token_slot(offer->receive.token)]);
+	return shca_container_of(local, struct shca_qp, local);
 }
 
 /*
- * The offer is read only after it has been taken. If the requester has overtaken this thread by
- * then, the offer may be another's, or torn, but the thread is disarmed and copies nothing.
+ * Closes the offer, and completes the receive of @qp that it has filled. The requester goes on at
+ * once, so the completion's place is reserved first. Returns false if it has tried neither.
  */
-SHCA_FLAT bool shca_handover_take(struct shca_proc *proc)
+static bool complete(struct shca_qp *qp, uint64_t taken, const struct shca_copy_offer *offer)
+{
+	struct shca_claim claim = { offer->receive.claim, shca_token_slot(offer->receive.token) };
+	struct shca_cq_reservation reservation;
+	bool is_finished;
+
+	if (!shca_cq_reserve(qp->recv_cq, &reservation))
+		return false;
+	is_finished = shca_handover_close(&qp->local.proc->self->handover, taken,
+					  shca_handover_number(taken),
+					  offer->range.length | SHCA_HANDOVER_COMPLETED) &&
+		      shca_recv_commit(qp->local.recv->ring, claim, false);
+	shca_cq_use(qp->recv_cq, reservation, is_finished ? offer->receive.token : 0);
+	return true;
+}
+
+/*
+ * Receives take turns, so the next one is in no cache. A process that replies with an offer of its
+ * own fetches that receive while it waits for the answer.
+ */
+static void prefetch_next_receive(struct shca_proc *proc, const struct shca_copy_offer *offer)
+{
+	if (!shca_load_relaxed(&proc->has_offered)) {
+		shca_prefetch_range_to_write(offer->receive.next, offer->range.length);
+		return;
+	}
+	shca_store_relaxed(&proc->has_offered, false);
+	shca_store_relaxed(&proc->cold_receive, offer->receive.next);
+	shca_store_relaxed(&proc->cold_length, offer->range.length);
+}
+
+/* ---- Taking an offer ---- */
+
+struct taking {
+	uint64_t offered;
+	struct shca_copy_offer offer; /* may be torn, but then `offered` no longer stands */
+	bool may_copy;
+	bool may_complete;
+};
+
+static void answer(struct shca_proc *proc, struct shca_hazard *hazard, uint64_t taken,
+		   const struct taking *taking)
 {
 	struct shca_handover *handover = &proc->self->handover;
-	uint64_t state = shca_load_relaxed(&handover->state);
-	uint32_t requester = shca_handover_value(state);
-	struct shca_hazard *hazard;
-	bool taken;
+	const struct shca_copy_offer *offer = &taking->offer;
+	bool is_valid = taking->may_copy && offer->epoch == atomic_load(&handover->epoch);
+	struct shca_qp *qp = is_valid && taking->may_complete ? receiver_of(proc, offer) : NULL;
+	uint32_t done = is_valid ? copy(proc, hazard, taking->offered, offer) : 0;
 
-	shca_prefetch_to_write(&handover->state);
-	prefetch_bytes(proc->self);
-	if (shca_handover_phase(state) != SHCA_HANDOVER_OFFERED ||
+	if (!qp || done < offer->range.length || !complete(qp, taken, offer))
+		shca_handover_close(handover, taken, shca_handover_number(taken), done);
+	if (done && has_receive(offer) && offer->receive.next)
+		prefetch_next_receive(proc, offer);
+}
+
+static bool take(struct shca_proc *proc, const struct taking *taking)
+{
+	struct shca_handover *handover = &proc->self->handover;
+	uint64_t state = shca_load_relaxed(&handover->state), taken;
+	struct shca_hazard *hazard;
+	bool is_taken;
+
+	if (!shca_offer_stands(taking->offered, state) ||
 	    !(hazard = shca_section_begin_if_free(proc)))
 		return false;
 	shca_store_relaxed(&hazard->own_copy, 1);
 	shca_store_relaxed(&hazard->progress.storing, 0);
 	shca_store_relaxed(&hazard->progress.stored, 0);
-	taken = shca_handover_advance(handover, &state, SHCA_HANDOVER_TAKEN,
-				      shca_hazard_id(proc, hazard));
-	if (taken) {
-		struct shca_copy_offer offer = handover->offer;
-		uint32_t done = copy(proc, hazard, requester, &offer);
-
-		shca_handover_advance(handover, &state, SHCA_HANDOVER_IDLE, done);
-		/* Receives take turns, so the next one is in no cache. */
-		if (offer.kind == SHCA_OFFER_FILL && done > sizeof(offer.tiny) &&
-		    offer.next_receive)
-			shca_prefetch_range_to_write(offer.next_receive, done);
+	taken = shca_handover_word(shca_handover_number(taking->offered),
+				   SHCA_HANDOVER_TAKEN | shca_hazard_id(proc, hazard));
+	is_taken = atomic_compare_exchange_strong(&handover->state, &state, taken);
+	if (is_taken) {
+		answer(proc, hazard, taken, taking);
 		shca_store_relaxed(&hazard->handovers, shca_load_relaxed(&hazard->handovers) + 1);
 	}
 	shca_section_end_for_now(hazard);
-	return taken;
+	return is_taken;
+}
+
+SHCA_FLAT bool shca_handover_take(struct shca_proc *proc, enum shca_taker taker)
+{
+	const struct shca_shared_proc *self = proc->self;
+	struct taking taking = { .offered = shca_load_acquire(&self->handover.offered),
+				 .may_copy = true,
+				 .may_complete = taker == SHCA_TAKER_POLLS };
+	uint32_t length;
+	uint64_t mask;
+	bool is_taken;
+
+	taking.offer = self->handover.offer;
+	length = taking.offer.range.length;
+	if (length > sizeof(taking.offer.tiny))
+		for (uint32_t at = 0; at < shca_min(length, PREFETCHED); at += 64)
+			__builtin_prefetch(self->handover_bytes + at);
+	if (taking.offer.kind > SHCA_OFFER_LOAD || shca_likely(shca_survives_faults(proc)))
+		return take(proc, &taking);
+	taking.may_copy = proc->system->begin_cover(&mask);
+	is_taken = take(proc, &taking);
+	if (taking.may_copy)
+		proc->system->end_cover(mask);
+	return is_taken;
 }

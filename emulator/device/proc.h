@@ -204,6 +204,11 @@ struct shca_proc {
 	pthread_mutex_t mapping_lock; /* guards changes to peer_mappings and all_mappings */
 	SLIST_HEAD(shca_peer_mappings, shca_peer_mapping) all_mappings;
 
+	/* Guesses, which any thread writes; see prefetch_next_receive() in handover_taker.c. */
+	_Atomic bool has_offered; /* since a receive was last filled */
+	_Atomic uint32_t cold_length;
+	_Atomic uint64_t cold_receive;
+
 	struct shca_pool objects;
 	struct shca_pool keys;
 	struct shca_heap heap;

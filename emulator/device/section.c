@@ -154,13 +154,10 @@ static bool wait_for_peers(struct shca_proc *proc, bool copy_only)
  */
 static struct shca_hazard *interrupted_taker(struct shca_proc *proc)
 {
-	uint64_t state = atomic_load(&proc->self->handover.state);
-	struct shca_hazard *taker = shca_hazard_of(proc->fabric, shca_handover_value(state));
+	uint32_t id = shca_handover_taker(atomic_load(&proc->self->handover.state));
+	struct shca_hazard *taker = shca_hazard_of(proc->fabric, id);
 
-	return shca_handover_phase(state) == SHCA_HANDOVER_TAKEN &&
-			       atomic_load(&taker->tid) == proc->system->thread_id()
-		       ? taker
-		       : NULL;
+	return id && atomic_load(&taker->tid) == proc->system->thread_id() ? taker : NULL;
 }
 
 /* A peer that is held up may leave an offer. Own threads come last: one may have taken it. */
@@ -175,7 +172,7 @@ bool shca_quiesce(struct shca_proc *proc)
 	ended = wait_for_peers(proc, false);
 	if (interrupted)
 		atomic_store(&interrupted->tid, proc->system->thread_id());
-	shca_handover_withdraw(&proc->self->handover);
+	shca_handover_void(&proc->self->handover);
 	return wait_for_process(proc, proc->self, false) && ended;
 }
 

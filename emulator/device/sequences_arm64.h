@@ -2,8 +2,11 @@
 #ifndef SHCA_DEVICE_SEQUENCES_ARM64_H
 #define SHCA_DEVICE_SEQUENCES_ARM64_H
 
+#define RSEQ_SIG 0xd428bc00
 #define PROGRAM_COUNTER(machine) ((machine)->pc)
 #define STATUS_REGISTER(machine) ((machine)->regs[9])
+#define PROGRESS_REGISTER(machine) ((machine)->regs[13])
+#define PROOF_REGISTER(machine) ((machine)->regs[14])
 
 /*
  * @body either moves its pointer on in the instruction that stores, or has its only store as its
@@ -31,7 +34,7 @@
 	"b 4f\n"                                                                                   \
 	"5: mov w9, %[disarmed]\n"                                                                 \
 	"b 4f\n"                                                                                   \
-	".inst 0xd428bc00\n" /* the signature that glibc registers */                              \
+	".inst 0xd428bc00\n" /* RSEQ_SIG */                                                        \
 	"4: mov %w[status], w9\n"
 #define SEQUENCE_THEN(body, then) CHECKED_SEQUENCE("ldr x10", "cbz", body, then)
 #define SEQUENCE(body) SEQUENCE_THEN(body, "")
@@ -79,7 +82,9 @@ static uint32_t largest_unit(void)
 
 /* clang-format off */
 #define COPY_UNITS(width, scratch, size)                                                           \
-	__asm__ volatile("adr x10, 2f\n"                                                           \
+	__asm__ volatile("mov x13, %[progress]\n"                                                  \
+			 "mvn x14, x13\n"                                                          \
+			 "adr x10, 2f\n"                                                           \
 			 "add x10, x10, %[tag]\n"                                                  \
 			 "str x10, [%[progress]]\n"                                                \
 			 SEQUENCE_THEN("sub x11, %[next], #" #size "\n"                            \
@@ -89,10 +94,11 @@ static uint32_t largest_unit(void)
 				       "add %[next], %[next], #" #size "\n"                        \
 				       "cmp %[next], %[end]\n"                                     \
 				       "b.ls 0b")                                                  \
-			 "stlr xzr, [%[progress]]"                                                 \
+			 "stlr xzr, [%[progress]]\n"                                               \
+			 "mov x14, x13"                                                            \
 			 : [status] "=&r"(status), [next] "+&r"(next)                              \
 			 : INPUTS(guard->armed), UNIT_INPUTS                                       \
-			 : CLOBBERS, "v0")
+			 : CLOBBERS, "x13", "x14", "v0")
 /* clang-format on */
 
 static SEQUENCES uint32_t copy_units(const struct guard *guard, uintptr_t to, uintptr_t from,

@@ -5,6 +5,8 @@
 #define RSEQ_SIG 0x53053053
 #define PROGRAM_COUNTER(machine) ((machine)->gregs[REG_RIP])
 #define STATUS_REGISTER(machine) ((machine)->gregs[REG_RDX])
+#define PROGRESS_REGISTER(machine) ((machine)->gregs[REG_R8])
+#define PROOF_REGISTER(machine) ((machine)->gregs[REG_R9])
 
 /*
  * @body either moves its pointers on in the instruction that stores, as `movs` does, or has its
@@ -64,7 +66,10 @@ static uint32_t largest_unit(void)
 
 /* clang-format off */
 #define COPY_UNITS(move, scratch, size)                                                            \
-	__asm__ volatile("leaq 2f(%%rip), %%r10\n"                                                 \
+	__asm__ volatile("movq %[progress], %%r8\n"                                                \
+			 "movq %[progress], %%r9\n"                                                \
+			 "notq %%r9\n"                                                             \
+			 "leaq 2f(%%rip), %%r10\n"                                                 \
 			 "addq %[tag], %%r10\n"                                                    \
 			 "movq %%r10, (%[progress])\n"                                             \
 			 SEQUENCE_THEN(move " -" #size "(%[from], %[next]), %%" scratch "\n"       \
@@ -73,10 +78,11 @@ static uint32_t largest_unit(void)
 				       "addq $" #size ", %[next]\n"                                \
 				       "cmpq %[end], %[next]\n"                                    \
 				       "jbe 0b")                                                   \
-			 "movq $0, (%[progress])"                                                  \
+			 "movq $0, (%[progress])\n"                                                \
+			 "movq %%r8, %%r9"                                                         \
 			 : "=&d"(status), [next] "+&r"(next)                                       \
 			 : INPUTS(guard->armed), UNIT_INPUTS                                       \
-			 : CLOBBERS, "xmm0")
+			 : CLOBBERS, "r8", "r9", "xmm0")
 /* clang-format on */
 
 static SEQUENCES uint32_t copy_units(const struct guard *guard, uintptr_t to, uintptr_t from,

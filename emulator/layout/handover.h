@@ -2,8 +2,11 @@
  * The place where a requester offers a copy to the threads of its target process; the protocol is
  * in emulator/device/handover.h. Each process has one, which holds one offer at a time.
  *
- * Threads: a requester writes the offer and its bytes only as the holder, and only while the phase
- *          is SHCA_HANDOVER_IDLE. `state` changes by compare-and-swap.
+ * Each cache line normally has one side as its writer, so an offer and its answer cross between the
+ * CPUs once each.
+ *
+ * Threads: a requester writes the offer and its bytes only as the holder, and only once the last
+ *          offer is closed. `state` changes by compare-and-swap.
  */
 #ifndef SHCA_LAYOUT_HANDOVER_H
 #define SHCA_LAYOUT_HANDOVER_H
@@ -26,18 +29,31 @@ enum shca_offer_kind {
 	SHCA_OFFER_DELIVER,
 };
 
+static inline bool shca_offer_writes(enum shca_offer_kind kind)
+{
+	return kind == SHCA_OFFER_STORE || kind == SHCA_OFFER_STORE_LIST;
+}
+
 /* An entry of a list is a struct shca_sge, as `range` below, and then its @length bytes. */
 static inline uint32_t shca_list_entry_size(uint32_t length)
 {
 	return sizeof(struct shca_sge) + shca_align_up(length, sizeof(uint64_t));
 }
 
+/* The receive that an offer fills. */
+struct shca_offered_receive {
+	uint64_t token; /* for its CQ, or 0 if the taker is not to complete it */
+	uint64_t claim; /* the state of its slot */
+	uint64_t next;	/* probably the address of the next receive's buffer, or 0 */
+};
+
 struct shca_copy_offer {
 	struct shca_sge range; /* in the target; its lkey is that of a region */
 	uint32_t kind;	       /* enum shca_offer_kind */
+	uint32_t epoch;	       /* the offer is void unless this is still the handover's */
 	union {
-		uint8_t tiny[32];      /* the bytes of the smallest copies */
-		uint64_t next_receive; /* when filling one: probably the next one's address, or 0 */
+		uint8_t tiny[32];		     /* the bytes of the smallest copies */
+		struct shca_offered_receive receive; /* for any longer SHCA_OFFER_FILL */
 		struct {
 			struct shca_sge range;
 			uint64_t fabric; /* where it has the fabric mapped */
@@ -45,24 +61,41 @@ struct shca_copy_offer {
 	};
 };
 
-enum shca_handover_phase {
-	SHCA_HANDOVER_IDLE,    /* the value is how many bytes of the last offer were copied */
-	SHCA_HANDOVER_OFFERED, /* the value is shca_handover_requester() */
-	SHCA_HANDOVER_TAKEN,   /* the value is the id of the taker's hazard record */
-};
+/* Offers are numbered. A word of a handover has such a number in its high half, and a value. */
+static inline uint64_t shca_handover_word(uint32_t number, uint32_t value)
+{
+	return (uint64_t)number << 32 | value;
+}
+
+static inline uint32_t shca_handover_number(uint64_t word)
+{
+	return word >> 32;
+}
+
+/* In the value of `state`, beside the id of the taker's hazard record. */
+#define SHCA_HANDOVER_TAKEN (1U << 31)
+/* Beside the number of bytes, if the taker sees to the completion of the receive. */
+#define SHCA_HANDOVER_COMPLETED (1U << 30)
 
 struct shca_handover {
 	/* The access section that may make an offer: its sequence << 32 | its record's id; or 0. */
 	SHCA_OWN_LINE _Atomic uint64_t holder;
-	/* A count of changes (24 bits), a value (32) and the phase (8). */
-	SHCA_OWN_LINE _Atomic uint64_t state;
+	/* The last offer that was made. The value is shca_handover_requester(). */
+	SHCA_OWN_LINE _Atomic uint64_t offered;
 	struct shca_copy_offer offer;
+	/* The last that was taken or closed. Once closed, the value is how many bytes were copied.
+	 */
+	SHCA_OWN_LINE _Atomic uint64_t state;
+	/* A copy of a closed `state`, for the requester to spin on. It may be an earlier offer's.
+	 */
+	SHCA_OWN_LINE _Atomic uint64_t answer;
 
+	SHCA_OWN_LINE _Atomic uint32_t epoch;
+	_Atomic bool is_open; /* the process takes offers at all */
 	/* Guesses at whether an offer will be taken. Any thread writes them; a race costs time. */
-	SHCA_OWN_LINE _Atomic bool is_open; /* the process takes offers at all */
-	_Atomic uint32_t skips;		    /* how many copies are not to be offered */
-	_Atomic uint32_t pause;		    /* `skips` after the last miss; 0 after a success */
-	_Atomic uint32_t unaided;	    /* counts the copies that requesters have made alone */
+	_Atomic uint32_t skips;	     /* how many copies are not to be offered */
+	_Atomic uint32_t pause;	     /* `skips` after the last miss; 0 after a success */
+	_Atomic uint32_t unaided;    /* counts the copies that requesters have made alone */
 	_Atomic uint32_t unaided_ns; /* the time that those have taken since `counted_from` */
 	/* Nanoseconds for which the library thread waits for an offer; 0 if it is not wanted. */
 	_Atomic uint32_t attendance;
@@ -72,46 +105,39 @@ struct shca_handover {
 	_Atomic uint64_t excused_until; /* the library thread is not wanted before this time */
 };
 
-_Static_assert(sizeof(struct shca_copy_offer) == 56, "an offer and its state are one cache line");
+_Static_assert(sizeof(struct shca_copy_offer) == 56, "an offer and its number are one cache line");
 
-static inline enum shca_handover_phase shca_handover_phase(uint64_t state)
+/* Has the offer of the word @offered been neither taken nor withdrawn in @state? */
+static inline bool shca_offer_stands(uint64_t offered, uint64_t state)
 {
-	return state & 0xff;
+	return shca_handover_number(offered) == shca_handover_number(state) + 1;
 }
 
-static inline uint32_t shca_handover_value(uint64_t state)
+/* Returns the id of the hazard record in which the offer has been taken, or 0. */
+static inline uint32_t shca_handover_taker(uint64_t state)
 {
-	return state >> 8;
+	return state & SHCA_HANDOVER_TAKEN ? (uint32_t)state & ~SHCA_HANDOVER_TAKEN : 0;
 }
 
-/* Moves on from *@state, which is updated. Fails if the state has changed. */
-static inline bool shca_handover_advance(struct shca_handover *handover, uint64_t *state,
-					 enum shca_handover_phase phase, uint32_t value)
+/* Closes the offer @number with @done bytes copied, unless the state is no longer @state. */
+static inline bool shca_handover_close(struct shca_handover *handover, uint64_t state,
+				       uint32_t number, uint32_t done)
 {
-	uint64_t next = ((*state >> 40) + 1) << 40 | (uint64_t)value << 8 | phase;
+	uint64_t closed = shca_handover_word(number, done);
 
-	if (!atomic_compare_exchange_strong(&handover->state, state, next))
+	if (!atomic_compare_exchange_strong(&handover->state, &state, closed))
 		return false;
-	*state = next;
+	shca_store_release(&handover->answer, closed);
 	return true;
 }
 
 /*
- * Withdraws the offer, and fails one that a requester is about to make. Returns false if the offer
- * has been taken.
+ * Whoever takes an offer after this copies nothing if its requester was disarmed before, even if
+ * that requester has yet to make the offer.
  */
-static inline bool shca_handover_withdraw(struct shca_handover *handover)
+static inline void shca_handover_void(struct shca_handover *handover)
 {
-	uint64_t state = atomic_load(&handover->state);
-
-	while (shca_handover_phase(state) != SHCA_HANDOVER_TAKEN) {
-		bool is_answer = shca_handover_phase(state) == SHCA_HANDOVER_IDLE;
-
-		if (shca_handover_advance(handover, &state, SHCA_HANDOVER_IDLE,
-					  is_answer ? shca_handover_value(state) : 0))
-			return true;
-	}
-	return false;
+	atomic_fetch_add(&handover->epoch, 1);
 }
 
 #endif

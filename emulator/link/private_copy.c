@@ -47,7 +47,7 @@ static bool suits(const struct shca_copy *copy, enum shca_short_copy_kind kind, 
 	struct shca_range theirs = copy->theirs->range[0];
 
 	*part = (struct shca_short_copy){
-		copy->owner, { theirs.addr + offset, length, theirs.region }, ours, kind, 0
+		copy->owner, { theirs.addr + offset, length, theirs.region }, ours, .kind = kind
 	};
 	shca_payload_slice(copy->ours, copy->offset + offset, length, ours);
 	/* A read whose own buffer is bad has none. */

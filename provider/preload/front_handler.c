@@ -16,7 +16,7 @@
 static shca_fault_recovery *_Atomic recover;
 /* Changes with the action for SIGSEGV or SIGBUS, and is never 0. */
 static _Atomic uint64_t generation = 1;
-/* A handler that blocks faults has found no entry point, and so runs unseen. */
+/* A handler has found no entry point, and so runs unseen. */
 static _Atomic bool has_unseen_handler;
 
 static _Thread_local __attribute__((tls_model("initial-exec"))) volatile struct {
@@ -117,8 +117,11 @@ __asm__(".pushsection .text\n"
 	"syscall\n"
 	".popsection");
 static void *const spare_restorer = shca_return_from_signal;
+/* The flags without which a handler gets no context. */
+#define CONTEXT_FLAGS 0UL
 #else
 static void *const spare_restorer = NULL;
+#define CONTEXT_FLAGS ((unsigned long)SA_SIGINFO)
 #endif
 
 static void insert_for_fault(struct shca_signal_action *action)
@@ -139,12 +142,14 @@ static void insert_for_fault(struct shca_signal_action *action)
 	}
 }
 
-static void insert_for_mask(struct shca_signal_action *action)
+static void insert_for_other(struct shca_signal_action *action)
 {
-	void *entry = entry_for((uintptr_t)action->handler | IN_USE);
+	void *entry = entry_for((uintptr_t)action->handler | IN_USE |
+				(action->flags & SA_SIGINFO ? HAS_INFO : 0));
 
 	if (entry) {
 		action->handler = entry;
+		action->flags |= CONTEXT_FLAGS;
 		return;
 	}
 	atomic_store(&has_unseen_handler, true);
@@ -158,19 +163,17 @@ void shca_front_insert(int number, struct shca_signal_action *action)
 		return;
 	if (is_fault(number))
 		insert_for_fault(action);
-	else if (action->handler != SIG_DFL && action->mask & SHCA_FAULT_SIGNALS)
-		insert_for_mask(action);
+	else if (action->handler != SIG_DFL)
+		insert_for_other(action);
 }
 
-void shca_front_remove(int number, struct shca_signal_action *action)
+void shca_front_remove(struct shca_signal_action *action)
 {
 	uint64_t meaning = meaning_of(action->handler);
 
 	if (!meaning)
 		return;
 	action->handler = (void *)(meaning & HANDLER_BITS);
-	if (!is_fault(number))
-		return;
 	if (!(meaning & HAS_INFO))
 		action->flags &= ~(unsigned long)SA_SIGINFO;
 	if (meaning & RESETS)
@@ -231,7 +234,7 @@ static SHCA_COLD bool reset_action(int number)
 	struct shca_signal_action action = { 0 };
 
 	exchange_action(number, NULL, &action);
-	shca_front_remove(number, &action);
+	shca_front_remove(&action);
 	if (action.handler == SIG_DFL)
 		return false;
 	if (action.flags & SA_RESETHAND) {
@@ -251,7 +254,7 @@ static __attribute__((noinline)) void handle(int number, siginfo_t *info, void *
 	void (*handler)(int, siginfo_t *, void *) = (void *)(meaning & HANDLER_BITS);
 	bool uninvited = is_fault(number) && is_uninvited(context);
 
-	if (is_fault(number) && !was_sent(info) && recover(context))
+	if (recover(context, is_fault(number) && !was_sent(info)))
 		return;
 	this_thread.covered_in = 0;
 	if (uninvited && was_sent(info))

@@ -6,7 +6,7 @@
  * is thus the only record of a disposition, and threads, fork() and vfork() need no care.
  *
  * The handler is in front for SIGSEGV and SIGBUS unless they are ignored, which has to outlast
- * exec. For another signal it is in front only if the program's handler blocks those two.
+ * exec. For another signal it is in front only if the program has a handler.
  *
  * Threads: any, also in a signal handler. Nothing here allocates, takes a lock or changes errno.
  */
@@ -37,7 +37,7 @@ const struct shca_fault_guard *shca_front_start(shca_fault_recovery *recovery);
 
 /* Turns the program's @action for the signal @number into the one for the kernel, and back. */
 void shca_front_insert(int number, struct shca_signal_action *action);
-void shca_front_remove(int number, struct shca_signal_action *action);
+void shca_front_remove(struct shca_signal_action *action);
 
 /* The action for the signal @number has been set. */
 void shca_front_note_action(int number);

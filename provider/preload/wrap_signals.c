@@ -19,16 +19,30 @@
 /* What libc's sigaction() calls after its checks. */
 static __typeof__(&sigaction) _Atomic libc_sigaction;
 
-static void translate(int number, struct sigaction *action, unsigned long added_flags,
-		      void (*convert)(int number, struct shca_signal_action *action))
+static struct shca_signal_action plain_form(const struct sigaction *action)
 {
-	struct shca_signal_action plain = { action->sa_handler,
-					    (unsigned int)action->sa_flags | added_flags,
+	return (struct shca_signal_action){ action->sa_handler, (unsigned int)action->sa_flags,
 					    action->sa_restorer, action->sa_mask.__val[0] };
+}
 
-	convert(number, &plain);
+static void insert(int number, struct sigaction *action)
+{
+	struct shca_signal_action plain = plain_form(action);
+
+	plain.flags |= SHCA_SA_RESTORER; /* libc supplies one where it is needed */
+	shca_front_insert(number, &plain);
 	action->sa_handler = plain.handler;
-	action->sa_flags = (int)(plain.flags & ~added_flags) | (action->sa_flags & added_flags);
+	action->sa_flags =
+		(int)(plain.flags & ~SHCA_SA_RESTORER) | (action->sa_flags & (int)SHCA_SA_RESTORER);
+}
+
+static void take_out(struct sigaction *action)
+{
+	struct shca_signal_action plain = plain_form(action);
+
+	shca_front_remove(&plain);
+	action->sa_handler = plain.handler;
+	action->sa_flags = (int)plain.flags;
 	action->sa_restorer = plain.restorer;
 }
 
@@ -40,15 +54,14 @@ static int on_sigaction(int number, const struct sigaction *action, struct sigac
 		return (int)shca_libc_result(-EINVAL);
 	if (action) {
 		in_front = *action;
-		/* libc supplies a restorer where one is needed. */
-		translate(number, &in_front, SHCA_SA_RESTORER, shca_front_insert);
+		insert(number, &in_front);
 	}
 	if (libc_sigaction(number, action ? &in_front : NULL, old))
 		return -1;
 	if (action)
 		shca_front_note_action(number);
 	if (old)
-		translate(number, old, 0, shca_front_remove);
+		take_out(old);
 	return 0;
 }
 
@@ -94,7 +107,7 @@ static long set_action(struct shca_system_call call,
 	if (action)
 		shca_front_note_action(number);
 	if (old && !result)
-		shca_front_remove(number, old);
+		shca_front_remove(old);
 	return result;
 }
 

@@ -186,6 +186,7 @@ static struct {
 	pid_t target;
 	_Atomic uint64_t rounds;
 	_Atomic int stops;
+	int stop, resume; /* signals */
 } stopping;
 
 /* The requester fails the test if it waits for too long. */
@@ -193,23 +194,25 @@ static void *stop_often(void *unused)
 {
 	for (; stopping.stops < STOPS; stopping.stops++) {
 		usleep(200 + stopping.stops);
-		kill(stopping.target, SIGSTOP);
+		kill(stopping.target, stopping.stop);
 		for (uint64_t rounds = stopping.rounds; stopping.rounds < rounds + 4;)
 			usleep(20);
-		kill(stopping.target, SIGCONT);
+		kill(stopping.target, stopping.resume);
 	}
 	return unused;
 }
 
 /* Without sends, which would run out of receives. */
-static void a_target_that_stops_in_mid_copy_is_served(struct shca_fixture *f)
+static void serve_while_held_up(struct shca_fixture *f, shca_peer_main *run, int stop, int resume)
 {
-	struct shca_target target = shca_start_target(f, shca_polling_target);
+	struct shca_target target = shca_start_target(f, run);
 	const struct request *request = f->row;
 	pthread_t thread;
 
 	check_until_handed_over(f, &target, request);
 	stopping.target = target.peer->pid;
+	stopping.stop = stop;
+	stopping.resume = resume;
 	stopping.rounds = 0;
 	stopping.stops = 0;
 	assert_int_equal(pthread_create(&thread, NULL, stop_often, NULL), 0);
@@ -218,6 +221,40 @@ static void a_target_that_stops_in_mid_copy_is_served(struct shca_fixture *f)
 		add_one(&f->a, stopping.rounds);
 	}
 	assert_int_equal(pthread_join(thread, NULL), 0);
+}
+
+static void a_target_that_stops_in_mid_copy_is_served(struct shca_fixture *f)
+{
+	serve_while_held_up(f, shca_polling_target, SIGSTOP, SIGCONT);
+}
+
+static void handle(int number, void (*handler)(int))
+{
+	struct sigaction action = { .sa_handler = handler, .sa_flags = SA_RESTART };
+
+	assert_int_equal(sigaction(number, &action, NULL), 0);
+}
+
+static sigset_t resuming;
+
+/* As a garbage collector parks a thread. Real-time signals are queued, so none is lost. */
+static void park(int number)
+{
+	sigwait(&resuming, &number);
+}
+
+static void poll_and_park(struct shca_fixture *f, struct shca_peer *parent)
+{
+	sigemptyset(&resuming);
+	sigaddset(&resuming, SIGRTMIN + 1);
+	pthread_sigmask(SIG_BLOCK, &resuming, NULL);
+	handle(SIGRTMIN, park);
+	shca_polling_target(f, parent);
+}
+
+static void a_target_that_is_parked_in_mid_copy_is_served(struct shca_fixture *f)
+{
+	serve_while_held_up(f, poll_and_park, SIGRTMIN, SIGRTMIN + 1);
 }
 
 static const struct request one_sided[] = {
@@ -240,13 +277,6 @@ static void leave(int number)
 {
 	(void)number;
 	exit(0);
-}
-
-static void handle(int number, void (*handler)(int))
-{
-	struct sigaction action = { .sa_handler = handler, .sa_flags = SA_RESTART };
-
-	assert_int_equal(sigaction(number, &action, NULL), 0);
 }
 
 static void poll_with_handlers(struct shca_fixture *f, struct shca_peer *parent)
@@ -329,6 +359,7 @@ static const struct shca_test tests[] = {
 	SHCA_TEST(a_sleeping_target_attends_a_stream_and_then_sleeps_again),
 	SHCA_TEST(a_thread_takes_the_reply_to_its_write),
 	SHCA_TABLE(a_target_that_stops_in_mid_copy_is_served, one_sided),
+	SHCA_TABLE(a_target_that_is_parked_in_mid_copy_is_served, one_sided),
 	SHCA_TEST(a_signal_handler_may_unmap_the_pages),
 	SHCA_TABLE(a_signal_handler_may_exit, one_sided),
 	SHCA_TEST(a_busy_source_that_was_unmapped_unseen_is_an_error),

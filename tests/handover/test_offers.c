@@ -14,6 +14,7 @@ static struct shca_hazard *waiting; /* the requester's */
 static struct shca_system_ops system_ops;
 static void (*meanwhile)(void);
 static struct shca_handover left_behind; /* by a requester that has died */
+static struct shca_qp *qps[2];
 static bool blocks_faults;
 
 /* A requester asks the time while it waits. */
@@ -21,9 +22,8 @@ static uint64_t now(SHCA_UNUSED const struct shca_proc *proc)
 {
 	void (*act)(void) = meanwhile;
 
-	if (act &&
-	    shca_handover_phase(target->proc.self->handover.state) == SHCA_HANDOVER_OFFERED &&
-	    target->proc.self->handover.state != left_behind.state) {
+	if (act && shca_handover_has_offer(&target->proc) &&
+	    target->proc.self->handover.offered != left_behind.offered) {
 		meanwhile = NULL;
 		act();
 	}
@@ -58,7 +58,7 @@ static int set_up(SHCA_UNUSED void **state)
 	system_ops.now = now;
 	system_ops.survives_faults = survives_faults;
 	blocks_faults = false;
-	left_behind.state = 0;
+	left_behind.offered = 0;
 	system_ops.can_trace = yes;
 	system_ops.is_held_up = is_held_up;
 	for (struct sim_proc *own = sim->proc; own < sim->proc + SIM_PROCS; own++) {
@@ -91,8 +91,7 @@ static uint32_t offer(struct sim_proc *own, struct shca_hazard *hazard, size_t o
 	struct shca_short_copy copy = { target->proc.self,
 					{ (uintptr_t)target->memory + offset, LENGTH, target->key },
 					&ours,
-					SHCA_COPY_WRITES,
-					0 };
+					.kind = SHCA_COPY_WRITES };
 
 	assert_true(shca_handover_suits(&own->proc, &copy));
 	return shca_handover_copy(&own->proc, &copy);
@@ -107,13 +106,13 @@ static void expect_done(void (*act)(void), uint32_t done)
 	assert_int_equal(offer(requester, waiting, 0), done);
 	assert_null(meanwhile);
 	shca_section_end(waiting);
-	assert_false(shca_handover_serve(&target->proc));
+	assert_false(shca_handover_has_offer(&target->proc));
 	assert_memory_equal(target->memory, done ? requester->memory : zeros, LENGTH);
 }
 
 static void serve(void)
 {
-	assert_true(shca_handover_serve(&target->proc));
+	assert_true(shca_handover_serve(&target->proc, SHCA_TAKER_POLLS));
 }
 
 static void an_offer_that_is_taken_is_done(SHCA_UNUSED void **state)
@@ -130,15 +129,15 @@ static void an_offer_that_is_not_taken_is_withdrawn(SHCA_UNUSED void **state)
 	assert_true(shca_handover_is_likely(target->proc.self));
 }
 
-static void quiesce_and_look(void)
+static void quiesce_and_serve(void)
 {
 	assert_false(shca_quiesce(&target->proc));
-	assert_false(shca_handover_serve(&target->proc));
+	serve();
 }
 
 static void a_stopped_requesters_offer_ends_with_its_rights(SHCA_UNUSED void **state)
 {
-	expect_done(quiesce_and_look, 0);
+	expect_done(quiesce_and_serve, 0);
 }
 
 static void overtake_and_look(void)
@@ -146,7 +145,7 @@ static void overtake_and_look(void)
 	assert_true(shca_section_overtake(&other->proc, shca_hazard_id(&requester->proc, waiting),
 					  waiting->sequence));
 	shca_handover_cancel(&other->proc, target->proc.self);
-	assert_false(shca_handover_serve(&target->proc));
+	assert_false(shca_handover_has_offer(&target->proc));
 }
 
 static void a_peer_can_cancel_a_stopped_requesters_offer(SHCA_UNUSED void **state)
@@ -232,13 +231,29 @@ static void a_dead_requesters_offer_is_replaced(SHCA_UNUSED void **state)
 	assert_memory_equal(target->memory + LENGTH, other->memory, LENGTH);
 }
 
+static void answer_late_and_serve(void)
+{
+	struct shca_handover *handover = &target->proc.self->handover;
+	uint64_t earlier = handover->answer;
+
+	serve();
+	handover->answer = earlier;
+}
+
+/* A taker can be held up between closing an offer and copying the answer. */
+static void a_late_answer_to_an_earlier_offer_misleads_nobody(SHCA_UNUSED void **state)
+{
+	expect_done(NULL, 0);
+	expect_done(answer_late_and_serve, LENGTH);
+}
+
 static void answer_in_part(void)
 {
 	struct shca_handover *handover = &target->proc.self->handover;
 
 	memcpy(target->memory, requester->memory, LENGTH / 2);
-	assert_true(shca_handover_advance(handover, &(uint64_t){ handover->state },
-					  SHCA_HANDOVER_IDLE, LENGTH / 2));
+	assert_true(shca_handover_close(handover, handover->state,
+					shca_handover_number(handover->offered), LENGTH / 2));
 }
 
 /* Were it left to the caller, another thread could post first, and would resume in its place. */
@@ -249,7 +264,6 @@ static void the_fast_path_keeps_a_request_that_it_has_begun(SHCA_UNUSED void **s
 				  .num_sge = 1,
 				  .opcode = IBV_WR_RDMA_WRITE,
 				  .wr.rdma = { (uintptr_t)target->memory, target->key } };
-	struct shca_qp *qps[2];
 
 	sim->immediate = true;
 	sim_connect(requester, target, (struct ibv_qp_attr){ .path_mtu = IBV_MTU_1024 }, qps);
@@ -261,6 +275,102 @@ static void the_fast_path_keeps_a_request_that_it_has_begun(SHCA_UNUSED void **s
 	assert_null(meanwhile);
 	assert_int_equal(target->bytes_written, LENGTH / 2);
 	assert_memory_equal(target->memory, requester->memory, LENGTH);
+}
+
+/* ---- Sends ---- */
+
+static void post_send(uint32_t length)
+{
+	struct ibv_sge sge = { (uintptr_t)requester->memory, length, requester->key };
+
+	sim_post_send(qps[0], &(struct ibv_send_wr){
+				      .sg_list = &sge, .num_sge = 1, .opcode = IBV_WR_SEND });
+}
+
+static void expect_receive(uint64_t wr_id, uint32_t length)
+{
+	struct ibv_wc wc;
+
+	assert_true(shca_cq_poll(&target->cq, 1, &wc, NULL));
+	assert_int_equal(wc.status, IBV_WC_SUCCESS);
+	assert_int_equal(wc.wr_id, wr_id);
+	assert_int_equal(wc.byte_len, length);
+	assert_memory_equal(target->memory + wr_id * LENGTH, requester->memory, length);
+}
+
+/* The first send opens the fast path, and @act comes during the second. */
+static void send_three(void (*act)(void))
+{
+	sim->immediate = true;
+	sim_connect(requester, target, (struct ibv_qp_attr){ .path_mtu = IBV_MTU_1024 }, qps);
+	for (size_t i = 0; i < 3; i++)
+		sim_post_recv(qps[1], i, i * LENGTH, LENGTH);
+	post_send(1);
+	expect_receive(0, 1);
+	meanwhile = act;
+	assert_true(shca_fast_path_post(
+		qps[0],
+		&(struct ibv_send_wr){ .sg_list = &(struct ibv_sge){ (uintptr_t)requester->memory,
+								     LENGTH, requester->key },
+				       .num_sge = 1,
+				       .opcode = IBV_WR_SEND },
+		SHCA_FAST_PATH_ALONE));
+	assert_null(meanwhile);
+	post_send(2);
+}
+
+static void expect_last_receive(void)
+{
+	expect_receive(2, 2);
+	assert_false(shca_cq_poll(&target->cq, 1, &(struct ibv_wc){ 0 }, NULL));
+	assert_int_equal(qps[1]->local.shared->qp.expected_psn, qps[0]->requester.next_psn);
+}
+
+static void serve_and_poll(void)
+{
+	serve();
+	expect_receive(1, LENGTH);
+	assert_int_equal(qps[1]->local.shared->qp.expected_psn, qps[0]->requester.next_psn + 1);
+}
+
+static void a_taker_that_polls_completes_the_receive(SHCA_UNUSED void **state)
+{
+	send_three(serve_and_poll);
+	expect_last_receive();
+}
+
+static void serve_beside_a_poll(void)
+{
+	shca_lock_take(&target->cq.lock);
+	serve();
+	shca_lock_give(&target->cq.lock);
+	assert_false(shca_cq_poll(&target->cq, 1, &(struct ibv_wc){ 0 }, NULL));
+}
+
+static void the_requester_completes_it_if_the_cq_is_busy(SHCA_UNUSED void **state)
+{
+	send_three(serve_beside_a_poll);
+	expect_receive(1, LENGTH);
+	expect_last_receive();
+}
+
+/* While the taker is held up, a request completes and the next message arrives. */
+static void a_reserved_completion_is_ahead_of_later_receives_only(SHCA_UNUSED void **state)
+{
+	const uint64_t in_order[] = { shca_token(SHCA_TOKEN_RECV, 7, 0),
+				      shca_token(SHCA_TOKEN_SEND, 7, 0),
+				      shca_token(SHCA_TOKEN_RECV, 7, 1),
+				      shca_token(SHCA_TOKEN_RECV, 7, 2) };
+	struct shca_cq_reservation reservation;
+	struct shca_cq *cq = &target->cq;
+
+	shca_cq_push(&other->proc, cq->local.shared, in_order[0], false);
+	assert_true(shca_cq_reserve(cq, &reservation));
+	shca_cq_push(&other->proc, cq->local.shared, in_order[1], false);
+	shca_cq_push(&other->proc, cq->local.shared, in_order[3], false);
+	shca_cq_use(cq, reservation, in_order[2]);
+	for (size_t i = 0; i < SHCA_ARRAY_SIZE(in_order); i++)
+		assert_int_equal(shca_cq_token_at(cq, shca_cq_head(cq) + i), in_order[i]);
 }
 
 #define TEST(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
@@ -279,6 +389,10 @@ int main(void)
 		TEST(a_disarmed_requester_offers_nothing),
 		TEST(the_fast_path_keeps_a_request_that_it_has_begun),
 		TEST(a_dead_requesters_offer_is_replaced),
+		TEST(a_late_answer_to_an_earlier_offer_misleads_nobody),
+		TEST(a_taker_that_polls_completes_the_receive),
+		TEST(the_requester_completes_it_if_the_cq_is_busy),
+		TEST(a_reserved_completion_is_ahead_of_later_receives_only),
 	};
 
 	return shca_has_sequences() ? cmocka_run_group_tests(tests, NULL, NULL) : 77;

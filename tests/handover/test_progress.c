@@ -1,4 +1,4 @@
-/* Of a thread that has stopped in a guarded copy, others can tell exactly what it has stored. */
+/* Of a thread that is held up in a guarded copy, others can tell exactly what it has stored. */
 #include <setjmp.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -26,6 +26,12 @@ struct scene {
 	uint8_t from[2][LENGTH], to[LENGTH];
 };
 
+static void stop_in_handler(SHCA_UNUSED int number, SHCA_UNUSED siginfo_t *info, void *context)
+{
+	shca_guarded_recover(context, false);
+	raise(SIGSTOP);
+}
+
 static _Noreturn void copy_for_ever(struct scene *scene)
 {
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -50,7 +56,7 @@ static void assert_stored(const struct scene *scene, uint64_t stored)
 	assert_memory_equal(scene->to + done, scene->from[!copy] + done, LENGTH - done);
 }
 
-static void the_count_is_exact_wherever_the_thread_stops(SHCA_UNUSED void **state)
+static void hold_up_often(int number)
 {
 	struct scene *scene = mmap(NULL, sizeof(*scene), PROT_READ | PROT_WRITE,
 				   MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -62,6 +68,11 @@ static void the_count_is_exact_wherever_the_thread_stops(SHCA_UNUSED void **stat
 	shca_system_init(&system, NULL, NULL);
 	memset(scene->from[0], 1, LENGTH);
 	scene->hazard.own_copy = 1;
+	assert_int_equal(sigaction(SIGUSR1,
+				   &(struct sigaction){ .sa_sigaction = stop_in_handler,
+							.sa_flags = SA_SIGINFO },
+				   NULL),
+			 0);
 	copier = fork();
 	assert_true(copier >= 0);
 	if (!copier)
@@ -71,7 +82,7 @@ static void the_count_is_exact_wherever_the_thread_stops(SHCA_UNUSED void **stat
 		uint64_t stored;
 
 		usleep(100);
-		assert_int_equal(kill(copier, SIGSTOP), 0);
+		assert_int_equal(kill(copier, number), 0);
 		assert_int_equal(waitpid(copier, NULL, WUNTRACED), copier);
 		if (!system.ops.stopped_at(copier))
 			skip(); /* The system keeps even a parent from tracing. */
@@ -88,15 +99,27 @@ static void the_count_is_exact_wherever_the_thread_stops(SHCA_UNUSED void **stat
 		scene->hazard.own_copy = 1;
 		scene->resumed = stop;
 	}
-	printf("%u of %d stops came between a store and its count\n", uncounted, STOPS);
+	if (number == SIGSTOP)
+		printf("%u of %d stops came between a store and its count\n", uncounted, STOPS);
 	kill(copier, SIGKILL);
 	waitpid(copier, NULL, 0);
+}
+
+static void the_count_is_exact_wherever_the_thread_stops(SHCA_UNUSED void **state)
+{
+	hold_up_often(SIGSTOP);
+}
+
+static void the_count_is_exact_wherever_a_handler_comes(SHCA_UNUSED void **state)
+{
+	hold_up_often(SIGUSR1);
 }
 
 int main(void)
 {
 	static const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_count_is_exact_wherever_the_thread_stops),
+		cmocka_unit_test(the_count_is_exact_wherever_a_handler_comes),
 	};
 
 	return shca_has_sequences() ? cmocka_run_group_tests(tests, NULL, NULL) : 77;

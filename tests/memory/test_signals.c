@@ -300,7 +300,16 @@ static struct kernel_action action_by_number(int number)
 	return action;
 }
 
-/* softhca leaves SIGUSR1 alone, unless its handler blocks faults. */
+/* libc adds a flag of its own for the restorer. */
+static void assert_is_set(int number, const void *handler, int flags)
+{
+	struct kernel_action raw = action_by_number(number);
+
+	assert_ptr_equal(raw.handler, handler);
+	assert_int_equal((uint32_t)raw.flags & ~0x04000000U, (uint32_t)flags);
+	assert_int_equal(raw.mask, 1ULL << (SIGTERM - 1));
+}
+
 static void assert_is_as_sigusr1(int number)
 {
 	struct kernel_action raw = action_by_number(number), plain = action_by_number(SIGUSR1);
@@ -332,6 +341,7 @@ static void set_and_read_back(struct shca_fixture *f, SHCA_UNUSED struct shca_pe
 
 		set_action(SIGUSR1, handler, flags[i % SHCA_COUNT(flags)], SIGTERM);
 		set_action(SIGSEGV, handler, flags[i % SHCA_COUNT(flags)], SIGTERM);
+		assert_is_set(SIGUSR1, handler, flags[i % SHCA_COUNT(flags)]);
 		assert_is_as_sigusr1(SIGSEGV);
 		raw = action_by_number(SIGUSR1);
 		assert_int_equal(syscall(SYS_rt_sigaction, SIGBUS, &raw, &raw, sizeof(raw.mask)),

@@ -27,6 +27,8 @@
 #define ATTENDED_COPIES 4
 #define LONGEST_COPY_NS 10000000
 
+#define KIB 1024
+
 static struct shca_shared_proc *writable(struct shca_proc *proc,
 					 const struct shca_shared_proc *owner)
 {
@@ -210,8 +212,7 @@ bool shca_handover_suits(struct shca_proc *proc, const struct shca_short_copy *c
 {
 	bool ours_is_trusted;
 
-	if (copy->theirs.length > SHCA_HANDOVER_BYTES ||
-	    !takes_offers(proc, copy->ours->hazard, copy->owner) ||
+	if (!takes_offers(proc, copy->ours->hazard, copy->owner) ||
 	    (copy->kind == SHCA_COPY_WRITES && !proc->system->can_trace(proc, copy->owner)) ||
 	    !shca_survives_faults(proc))
 		return false;
@@ -235,22 +236,36 @@ static void prefetch_cold_receive(struct shca_proc *proc)
 }
 
 /* The holder has put the bytes in place. */
-static uint32_t offer_short(struct shca_proc *proc, const struct shca_hazard *hazard,
-			    const struct shca_shared_proc *owner, enum shca_offer_kind kind,
-			    struct shca_sge range)
+static bool publish_short(struct shca_proc *proc, const struct shca_hazard *hazard,
+			  struct shca_handover *handover, enum shca_offer_kind kind,
+			  struct shca_sge range, bool half)
 {
-	struct shca_handover *handover = &writable(proc, owner)->handover;
-
 	handover->offer.range = range;
 	handover->offer.kind = kind;
-	if (!publish(proc, handover, hazard))
-		return 0;
-	prefetch_cold_receive(proc);
+	handover->offer.half = half;
+	return publish(proc, handover, hazard);
+}
+
+static uint32_t await_short(struct shca_proc *proc, const struct shca_shared_proc *owner,
+			    uint32_t length)
+{
+	const struct shca_handover *handover = &owner->handover;
+
 	if (!shca_load_relaxed(&handover->attendance))
 		return await_answer(proc, owner, OFFER_NS);
 	return await_answer(proc, owner,
 			    ATTENDED_OFFER_NS + (uint64_t)shca_load_relaxed(&handover->kernel_ns) *
-							ATTENDED_COPIES * range.length / 1024);
+							ATTENDED_COPIES * length / KIB);
+}
+
+static uint32_t offer_short(struct shca_proc *proc, const struct shca_hazard *hazard,
+			    const struct shca_shared_proc *owner, enum shca_offer_kind kind,
+			    struct shca_sge range)
+{
+	if (!publish_short(proc, hazard, &writable(proc, owner)->handover, kind, range, 0))
+		return 0;
+	prefetch_cold_receive(proc);
+	return await_short(proc, owner, range.length);
 }
 
 SHCA_FLAT uint32_t shca_handover_copy(struct shca_proc *proc, const struct shca_short_copy *copy)
@@ -258,7 +273,7 @@ SHCA_FLAT uint32_t shca_handover_copy(struct shca_proc *proc, const struct shca_
 	struct shca_shared_proc *owner = writable(proc, copy->owner);
 	const struct shca_payload *ours = copy->ours;
 	uint32_t length = copy->theirs.length, done = 0;
-	uint8_t *bytes = shca_handover_bytes(owner, length);
+	uint8_t *bytes = shca_handover_bytes(owner, length, 0);
 
 	if (!hold(proc, ours->hazard, owner))
 		return 0;
@@ -274,6 +289,54 @@ SHCA_FLAT uint32_t shca_handover_copy(struct shca_proc *proc, const struct shca_
 		done = shca_payload_copy_trusted(proc, ours, bytes, SHCA_OWN_STORE);
 	}
 	release(&owner->handover, done >= length);
+	return done;
+}
+
+/*
+ * Loads the part of @copy from @offset on, and returns its size, or 0 if pages are changing. No part
+ * is so small that it would go into the offer, or split the last word.
+ */
+static uint32_t load_part(struct shca_proc *proc, const struct shca_short_copy *copy,
+			  uint32_t offset, bool half)
+{
+	uint32_t left = copy->theirs.length - offset, size = shca_min(left, SHCA_HANDOVER_PART);
+	struct shca_payload part;
+
+	if (size < left && left - size < KIB)
+		size -= KIB;
+	shca_payload_slice(copy->ours, offset, size, &part);
+	return shca_payload_copy_trusted(proc, &part, writable(proc, copy->owner)->handover_bytes[half],
+					 SHCA_OWN_LOAD) == size ? size : 0;
+}
+
+uint32_t shca_handover_in_parts(struct shca_proc *proc, const struct shca_short_copy *copy,
+				uint64_t ns_per_kib, bool *is_slow)
+{
+	struct shca_handover *handover = &writable(proc, copy->owner)->handover;
+	const struct shca_hazard *hazard = copy->ours->hazard;
+	uint32_t length = copy->theirs.length, done = 0, size;
+	uint64_t start = shca_now(proc);
+	bool half = 0;
+
+	*is_slow = false;
+	if (!hold(proc, hazard, copy->owner))
+		return 0;
+	for (size = load_part(proc, copy, 0, half); size && !*is_slow; half = !half) {
+		struct shca_sge part = { copy->theirs.addr + done, size, copy->theirs.region };
+		uint32_t stored;
+
+		if (!publish_short(proc, hazard, handover, SHCA_OFFER_STORE, part, half))
+			break;
+		size = done + size < length ? load_part(proc, copy, done + size, !half) : 0;
+		stored = await_short(proc, copy->owner, part.length);
+		done += stored;
+		if (stored < part.length)
+			break;
+		/* Until the end, the first load and a hiccup are allowed for. */
+		*is_slow = shca_now(proc) - start >
+			   ns_per_kib * shca_min(done + 2 * SHCA_HANDOVER_PART, length) / KIB;
+	}
+	release(handover, done == length || *is_slow);
 	return done;
 }
 
@@ -301,7 +364,7 @@ uint32_t shca_handover_list(struct shca_proc *proc, const struct shca_hazard *ha
 
 	if (!hold(proc, hazard, owner))
 		return 0;
-	memcpy(shca_handover_bytes(writable(proc, owner), list->size), list->bytes, list->size);
+	memcpy(shca_handover_bytes(writable(proc, owner), list->size, 0), list->bytes, list->size);
 	done = offer_short(proc, hazard, owner, SHCA_OFFER_STORE_LIST,
 			   (struct shca_sge){ .length = list->size });
 	release(&writable(proc, owner)->handover, done == list->length);

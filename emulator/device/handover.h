@@ -42,10 +42,17 @@ static inline bool shca_handover_is_likely(const struct shca_shared_proc *owner)
 }
 
 /*
- * For a @copy that suits. Returns how many of its first bytes are in place. If copy->receive has a
- * token, SHCA_HANDOVER_COMPLETED may be added to that.
+ * For a @copy of up to SHCA_SHORT_COPY that suits. Returns how many of its first bytes are in place.
+ * If copy->receive has a token, SHCA_HANDOVER_COMPLETED may be added to that.
  */
 uint32_t shca_handover_copy(struct shca_proc *proc, const struct shca_short_copy *copy);
+
+/*
+ * Likewise for a longer write, of which the taker stores each part while the next is loaded. Ends
+ * early, and sets *@is_slow, if that takes more than @ns_per_kib.
+ */
+uint32_t shca_handover_in_parts(struct shca_proc *proc, const struct shca_short_copy *copy,
+				uint64_t ns_per_kib, bool *is_slow);
 
 /* Writes that are handed over together. Only `size` and `length` need be zeroed at first. */
 struct shca_write_list {
@@ -125,10 +132,11 @@ static inline uint32_t shca_handover_requester(const struct shca_fabric *fabric,
 }
 
 /* Where the @length bytes of a short copy to or from @process pass. */
-static inline uint8_t *shca_handover_bytes(struct shca_shared_proc *process, uint32_t length)
+static inline uint8_t *shca_handover_bytes(struct shca_shared_proc *process, uint32_t length,
+ bool half)
 {
 	return length <= sizeof(process->handover.offer.tiny) ? process->handover.offer.tiny
-							      : process->handover_bytes;
+							      : process->handover_bytes[half];
 }
 
 #endif

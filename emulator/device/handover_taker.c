@@ -43,8 +43,8 @@ static uint32_t store_list(struct shca_proc *proc, struct shca_hazard *hazard, u
 static uint32_t copy_short(struct shca_proc *proc, struct shca_hazard *hazard,
 			   const struct shca_copy_offer *offer)
 {
-	uint32_t size = shca_min(offer->range.length, SHCA_HANDOVER_BYTES), done;
-	uint8_t *shared = shca_handover_bytes(proc->self, size);
+	uint32_t size = shca_min(offer->range.length, SHCA_HANDOVER_PART), done;
+	uint8_t *shared = shca_handover_bytes(proc->self, size, offer->half);
 
 	if (!shca_copy_try(proc, hazard, proc->self))
 		return 0;
@@ -207,7 +207,7 @@ SHCA_FLAT bool shca_handover_take(struct shca_proc *proc, enum shca_taker taker)
 	length = taking.offer.range.length;
 	if (length > sizeof(taking.offer.tiny))
 		for (uint32_t at = 0; at < shca_min(length, PREFETCHED); at += 64)
-			__builtin_prefetch(self->handover_bytes + at);
+			__builtin_prefetch(self->handover_bytes[taking.offer.half % 2] + at);
 	if (taking.offer.kind > SHCA_OFFER_LOAD || shca_likely(shca_survives_faults(proc)))
 		return take(proc, &taking);
 	taking.may_copy = proc->system->begin_cover(&mask);

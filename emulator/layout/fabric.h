@@ -219,7 +219,7 @@ struct shca_shared_proc {
 	SHCA_OWN_LINE _Atomic uint32_t hazards_used;
 	struct shca_hazard hazard[SHCA_HAZARDS];
 	struct shca_steps steps;
-	SHCA_OWN_LINE uint8_t handover_bytes[SHCA_HANDOVER_BYTES];
+	SHCA_OWN_LINE uint8_t handover_bytes[2][SHCA_HANDOVER_PART];
 };
 
 /* Returns the address's length. A datagram to the address wakes the process's library thread. */

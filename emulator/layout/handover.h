@@ -13,10 +13,10 @@
 
 #include "emulator/layout/objects.h"
 
-/* The most that a copy can take through shared memory. */
-#define SHCA_HANDOVER_BYTES (64U << 10)
-/* Up to here that beats the kernel. Beyond, it depends on the machine. */
+/* Up to here a copy through shared memory beats the kernel. Beyond, it depends on the machine. */
 #define SHCA_SHORT_COPY (16U << 10)
+/* A longer write goes in parts of this size, which use the halves of the shared bytes in turns. */
+#define SHCA_HANDOVER_PART (32U << 10)
 
 enum shca_offer_kind {
 	/* With loads and stores, between the target's range and shared memory. */
@@ -49,7 +49,8 @@ struct shca_offered_receive {
 
 struct shca_copy_offer {
 	struct shca_sge range; /* in the target; its lkey is that of a region */
-	uint32_t kind;	       /* enum shca_offer_kind */
+	uint16_t kind;	       /* enum shca_offer_kind */
+	uint16_t half;	       /* of the shared bytes */
 	uint32_t epoch;	       /* the offer is void unless this is still the handover's */
 	union {
 		uint8_t tiny[32];		     /* the bytes of the smallest copies */

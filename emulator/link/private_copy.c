@@ -40,18 +40,17 @@ static void share(const struct shca_copy *copy, struct shca_range ours,
 	*done = shca_handover_collect(proc, copy->owner);
 }
 
-/* Describes the @length bytes of @copy from @offset on. Returns false if they do not suit. */
-static bool suits(const struct shca_copy *copy, enum shca_short_copy_kind kind, uint32_t offset,
-		  uint32_t length, struct shca_short_copy *part, struct shca_payload *ours)
+/* Describes @copy as @whole. Returns false if it does not suit. */
+static bool suits(const struct shca_copy *copy, enum shca_short_copy_kind kind,
+		  struct shca_short_copy *whole, struct shca_payload *ours)
 {
 	struct shca_range theirs = copy->theirs->range[0];
 
-	*part = (struct shca_short_copy){
-		copy->owner, { theirs.addr + offset, length, theirs.region }, ours, .kind = kind
-	};
-	shca_payload_slice(copy->ours, copy->offset + offset, length, ours);
+	*whole = (struct shca_short_copy){ copy->owner, theirs, ours, .kind = kind };
+	shca_payload_slice(copy->ours, copy->offset, theirs.length, ours);
 	/* A read whose own buffer is bad has none. */
-	return shca_payload_length(ours) == length && shca_handover_suits(copy->files->proc, part);
+	return shca_payload_length(ours) == theirs.length &&
+	       shca_handover_suits(copy->files->proc, whole);
 }
 
 static struct shca_handover *handover_of(const struct shca_copy *copy)
@@ -62,41 +61,31 @@ static struct shca_handover *handover_of(const struct shca_copy *copy)
 }
 
 /*
- * A program may watch any byte of a write, so its parts are stored in order. That takes two copies
- * of each, and goes on only while it is faster than the kernel's one.
+ * A program may watch any byte of a write, so its parts are stored in order. That takes a copy by
+ * each process, and goes on only while it is faster than the kernel's one.
  */
 static bool write_in_parts(const struct shca_copy *copy, uint32_t *done)
 {
 	struct shca_handover *handover = handover_of(copy);
-	struct shca_proc *proc = copy->files->proc;
-	uint32_t length = copy->theirs->range[0].length;
-	uint32_t skips = shca_load_relaxed(&handover->long_skips);
-	uint64_t kernel_ns = shca_load_relaxed(&handover->kernel_ns), start = shca_now(proc);
-	uint32_t pause = 0;
+	uint32_t skips = shca_load_relaxed(&handover->long_skips), pause;
+	uint64_t kernel_ns = shca_load_relaxed(&handover->kernel_ns);
+	struct shca_short_copy whole;
+	struct shca_payload ours;
+	bool is_slow;
 
 	if (skips || !kernel_ns) {
 		shca_store_relaxed(&handover->long_skips, skips - !!skips);
 		return false;
 	}
-	while (*done < length && !pause) {
-		uint32_t left = length - *done, size = shca_min(left, SHCA_HANDOVER_BYTES), copied;
-		struct shca_short_copy part;
-		struct shca_payload ours;
-
-		if (size < left && left - size < SHCA_LAST_WORD)
-			size -= CACHE_LINE;
-		if (!suits(copy, SHCA_COPY_WRITES, *done, size, &part, &ours))
-			return false;
-		copied = shca_handover_is_likely(copy->owner) ? shca_handover_copy(proc, &part) : 0;
-		*done += copied;
-		if (copied < size)
-			return true;
-		/* One part's time is allowed for a hiccup. */
-		if (shca_now(proc) - start >
-		    kernel_ns * (*done + (*done < length ? SHCA_HANDOVER_BYTES : 0)) / KIB)
-			pause = shca_longer_pause(shca_load_relaxed(&handover->long_pause),
-						  LONGEST_PAUSE);
-	}
+	if (!suits(copy, SHCA_COPY_WRITES, &whole, &ours))
+		return false;
+	if (!shca_handover_is_likely(copy->owner))
+		return true;
+	*done = shca_handover_in_parts(copy->files->proc, &whole, kernel_ns, &is_slow);
+	if (!is_slow && *done < whole.theirs.length)
+		return true;
+	pause = shca_load_relaxed(&handover->long_pause);
+	pause = is_slow ? shca_longer_pause(pause, LONGEST_PAUSE) : 0;
 	shca_store_relaxed(&handover->long_skips, pause);
 	shca_store_relaxed(&handover->long_pause, pause);
 	return true;
@@ -113,7 +102,7 @@ static bool ask_owner(const struct shca_copy *copy, enum shca_short_copy_kind ki
 	struct shca_payload ours;
 
 	if (length <= SHCA_SHORT_COPY) {
-		if (!suits(copy, kind, 0, length, &whole, &ours))
+		if (!suits(copy, kind, &whole, &ours))
 			return false;
 		if (shca_handover_is_likely(copy->owner))
 			*done = shca_handover_copy(proc, &whole);

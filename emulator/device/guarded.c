@@ -83,10 +83,11 @@ extern const char sequences_end[] __asm__("__stop_shca_sequences")
  * - copy_unordered() resumes a copy at *done, and keeps *done up to date. It may leave a few bytes.
  * - copy_units() stores 1, 2, 4, 8 or largest_unit() bytes at a time, from the offset in
  * progress.stored on, while a whole unit fits before the offset @end. There must be room for one.
- *   Meanwhile PROGRESS_REGISTER points to the progress, and PROOF_REGISTER has its complement.
+ *   Meanwhile PROGRESS_REGISTER points to the progress, and PROOF_REGISTER has that ^ PROOF.
  * - copy_short() cannot be resumed after an abort, only begun again.
  * - apply() does an atomic.
  */
+#define PROOF 0x9e6c63d0876a9a47UL /* no other code has two registers that differ by this */
 #define UNIT_INPUTS                                                                                \
 	[to] "r"(to), [from] "r"(from), [end] "r"(end), [tag] "r"(unit << UNIT_SHIFT),             \
 		[progress] "r"(&guard->hazard->progress)
@@ -232,7 +233,7 @@ bool shca_guarded_recover(void *context, bool is_fault)
 		STATUS_REGISTER(machine) = SHCA_GUARDED_DECLINED;
 		return true;
 	}
-	if ((uintptr_t)PROOF_REGISTER(machine) == ~progress)
+	if ((uintptr_t)PROOF_REGISTER(machine) == (progress ^ PROOF))
 		settle(shca_container_of((void *)progress, struct shca_hazard, progress), at);
 	return false;
 }

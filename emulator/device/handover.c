@@ -60,18 +60,20 @@ static void overtake(struct shca_proc *proc, const struct shca_shared_proc *owne
 	struct shca_handover *handover = &writable(proc, owner)->handover;
 	struct shca_hazard *taker = shca_hazard_of(proc->fabric, shca_handover_taker(state));
 	uint64_t sequence = atomic_load(&taker->sequence), done;
+	bool is_held_up;
 
 	if (atomic_load(&handover->state) != state)
 		return;
-	if (!shca_section_overtake(proc, shca_handover_taker(state), sequence)) {
+	is_held_up = shca_section_overtake(proc, shca_handover_taker(state), sequence);
+	if (!is_held_up) {
 		if (!overdue)
 			return;
 		shca_hazard_disarm(taker);
 		if (handover->offer.kind > SHCA_OFFER_LOAD && atomic_load(&taker->iov_count))
 			return;
 	}
-	/* A taker without a tid is waiting for this thread; see shca_quiesce(). */
-	if (find_progress(proc, owner, taker, &done) || (overdue && !atomic_load(&taker->tid)))
+	/* One that only lacks a core will answer, but one that is held up may never. */
+	if (find_progress(proc, owner, taker, &done) || (overdue && is_held_up))
 		shca_handover_close(handover, state, shca_handover_number(state), done);
 }
 
@@ -139,7 +141,7 @@ static uint32_t await_answer(struct shca_proc *proc, const struct shca_shared_pr
 
 		if (shca_handover_number(answer) == number)
 			return answer;
-		if (shca_handover_serve(proc, SHCA_TAKER_WAITS))
+		if (shca_handover_serve(proc, NULL))
 			continue;
 		if (spins < OFFER_SPINS)
 			continue;
@@ -293,8 +295,8 @@ SHCA_FLAT uint32_t shca_handover_copy(struct shca_proc *proc, const struct shca_
 }
 
 /*
- * Loads the part of @copy from @offset on, and returns its size, or 0 if pages are changing. No part
- * is so small that it would go into the offer, or split the last word.
+ * Loads the part of @copy from @offset on, and returns its size, or 0 if pages are changing. No
+ * part is so small that it would go into the offer, or split the last word.
  */
 static uint32_t load_part(struct shca_proc *proc, const struct shca_short_copy *copy,
 			  uint32_t offset, bool half)
@@ -305,8 +307,11 @@ static uint32_t load_part(struct shca_proc *proc, const struct shca_short_copy *
 	if (size < left && left - size < KIB)
 		size -= KIB;
 	shca_payload_slice(copy->ours, offset, size, &part);
-	return shca_payload_copy_trusted(proc, &part, writable(proc, copy->owner)->handover_bytes[half],
-					 SHCA_OWN_LOAD) == size ? size : 0;
+	return shca_payload_copy_trusted(proc, &part,
+					 writable(proc, copy->owner)->handover_bytes[half],
+					 SHCA_OWN_LOAD) == size
+		       ? size
+		       : 0;
 }
 
 uint32_t shca_handover_in_parts(struct shca_proc *proc, const struct shca_short_copy *copy,

@@ -10,7 +10,7 @@
  *
  * Whoever disarms a requester makes its offer void too, before relying on that.
  *
- * Threads: see each function. None takes a lock.
+ * Threads: see each function. None waits for a lock.
  */
 #ifndef SHCA_DEVICE_HANDOVER_H
 #define SHCA_DEVICE_HANDOVER_H
@@ -42,8 +42,8 @@ static inline bool shca_handover_is_likely(const struct shca_shared_proc *owner)
 }
 
 /*
- * For a @copy of up to SHCA_SHORT_COPY that suits. Returns how many of its first bytes are in place.
- * If copy->receive has a token, SHCA_HANDOVER_COMPLETED may be added to that.
+ * For a @copy of up to SHCA_SHORT_COPY that suits. Returns how many of its first bytes are in
+ * place. If copy->receive has a token, SHCA_HANDOVER_COMPLETED may be added to that.
  */
 uint32_t shca_handover_copy(struct shca_proc *proc, const struct shca_short_copy *copy);
 
@@ -99,18 +99,18 @@ static inline bool shca_handover_has_offer(const struct shca_proc *proc)
 				 shca_load_relaxed(&handover->state));
 }
 
-enum shca_taker {
-	/* It completes a receive that it has filled, and calls shca_proc_serve_pending() later. */
-	SHCA_TAKER_POLLS,
-	SHCA_TAKER_WAITS,
-};
+struct shca_cq;
 
-bool shca_handover_take(struct shca_proc *proc, enum shca_taker taker);
+bool shca_handover_take(struct shca_proc *proc, struct shca_cq *polled);
 
-/* Makes the copy that is on offer, if there is one. Returns true if it has taken an offer. */
-static inline bool shca_handover_serve(struct shca_proc *proc, enum shca_taker taker)
+/*
+ * Makes the copy that is on offer, if there is one. Returns true if it has taken an offer. A thread
+ * that is about to poll a CQ passes that as @polled, and may then complete a receive there. Any
+ * other passes NULL.
+ */
+static inline bool shca_handover_serve(struct shca_proc *proc, struct shca_cq *polled)
 {
-	return shca_handover_has_offer(proc) && shca_handover_take(proc, taker);
+	return shca_handover_has_offer(proc) && shca_handover_take(proc, polled);
 }
 
 /* After each offer that is not taken, twice as many copies are not offered, up to this number. */
@@ -133,7 +133,7 @@ static inline uint32_t shca_handover_requester(const struct shca_fabric *fabric,
 
 /* Where the @length bytes of a short copy to or from @process pass. */
 static inline uint8_t *shca_handover_bytes(struct shca_shared_proc *process, uint32_t length,
- bool half)
+					   bool half)
 {
 	return length <= sizeof(process->handover.offer.tiny) ? process->handover.offer.tiny
 							      : process->handover_bytes[half];

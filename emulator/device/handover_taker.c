@@ -1,12 +1,15 @@
 /* The target's side of a handover. */
+#include "emulator/device/cq.h"
 #include "emulator/device/handover.h"
 #include "emulator/device/payload.h"
-#include "emulator/device/qp.h"
+#include "emulator/device/recv_queue.h"
 #include "emulator/device/recv_ring.h"
 #include "emulator/device/section.h"
 
 /* So many of the bytes are fetched while the offer is being taken. */
 #define PREFETCHED 1024
+/* A program polls its CQs in turns, so this many polls leave an offer to that of its receive's. */
+#define MOST_PASSES 8
 
 /* ---- Copies ---- */
 
@@ -95,38 +98,39 @@ static bool has_receive(const struct shca_copy_offer *offer)
 	return offer->kind == SHCA_OFFER_FILL && offer->range.length > sizeof(offer->tiny);
 }
 
-/* Returns the QP whose receive the valid @offer fills, if its taker may complete that, or NULL. */
-static struct shca_qp *receiver_of(struct shca_proc *proc, const struct shca_copy_offer *offer)
+/* Returns the ring of the receive that the valid @offer fills, or NULL if its QP is gone. */
+static struct shca_recv_ring *ring_of(struct shca_proc *proc, const struct shca_copy_offer *offer)
 {
 	uint32_t number = shca_token_number(offer->receive.token);
-	struct shca_local *local;
+	struct shca_local *qp = shca_object_find(proc->fabric, number)
+					? shca_load_acquire(&proc->local[shca_object_index(number)])
+					: NULL;
 
-	if (!has_receive(offer) || !shca_object_find(proc->fabric, number))
+	if (!qp)
 		return NULL;
-	local = shca_load_acquire(&proc->local[shca_object_index(number)]);
-	if (!local)
-		return NULL;
-	shca_prefetch_to_write(&local->recv->ring->slot[shca_token_slot(offer->receive.token)]);
-	return shca_container_of(local, struct shca_qp, local);
+	shca_prefetch_to_write(&qp->recv->ring->slot[shca_token_slot(offer->receive.token)]);
+	return qp->recv->ring;
 }
 
 /*
- * Closes the offer, and completes the receive of @qp that it has filled. The requester goes on at
+ * Closes the offer, and completes the receive in @ring that it has filled. The requester goes on at
  * once, so the completion's place is reserved first. Returns false if it has tried neither.
  */
-static bool complete(struct shca_qp *qp, uint64_t taken, const struct shca_copy_offer *offer)
+static bool complete(struct shca_cq *cq, struct shca_recv_ring *ring, uint64_t taken,
+		     const struct shca_copy_offer *offer)
 {
+	struct shca_handover *handover = &cq->local.proc->self->handover;
 	struct shca_claim claim = { offer->receive.claim, shca_token_slot(offer->receive.token) };
 	struct shca_cq_reservation reservation;
 	bool is_finished;
 
-	if (!shca_cq_reserve(qp->recv_cq, &reservation))
+	/* A signal handler on this thread may have changed the QP. */
+	if (offer->epoch != atomic_load(&handover->epoch) || !shca_cq_reserve(cq, &reservation))
 		return false;
-	is_finished = shca_handover_close(&qp->local.proc->self->handover, taken,
-					  shca_handover_number(taken),
+	is_finished = shca_handover_close(handover, taken, shca_handover_number(taken),
 					  offer->range.length | SHCA_HANDOVER_COMPLETED) &&
-		      shca_recv_commit(qp->local.recv->ring, claim, false);
-	shca_cq_use(qp->recv_cq, reservation, is_finished ? offer->receive.token : 0);
+		      shca_recv_commit(ring, claim, false);
+	shca_cq_use(cq, reservation, is_finished ? offer->receive.token : 0);
 	return true;
 }
 
@@ -151,7 +155,7 @@ struct taking {
 	uint64_t offered;
 	struct shca_copy_offer offer; /* may be torn, but then `offered` no longer stands */
 	bool may_copy;
-	bool may_complete;
+	struct shca_cq *cq; /* in which to complete the receive, or NULL */
 };
 
 static void answer(struct shca_proc *proc, struct shca_hazard *hazard, uint64_t taken,
@@ -160,10 +164,10 @@ static void answer(struct shca_proc *proc, struct shca_hazard *hazard, uint64_t 
 	struct shca_handover *handover = &proc->self->handover;
 	const struct shca_copy_offer *offer = &taking->offer;
 	bool is_valid = taking->may_copy && offer->epoch == atomic_load(&handover->epoch);
-	struct shca_qp *qp = is_valid && taking->may_complete ? receiver_of(proc, offer) : NULL;
+	struct shca_recv_ring *ring = is_valid && taking->cq ? ring_of(proc, offer) : NULL;
 	uint32_t done = is_valid ? copy(proc, hazard, taking->offered, offer) : 0;
 
-	if (!qp || done < offer->range.length || !complete(qp, taken, offer))
+	if (!ring || done < offer->range.length || !complete(taking->cq, ring, taken, offer))
 		shca_handover_close(handover, taken, shca_handover_number(taken), done);
 	if (done && has_receive(offer) && offer->receive.next)
 		prefetch_next_receive(proc, offer);
@@ -193,12 +197,25 @@ static bool take(struct shca_proc *proc, const struct taking *taking)
 	return is_taken;
 }
 
-SHCA_FLAT bool shca_handover_take(struct shca_proc *proc, enum shca_taker taker)
+/* Returns false if the offer is better left to a later poll. */
+static bool choose_cq(struct shca_proc *proc, struct taking *taking, struct shca_cq *polled)
+{
+	uint8_t passes = shca_load_relaxed(&proc->passes);
+
+	if (!polled || !has_receive(&taking->offer) || !taking->offer.receive.token)
+		return true;
+	if (polled->local.number == taking->offer.receive.cq)
+		taking->cq = polled;
+	passes = taking->cq || passes == MOST_PASSES ? 0 : passes + 1;
+	shca_store_relaxed(&proc->passes, passes);
+	return !passes;
+}
+
+SHCA_FLAT bool shca_handover_take(struct shca_proc *proc, struct shca_cq *polled)
 {
 	const struct shca_shared_proc *self = proc->self;
 	struct taking taking = { .offered = shca_load_acquire(&self->handover.offered),
-				 .may_copy = true,
-				 .may_complete = taker == SHCA_TAKER_POLLS };
+				 .may_copy = true };
 	uint32_t length;
 	uint64_t mask;
 	bool is_taken;
@@ -208,6 +225,8 @@ SHCA_FLAT bool shca_handover_take(struct shca_proc *proc, enum shca_taker taker)
 	if (length > sizeof(taking.offer.tiny))
 		for (uint32_t at = 0; at < shca_min(length, PREFETCHED); at += 64)
 			__builtin_prefetch(self->handover_bytes[taking.offer.half % 2] + at);
+	if (!choose_cq(proc, &taking, polled))
+		return false;
 	if (taking.offer.kind > SHCA_OFFER_LOAD || shca_likely(shca_survives_faults(proc)))
 		return take(proc, &taking);
 	taking.may_copy = proc->system->begin_cover(&mask);

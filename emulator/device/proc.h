@@ -204,7 +204,8 @@ struct shca_proc {
 	pthread_mutex_t mapping_lock; /* guards changes to peer_mappings and all_mappings */
 	SLIST_HEAD(shca_peer_mappings, shca_peer_mapping) all_mappings;
 
-	/* Guesses, which any thread writes; see prefetch_next_receive() in handover_taker.c. */
+	/* Guesses, which any thread writes; see handover_taker.c. */
+	_Atomic uint8_t passes;	  /* polls that have left the offer to another CQ's */
 	_Atomic bool has_offered; /* since a receive was last filled */
 	_Atomic uint32_t cold_length;
 	_Atomic uint64_t cold_receive;

@@ -54,11 +54,12 @@ static inline bool shca_still_receives(const struct shca_shared_qp *qp, uint8_t 
 	return shca_state_receives(atomic_load(&qp->state)) && atomic_load(&qp->resets) == resets;
 }
 
-/* Makes @psn the expected PSN, unless @qp has been reset since its count was @resets. */
-static inline void shca_expect_psn(struct shca_shared_qp *qp, uint8_t resets, uint32_t psn)
+/* Does nothing if @qp has been reset since its count was @resets. */
+static inline void shca_replace_expected_psn(struct shca_shared_qp *qp, uint8_t resets,
+					     uint32_t from, uint32_t to)
 {
 	if (atomic_load(&qp->resets) == resets)
-		shca_store_release(&qp->expected_psn, psn & SHCA_PSN_MASK);
+		atomic_compare_exchange_strong(&qp->expected_psn, &from, to);
 }
 
 /* Makes @psn the expected PSN after a message of @packets, unless @qp was reset meanwhile. */

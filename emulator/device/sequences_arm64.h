@@ -83,7 +83,7 @@ static uint32_t largest_unit(void)
 /* clang-format off */
 #define COPY_UNITS(width, scratch, size)                                                           \
 	__asm__ volatile("mov x13, %[progress]\n"                                                  \
-			 "mvn x14, x13\n"                                                          \
+			 "eor x14, x13, %[proof]\n"                                                \
 			 "adr x10, 2f\n"                                                           \
 			 "add x10, x10, %[tag]\n"                                                  \
 			 "str x10, [%[progress]]\n"                                                \
@@ -97,7 +97,7 @@ static uint32_t largest_unit(void)
 			 "stlr xzr, [%[progress]]\n"                                               \
 			 "mov x14, x13"                                                            \
 			 : [status] "=&r"(status), [next] "+&r"(next)                              \
-			 : INPUTS(guard->armed), UNIT_INPUTS                                       \
+			 : INPUTS(guard->armed), UNIT_INPUTS, [proof] "r"(PROOF)                   \
 			 : CLOBBERS, "x13", "x14", "v0")
 /* clang-format on */
 

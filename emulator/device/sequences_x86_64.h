@@ -67,8 +67,8 @@ static uint32_t largest_unit(void)
 /* clang-format off */
 #define COPY_UNITS(move, scratch, size)                                                            \
 	__asm__ volatile("movq %[progress], %%r8\n"                                                \
-			 "movq %[progress], %%r9\n"                                                \
-			 "notq %%r9\n"                                                             \
+			 "movabsq %[proof], %%r9\n"                                                \
+			 "xorq %%r8, %%r9\n"                                                       \
 			 "leaq 2f(%%rip), %%r10\n"                                                 \
 			 "addq %[tag], %%r10\n"                                                    \
 			 "movq %%r10, (%[progress])\n"                                             \
@@ -81,7 +81,7 @@ static uint32_t largest_unit(void)
 			 "movq $0, (%[progress])\n"                                                \
 			 "movq %%r8, %%r9"                                                         \
 			 : "=&d"(status), [next] "+&r"(next)                                       \
-			 : INPUTS(guard->armed), UNIT_INPUTS                                       \
+			 : INPUTS(guard->armed), UNIT_INPUTS, [proof] "n"(PROOF)                   \
 			 : CLOBBERS, "r8", "r9", "xmm0")
 /* clang-format on */
 

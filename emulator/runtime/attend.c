@@ -38,7 +38,7 @@ static bool wait_for_offer(struct shca_proc *proc, uint64_t patience)
 	uint64_t since = 0;
 
 	shca_handover_invite(proc);
-	for (uint32_t spins = 1; !shca_handover_serve(proc, SHCA_TAKER_WAITS); spins++) {
+	for (uint32_t spins = 1; !shca_handover_serve(proc, NULL); spins++) {
 		shca_pause(1);
 		if (spins % REPLY_SPINS)
 			continue;

@@ -44,7 +44,7 @@ int shca_runtime_poll(struct shca_runtime *runtime, struct shca_cq *cq, int coun
 	bool checks = shca_is_checked(proc), busy;
 	int got;
 
-	if (shca_handover_serve(proc, SHCA_TAKER_POLLS))
+	if (shca_handover_serve(proc, cq))
 		shca_idle_end();
 	if (checks)
 		count = shca_check_poll_limit(cq, count);

@@ -60,6 +60,7 @@ static uint64_t change_mask(int how, uint64_t signals)
 #define HAS_INFO (1ULL << 57)
 #define RESETS (1ULL << 58)
 #define LACKS_RESTORER (1ULL << 59)
+#define LACKS_CONTEXT (1ULL << 60)
 
 static _Atomic uint64_t meanings[ENTRIES];
 
@@ -142,14 +143,17 @@ static void insert_for_fault(struct shca_signal_action *action)
 	}
 }
 
+/* SA_RESETHAND resets only the handler, so a flag that was added to it would show afterwards. */
 static void insert_for_other(struct shca_signal_action *action)
 {
+	bool lacks_context = action->flags & SA_RESETHAND && CONTEXT_FLAGS & ~action->flags;
 	void *entry = entry_for((uintptr_t)action->handler | IN_USE |
-				(action->flags & SA_SIGINFO ? HAS_INFO : 0));
+				(action->flags & SA_SIGINFO ? HAS_INFO : 0) |
+				(lacks_context ? LACKS_CONTEXT : 0));
 
 	if (entry) {
 		action->handler = entry;
-		action->flags |= CONTEXT_FLAGS;
+		action->flags |= lacks_context ? 0 : CONTEXT_FLAGS;
 		return;
 	}
 	atomic_store(&has_unseen_handler, true);
@@ -254,7 +258,7 @@ static __attribute__((noinline)) void handle(int number, siginfo_t *info, void *
 	void (*handler)(int, siginfo_t *, void *) = (void *)(meaning & HANDLER_BITS);
 	bool uninvited = is_fault(number) && is_uninvited(context);
 
-	if (recover(context, is_fault(number) && !was_sent(info)))
+	if (!(meaning & LACKS_CONTEXT) && recover(context, is_fault(number) && !was_sent(info)))
 		return;
 	this_thread.covered_in = 0;
 	if (uninvited && was_sent(info))

@@ -112,7 +112,7 @@ static void expect_done(void (*act)(void), uint32_t done)
 
 static void serve(void)
 {
-	assert_true(shca_handover_serve(&target->proc, SHCA_TAKER_POLLS));
+	assert_true(shca_handover_serve(&target->proc, &target->cq));
 }
 
 static void an_offer_that_is_taken_is_done(SHCA_UNUSED void **state)
@@ -354,6 +354,24 @@ static void the_requester_completes_it_if_the_cq_is_busy(SHCA_UNUSED void **stat
 	expect_last_receive();
 }
 
+static void serve_from_another_cq(void)
+{
+	int polls = 1;
+
+	while (!shca_handover_serve(&target->proc, &other->cq))
+		assert_in_range(++polls, 2, 20);
+	assert_true(polls > 1);
+	assert_false(shca_cq_poll(&target->cq, 1, &(struct ibv_wc){ 0 }, NULL));
+}
+
+/* A signal handler that came in that poll might use the receive's CQ. */
+static void a_poll_of_another_cq_only_makes_the_copy(SHCA_UNUSED void **state)
+{
+	send_three(serve_from_another_cq);
+	expect_receive(1, LENGTH);
+	expect_last_receive();
+}
+
 /* While the taker is held up, a request completes and the next message arrives. */
 static void a_reserved_completion_is_ahead_of_later_receives_only(SHCA_UNUSED void **state)
 {
@@ -392,6 +410,7 @@ int main(void)
 		TEST(a_late_answer_to_an_earlier_offer_misleads_nobody),
 		TEST(a_taker_that_polls_completes_the_receive),
 		TEST(the_requester_completes_it_if_the_cq_is_busy),
+		TEST(a_poll_of_another_cq_only_makes_the_copy),
 		TEST(a_reserved_completion_is_ahead_of_later_receives_only),
 	};
 

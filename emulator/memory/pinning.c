@@ -16,7 +16,7 @@
 
 /* In pages of its own, which are all zeros in the child of any kind of fork. */
 static struct watch {
-	struct shca_memory *_Atomic memory; /* of the runtime that has had regions, or NULL */
+	struct shca_memory *_Atomic memory; /* of the last runtime to have regions, or NULL */
 	_Atomic bool has_extents;	    /* in the tree */
 	/* A change to the tree holds both locks, so a search need not wait for a system call. */
 	struct shca_lock change_lock;
@@ -65,17 +65,25 @@ int shca_pinning_start(struct shca_memory *memory)
 		       : 0;
 }
 
+/* The spare extents belong to the last runtime's heap. The caller holds `change_lock`. */
+static void switch_to(struct shca_memory *memory)
+{
+	shca_lock_take_unseen(&watch->tree_lock);
+	shca_recent_clear(&watch->recent);
+	atomic_store(&watch->memory, memory);
+	atomic_store(&watch->has_extents, memory && memory->extents.root);
+	shca_lock_give_unseen(&watch->tree_lock);
+}
+
 void shca_pinning_stop(struct shca_memory *memory)
 {
 	uint64_t signals;
 
-	if (!watch || watch->memory != memory)
+	if (!watch)
 		return;
 	signals = take(&watch->change_lock);
-	shca_lock_take_unseen(&watch->tree_lock);
-	atomic_store(&watch->memory, NULL);
-	shca_recent_clear(&watch->recent);
-	shca_lock_give_unseen(&watch->tree_lock);
+	if (watch->memory == memory)
+		switch_to(NULL);
 	give(&watch->change_lock, signals);
 }
 
@@ -112,9 +120,12 @@ static bool make_room(struct shca_memory *memory)
 	uint64_t signals = take(&watch->change_lock);
 	bool stocked;
 
-	atomic_store(&watch->memory, memory);
-	adopt_recent(memory);
-	stocked = shca_recent_stock(&watch->recent, &memory->extents);
+	if (watch->memory)
+		adopt_recent(watch->memory);
+	/* A runtime that has failed moves no more data, and leaves the watch to its successor. */
+	if (watch->memory != memory && !memory->proc->fatal)
+		switch_to(memory);
+	stocked = watch->memory == memory && shca_recent_stock(&watch->recent, &memory->extents);
 	give(&watch->change_lock, signals);
 	return stocked;
 }
@@ -138,9 +149,9 @@ int shca_pin(struct shca_memory *memory, uint32_t key, const struct shca_grant *
 	*first = 0;
 	if (on_demand || !grant->length)
 		return 0;
-	while (!(*first = shca_recent_add(&watch->recent, &model)))
+	while (watch->memory != memory || !(*first = shca_recent_add(&watch->recent, &model)))
 		if (!make_room(memory))
-			return ENOMEM;
+			return memory->proc->fatal ? 0 : ENOMEM;
 	/* A change that has missed the region must be over before the region is used. */
 	if (atomic_load(&watch->change_lock.held))
 		give(&watch->change_lock, take(&watch->change_lock));
@@ -167,7 +178,8 @@ void shca_unpin(struct shca_memory *memory, uint32_t key)
 	shca_ref *first = &memory->proc->fabric->extents[shca_key_index(key)];
 	uint64_t signals;
 
-	if (*first && shca_recent_remove(&watch->recent, *first))
+	/* The refs of two runtimes can be equal. */
+	if (*first && watch->memory == memory && shca_recent_remove(&watch->recent, *first))
 		*first = 0;
 	if (!*first)
 		return;
@@ -177,7 +189,8 @@ void shca_unpin(struct shca_memory *memory, uint32_t key)
 		shca_lock_take_unseen(&watch->tree_lock);
 		if (pinned->extent.length)
 			shca_extents_remove(extents, pinned);
-		atomic_store(&watch->has_extents, extents->root);
+		if (watch->memory == memory)
+			atomic_store(&watch->has_extents, extents->root);
 		shca_lock_give_unseen(&watch->tree_lock);
 		if (pinned->is_aside)
 			free_unused(extents, pinned->extent.addr, shca_pinned_end(pinned));

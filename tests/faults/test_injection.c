@@ -1,4 +1,6 @@
 /* An injected fault has the consequences of a real one. */
+#include <sys/mman.h>
+
 #include "tests/lib/peer.h"
 
 /* For the devices that the test opens from now on. */
@@ -240,6 +242,58 @@ IN_A_CHILD(a_fatal_device_flushes_everything_and_can_be_opened_again)
 	shca_fault_command("clear");
 }
 
+static struct ibv_mr *register_page(struct ibv_pd *pd, uint32_t seed)
+{
+	void *page =
+		mmap(NULL, SHCA_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct ibv_mr *mr = ibv_reg_mr(pd, page, SHCA_PAGE, IBV_ACCESS_LOCAL_WRITE);
+
+	assert_non_null(mr);
+	shca_fill(page, SHCA_PAGE, seed);
+	return mr;
+}
+
+static void expect_page_to_stay(struct shca_end *end, const struct ibv_mr *mr, uint32_t seed)
+{
+	assert_int_equal(munmap(mr->addr, SHCA_PAGE), 0);
+	shca_prepare(end, IBV_WR_RDMA_WRITE, 64)->wr.rdma.remote_addr = (uintptr_t)end->buffer;
+	end->wr.wr.rdma.rkey = end->mr->rkey;
+	end->sge = (struct ibv_sge){ (uintptr_t)mr->addr, 64, mr->lkey };
+	shca_complete(end);
+	shca_assert_filled(end->buffer, 64, seed);
+}
+
+IN_A_CHILD(regions_stay_pinned_while_a_fatal_context_is_open_and_after)
+{
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+	struct ibv_context *failed = ibv_open_device(devices[0]);
+	struct ibv_pd *failed_pd = ibv_alloc_pd(failed);
+	struct ibv_mr *failed_mr = register_page(failed_pd, 0), *mrs[20];
+	struct ibv_async_event event;
+
+	shca_fault_command("add device-fatal");
+	assert_int_equal(ibv_get_async_event(failed, &event), 0);
+	assert_int_equal(event.event_type, IBV_EVENT_DEVICE_FATAL);
+	ibv_ack_async_event(&event);
+	shca_expect_cause(f, "DEVICE_FATAL.*injected");
+
+	shca_open_end(&f->b);
+	shca_connect(&f->b, shca_sibling(&f->b));
+	for (uint32_t i = 0; i < SHCA_COUNT(mrs); i++)
+		mrs[i] = register_page(f->b.pd, i);
+	expect_page_to_stay(&f->b, mrs[1], 1);
+	assert_int_equal(ibv_dereg_mr(failed_mr), 0);
+	expect_page_to_stay(&f->b, mrs[2], 2);
+	assert_int_equal(ibv_dealloc_pd(failed_pd), 0);
+	assert_int_equal(ibv_close_device(failed), 0);
+	expect_page_to_stay(&f->b, mrs[3], 3);
+	expect_page_to_stay(&f->b, mrs[19], 19);
+	for (uint32_t i = 0; i < SHCA_COUNT(mrs); i++)
+		assert_int_equal(ibv_dereg_mr(mrs[i]), 0);
+	ibv_free_device_list(devices);
+	shca_fault_command("clear");
+}
+
 static const struct shca_test tests[] = {
 	SHCA_TEST(a_verb_fails_once_and_leaves_nothing_behind),
 	SHCA_TABLE(a_failed_completion_takes_the_qp_and_its_peer_as_a_real_one_does, failures),
@@ -249,6 +303,7 @@ static const struct shca_test tests[] = {
 	SHCA_TEST(a_port_that_comes_back_in_time_loses_nothing),
 	SHCA_TEST(a_partition_also_stops_what_its_process_would_receive),
 	SHCA_TEST(a_fatal_device_flushes_everything_and_can_be_opened_again),
+	SHCA_TEST(regions_stay_pinned_while_a_fatal_context_is_open_and_after),
 };
 
 SHCA_MAIN(tests)

@@ -108,25 +108,35 @@ static SHCA_COLD enum shca_guarded apply_without_signals(struct shca_hazard *haz
 	return status;
 }
 
+/* Without a cover, another thread may take the page between the question and the access. */
+static enum shca_guarded apply_uncovered(struct shca_proc *proc, struct shca_hazard *hazard,
+					 struct iovec word, const struct shca_segment *segment,
+					 uint64_t *found)
+{
+	return proc->system->is_mapped(word, true)
+		       ? apply_without_signals(hazard, word.iov_base, segment, found)
+		       : SHCA_GUARDED_DECLINED;
+}
+
 static enum shca_guarded apply_with_cpu(struct shca_proc *proc, const struct shca_segment *segment,
 					const struct shca_payload *word, uint64_t *found)
 {
 	enum shca_guarded status = SHCA_GUARDED_DECLINED;
+	uint64_t mask = 0;
+	bool survives = shca_survives_faults(proc);
+	bool covered = !survives && proc->system->begin_cover(&mask);
 	struct shca_location at;
 
 	shca_copy_begin(proc, word->hazard, proc->self);
 	shca_payload_locate(proc, word, 0, sizeof(*found), &at);
-	if (at.count && !(shca_payload_pages(proc->fabric, word) & SHCA_PAGES_PROTECTED) &&
-	    proc->system->is_mapped(at.iov[0], true)) {
-		if (shca_guarded_is_available())
-			status = shca_guarded_atomic(word->hazard, at.iov[0].iov_base, segment,
-						     found);
-		/* The reason may have been a fault. */
-		if (status == SHCA_GUARDED_DECLINED && proc->system->is_mapped(at.iov[0], true))
-			status = apply_without_signals(word->hazard, at.iov[0].iov_base, segment,
-						       found);
-	}
+	if (at.count && !(shca_payload_pages(proc->fabric, word) & SHCA_PAGES_PROTECTED))
+		status = survives || covered
+				 ? shca_guarded_atomic(word->hazard, at.iov[0].iov_base, segment,
+						       found)
+				 : apply_uncovered(proc, word->hazard, at.iov[0], segment, found);
 	shca_copy_end(word->hazard);
+	if (covered)
+		proc->system->end_cover(mask);
 	return status;
 }
 

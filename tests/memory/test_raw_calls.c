@@ -313,10 +313,37 @@ static void another_thread_may_protect_pages_at_any_moment(struct shca_fixture *
 	shca_run_alone(f, race_with_protection);
 }
 
+static void race_atomics_with_protection(struct shca_fixture *f)
+{
+	uint8_t *pages = shca_far_private(SIZE);
+	struct ibv_mr *mr = shca_register(&f->b, pages, SIZE, SHCA_ALL_RIGHTS);
+	pthread_t protector = shca_start_background(protect_over_and_over, pages);
+
+	for (uint64_t round = 0; round < 50000; round++) {
+		if (round == 5000)
+			block_all();
+		shca_aim(&f->a, IBV_WR_ATOMIC_FETCH_AND_ADD, 8, f->a.mr, 0, mr->rkey,
+			 pages + SHCA_PAGE)
+			->wr.atomic.compare_add = 1;
+		shca_complete(&f->a);
+		assert_memory_equal(f->a.buffer, &round, sizeof(round));
+	}
+	stops = true;
+	pthread_join(protector, NULL);
+}
+
+static void another_thread_may_protect_the_word_of_an_atomic(struct shca_fixture *f)
+{
+	if (!shca_has_sequences())
+		skip();
+	shca_run_alone(f, race_atomics_with_protection);
+}
+
 static const struct shca_test tests[] = {
 	SHCA_TABLE(unmapped_pages_fail_the_request, requests),
 	SHCA_TABLE(protected_pages_are_used_or_fail_the_request, requests),
 	SHCA_TEST(another_thread_may_protect_pages_at_any_moment),
+	SHCA_TEST(another_thread_may_protect_the_word_of_an_atomic),
 };
 
 SHCA_MAIN(tests)

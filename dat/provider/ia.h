@@ -45,7 +45,6 @@ struct shca_dat_ia {
 	struct shca_dat_evd *async_evd; /* may be another IA's, or NULL */
 	struct ibv_cq *idle_cq;		/* for a queue that has no EVD; made when first needed */
 	bool lacks_inline;
-	bool lacks_long_inline;
 	bool lost; /* the device has failed */
 
 	pthread_mutex_t window_lock;

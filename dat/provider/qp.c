@@ -9,8 +9,6 @@
 #include "dat/provider/completion.h"
 #include "dat/provider/srq.h"
 
-/* The inline data that fits into any card's smallest work request. */
-#define INLINE_SIZE 64
 /* For DAT_QOS_LOW_LATENCY. No longer message is ever sent inline. */
 #define LONG_INLINE_SIZE 256
 
@@ -119,12 +117,10 @@ static void create_qp(struct shca_dat_ep *ep, const struct shca_dat_ep_config *c
 	if (!init.send_cq || !init.recv_cq)
 		return;
 	/* The limit on inline data cannot be queried. */
-	if (attr->qos & DAT_QOS_LOW_LATENCY && !ia->lacks_long_inline) {
-		if (try_inline(config->pz->pd, init, LONG_INLINE_SIZE, parts))
-			return;
-		ia->lacks_long_inline = true;
-	}
-	if (!ia->lacks_inline && try_inline(config->pz->pd, init, INLINE_SIZE, parts))
+	if (attr->qos & DAT_QOS_LOW_LATENCY &&
+	    try_inline(config->pz->pd, init, LONG_INLINE_SIZE, parts))
+		return;
+	if (!ia->lacks_inline && try_inline(config->pz->pd, init, SHCA_DAT_INLINE_SIZE, parts))
 		return;
 	parts->qp = ibv_create_qp(config->pz->pd, &init);
 	/* The device lacks inline data, unless a large queue merely left no room for any. */

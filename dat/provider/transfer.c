@@ -143,6 +143,16 @@ static DAT_RETURN check_service(const char *call, const struct shca_dat_ep *ep, 
 	return DAT_SUCCESS;
 }
 
+/*
+ * --check cannot watch a buffer that goes inline. An MPI program's own buffer comes as an RDMA
+ * write, or as a further segment behind a header, so only a send of one segment may be long.
+ */
+static bool goes_inline(const struct shca_dat_ep *ep, const struct ibv_send_wr *wr, uint64_t length)
+{
+	return length && length <= ep->max_inline &&
+	       (length <= SHCA_DAT_INLINE_SIZE || (wr->opcode == IBV_WR_SEND && wr->num_sge == 1));
+}
+
 DAT_RETURN shca_dat_post_transfer(const char *call, struct shca_dat_ep *ep,
 				  struct shca_dat_request *request,
 				  struct shca_dat_transfer transfer)
@@ -164,7 +174,7 @@ DAT_RETURN shca_dat_post_transfer(const char *call, struct shca_dat_ep *ep,
 	if (!ret)
 		ret = check_service(call, ep, request->work.op, length);
 	if (!ret) {
-		if (info->carries_data && length && length <= ep->max_inline)
+		if (info->carries_data && goes_inline(ep, wr, length))
 			wr->send_flags |= IBV_SEND_INLINE;
 		request->work.length = length;
 		request->work.flags = transfer.flags;

@@ -26,6 +26,9 @@ enum shca_dat_op {
 	SHCA_DAT_OPS,
 };
 
+/* The inline data that fits into any card's smallest work request. */
+#define SHCA_DAT_INLINE_SIZE 64
+
 struct shca_dat_op_info {
 	const char *name;
 	enum ibv_wr_opcode opcode;

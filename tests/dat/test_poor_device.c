@@ -12,6 +12,9 @@
 
 static bool routes_fail;
 static uint32_t inline_limit = UINT32_MAX, inline_asked;
+static __typeof__(ibv_post_send) *real_post_send;
+static struct ibv_context *last_context;
+static bool went_inline;
 
 /* The read limits of the first PathScale cards, and no optional feature. */
 WRAPPER int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr)
@@ -29,6 +32,7 @@ WRAPPER struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr 
 {
 	__typeof__(ibv_create_qp) *real = dlvsym(RTLD_NEXT, "ibv_create_qp", "IBVERBS_1.1");
 
+	last_context = pd->context;
 	inline_asked = attr->cap.max_inline_data;
 	errno = EINVAL;
 	return inline_asked > inline_limit ? NULL : real(pd, attr);
@@ -102,7 +106,50 @@ static void low_latency_gets_as_much_inline_data_as_the_device_has(void **state)
 	assert_int_equal(inline_data_of(*state, DAT_QOS_BEST_EFFORT, 256), 64);
 	assert_int_equal(inline_data_of(*state, DAT_QOS_LOW_LATENCY, 256), 256);
 	assert_int_equal(inline_data_of(*state, DAT_QOS_LOW_LATENCY, 101), 64);
+	/* One refusal says nothing about the next endpoint. */
+	assert_int_equal(inline_data_of(*state, DAT_QOS_LOW_LATENCY, 256), 256);
 	assert_int_equal(inline_data_of(*state, DAT_QOS_LOW_LATENCY, 0), 0);
+}
+
+static int note_post(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
+{
+	went_inline = wr->send_flags & IBV_SEND_INLINE;
+	return real_post_send(qp, wr, bad);
+}
+
+static bool goes_inline(struct shca_dat *f, bool sends, DAT_COUNT count, size_t length)
+{
+	DAT_LMR_TRIPLET local[] = { shca_local(&f->a, 0, length / count),
+				    shca_local(&f->a, length, length / count) };
+	DAT_RMR_TRIPLET remote = shca_remote(&f->b, 0, length);
+
+	if (sends)
+		shca_post_recv(&f->b, 0, length, 0);
+	real_post_send = last_context->ops.post_send;
+	last_context->ops.post_send = note_post;
+	shca_ok(sends ? dat_ep_post_send(f->a.ep, count, local, SHCA_COOKIE(1), 0)
+		      : dat_ep_post_rdma_write(f->a.ep, count, local, SHCA_COOKIE(1), &remote, 0));
+	last_context->ops.post_send = real_post_send;
+	shca_expect_dto(f->a.request, 1, DAT_DTO_SUCCESS);
+	if (sends)
+		shca_expect_dto(f->b.recv, 0, DAT_DTO_SUCCESS);
+	return went_inline;
+}
+
+static void only_a_send_of_one_segment_goes_inline_above_64_bytes(void **state)
+{
+	struct shca_dat *f = *state;
+	DAT_EP_ATTR attr = shca_default_attr(f);
+
+	attr.qos = DAT_QOS_LOW_LATENCY;
+	attr.max_request_iov = 2;
+	shca_renew_ep(f, &f->a, &attr, NULL);
+	shca_connect(f);
+	assert_true(goes_inline(f, true, 1, 256));
+	assert_true(goes_inline(f, false, 1, 64));
+	assert_false(goes_inline(f, false, 1, 65));
+	assert_true(goes_inline(f, true, 2, 64));
+	assert_false(goes_inline(f, true, 2, 66));
 }
 
 static void failed_route_is_event_4008_with_its_step(void **state)
@@ -122,4 +169,5 @@ static void failed_route_is_event_4008_with_its_step(void **state)
 SHCA_DAT_MAIN(SHCA_CONNECTED_TEST(defaults_fit_but_four_reads_are_refused_by_name),
 	      SHCA_CONNECTED_TEST(missing_features_are_not_advertised_and_say_so),
 	      SHCA_DAT_TEST(low_latency_gets_as_much_inline_data_as_the_device_has),
+	      SHCA_DAT_TEST(only_a_send_of_one_segment_goes_inline_above_64_bytes),
 	      SHCA_DAT_TEST(failed_route_is_event_4008_with_its_step))

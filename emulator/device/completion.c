@@ -28,19 +28,6 @@ enum shca_status shca_request_payload(struct shca_qp *qp, struct shca_wqe *wqe,
 	return status;
 }
 
-void shca_request_begin(struct shca_qp *qp, bool signalled)
-{
-	if (signalled)
-		qp->requester.mark = shca_cq_mark(qp->send_cq);
-}
-
-void shca_request_end(struct shca_qp *qp)
-{
-	if (qp->requester.mark)
-		shca_cq_unmark(qp->requester.mark);
-	qp->requester.mark = NULL;
-}
-
 void shca_request_report(struct shca_qp *qp, uint32_t position)
 {
 	struct shca_wqe *wqe = shca_wqe_at(&qp->sq, position);

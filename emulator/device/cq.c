@@ -41,16 +41,14 @@ static void set_token(struct shca_cq *cq, uint64_t position, uint64_t token)
 static _Atomic uint64_t *try_mark(struct shca_cq *cq)
 {
 	for (_Atomic uint64_t *mark = cq->mark; mark < cq->mark + SHCA_CQ_MARKS; mark++) {
-		uint64_t tail = shca_load_acquire(&cq->local.shared->cq.tail), none = 0;
-
-		if (atomic_compare_exchange_strong(mark, &none, tail + 1))
+		if (shca_cq_set_mark(cq, mark))
 			return mark;
 		atomic_store(&cq->has_several_marks, true);
 	}
 	return NULL;
 }
 
-_Atomic uint64_t *shca_cq_mark(struct shca_cq *cq)
+_Atomic uint64_t *shca_cq_mark_any(struct shca_cq *cq)
 {
 	_Atomic uint64_t *mark;
 

@@ -132,6 +132,16 @@ bool shca_cq_arm(struct shca_cq *cq, bool solicited_only, bool strict);
 /* The position after the last entry. */
 uint64_t shca_cq_end(struct shca_cq *cq);
 
+/* The steps of shca_cq_mark(). The first fails if @mark is in use. */
+static inline bool shca_cq_set_mark(struct shca_cq *cq, _Atomic uint64_t *mark)
+{
+	uint64_t tail = shca_load_acquire(&cq->local.shared->cq.tail), none = 0;
+
+	return atomic_compare_exchange_strong(mark, &none, tail + 1);
+}
+
+_Atomic uint64_t *shca_cq_mark_any(struct shca_cq *cq);
+
 /*
  * A card receives the ACK for a request before any reply to the request. On the direct link the
  * peer sees the request first, so the reply can enter the CQ ahead of the request's completion. A
@@ -139,7 +149,10 @@ uint64_t shca_cq_end(struct shca_cq *cq);
  * set, polls stop at the first receive behind the mark, and shca_cq_complete() moves the request's
  * completion ahead of that receive.
  */
-_Atomic uint64_t *shca_cq_mark(struct shca_cq *cq);
+static inline _Atomic uint64_t *shca_cq_mark(struct shca_cq *cq)
+{
+	return shca_likely(shca_cq_set_mark(cq, cq->mark)) ? cq->mark : shca_cq_mark_any(cq);
+}
 
 static inline void shca_cq_unmark(_Atomic uint64_t *mark)
 {

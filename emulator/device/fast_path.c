@@ -2,11 +2,10 @@
 
 #include "emulator/device/cq_ring.h"
 #include "emulator/device/fast_path_route.h"
-#include "emulator/device/guarded.h"
 #include "emulator/device/handover.h"
+#include "emulator/device/mapped_write.h"
 #include "emulator/device/merge.h"
 #include "emulator/device/payload.h"
-#include "emulator/device/peer_mappings.h"
 #include "emulator/device/request.h"
 
 /* See try_later(). */
@@ -61,15 +60,6 @@ void shca_fast_path_open(struct shca_qp *qp, uint32_t stamp)
 			    .slid = segment.slid,
 			    .sl = shca_port_reported_sl(&segment) },
 	};
-}
-
-/* Would the request start at once, with no earlier request to wait for? */
-static bool is_clear(const struct shca_qp *qp)
-{
-	const struct shca_send_queue *sq = &qp->sq;
-
-	return shca_likely(sq->done == sq->written && shca_route_is_open(qp) &&
-			   sq->written - shca_load_acquire(&sq->polled) < qp->cap.max_send_wr);
 }
 
 static bool find_source(const struct attempt *attempt)
@@ -308,36 +298,6 @@ static bool carry_send(struct attempt *attempt)
 	       (is_staged(attempt) ? carry_staged_send(attempt) : hand_send_over(attempt));
 }
 
-static char *mapped(const struct attempt *attempt, uint16_t owner, const struct shca_range *range)
-{
-	return shca_peer_mapping_at(shca_peer_mapping_of(attempt->proc, owner, range->region),
-				    range->addr, range->length);
-}
-
-/* Returns how many of the first bytes are in place at @to, which is where @target is mapped. */
-static uint32_t write_mapped(const struct attempt *attempt, const struct shca_range *target,
-			     char *to)
-{
-	const struct shca_range *source = attempt->source->range;
-	const char *from;
-	uint32_t done = 0;
-
-	if (attempt->source->count != 1)
-		return 0;
-	from = source->region ? mapped(attempt, attempt->proc->index, source)
-			      : (const char *)source->addr;
-	if (shca_unlikely(!from || !shca_copy_try(attempt->proc, attempt->hazard,
-						  shca_route_owner(attempt->qp))))
-		return 0;
-	if (shca_likely(!shca_region_pages(attempt->fabric, target->region) &&
-			!shca_region_pages(attempt->fabric, source->region)))
-		shca_guarded_copy(attempt->hazard, to, from, attempt->length, &done);
-	shca_copy_end(attempt->hazard);
-	attempt->qp->route.last_iova = attempt->wr->wr.rdma.remote_addr;
-	attempt->qp->route.last_written = to;
-	return done;
-}
-
 /* Such a write goes to the send queue; see merge.h. */
 static bool is_better_merged(const struct attempt *attempt)
 {
@@ -349,50 +309,20 @@ static bool is_better_merged(const struct attempt *attempt)
 
 static bool carry_write(struct attempt *attempt)
 {
-	const struct shca_fast_path_route *route = attempt->route;
+	const struct ibv_send_wr *wr = attempt->wr;
 	struct shca_shared_proc *owner = shca_route_owner(attempt->qp);
 	struct shca_short_copy copy = { owner, .ours = attempt->source, SHCA_COPY_WRITES };
-	uint64_t iova = attempt->wr->wr.rdma.remote_addr;
-	char *to;
 
-	/*
-	 * The peer is probably spinning on the target's cache line. The remaining checks hide the
-	 * prefetch, and end before the peer can take the line back. A wrong guess does no harm.
-	 */
-	if (iova == route->last_iova)
-		shca_prefetch_to_write(route->last_written);
-	if (!shca_route_allows_write(attempt->qp, attempt->wr->wr.rdma.rkey, iova, attempt->length,
-				     &copy.theirs))
-		return false;
-	to = mapped(attempt, route->owner, &copy.theirs);
-	if (to)
-		attempt->done = write_mapped(attempt, &copy.theirs, to);
-	else if (may_hand_over(attempt) && !is_better_merged(attempt) &&
-		 shca_handover_suits(attempt->proc, &copy))
+	if (shca_route_allows_write(attempt->qp, wr->wr.rdma.rkey, wr->wr.rdma.remote_addr,
+				    attempt->length, &copy.theirs) &&
+	    may_hand_over(attempt) && !is_better_merged(attempt) &&
+	    shca_handover_suits(attempt->proc, &copy))
 		attempt->done = shca_handover_copy(attempt->proc, &copy);
 	if (!is_finished(attempt))
 		return false;
 	shca_route_advance(attempt->qp, attempt->resets, attempt->length);
 	shca_wake_pollers(attempt->proc, owner);
 	return true;
-}
-
-/* Enters the request in the send queue as already acknowledged. */
-static void complete(struct shca_qp *qp, const struct ibv_send_wr *wr, uint32_t length)
-{
-	struct shca_send_queue *sq = &qp->sq;
-	struct shca_wqe *wqe;
-
-	shca_send_rewind(qp);
-	wqe = shca_wqe_at(sq, sq->written);
-	wqe->wr_id = wr->wr_id;
-	wqe->index = sq->written;
-	wqe->opcode = wr->opcode;
-	wqe->segment.op = wr->opcode == IBV_WR_RDMA_WRITE ? SHCA_OP_WRITE : SHCA_OP_SEND;
-	wqe->flags = qp->signal_all ? IBV_SEND_SIGNALED : wr->send_flags & IBV_SEND_SIGNALED;
-	sq->posted = ++sq->written;
-	shca_send_tally(qp, wr->opcode, length);
-	shca_request_complete(qp, SHCA_OK);
 }
 
 static bool try_once(struct shca_qp *qp, const struct ibv_send_wr *wr, bool *starved)
@@ -414,20 +344,8 @@ static bool try_once(struct shca_qp *qp, const struct ibv_send_wr *wr, bool *sta
 	attempt.hazard = shca_section_begin(attempt.proc, &qp->requester.hazard_hint);
 	carried = shca_route_admits(qp, attempt.hazard, &attempt.resets) && find_source(&attempt) &&
 		  (wr->opcode == IBV_WR_RDMA_WRITE ? carry_write(&attempt) : carry_send(&attempt));
-	if (shca_unlikely(!carried)) {
-		shca_section_end(attempt.hazard);
-		shca_request_end(qp);
-		*starved = attempt.starved;
-		/* Or another thread's request could resume where this one has ended. */
-		if (attempt.done)
-			shca_send_at_once(qp, wr);
-		return attempt.done;
-	}
-	shca_route_count(qp, attempt.hazard, attempt.length);
-	shca_section_end_for_now(attempt.hazard);
-	complete(qp, wr, attempt.length);
-	shca_request_end(qp);
-	return true;
+	*starved = attempt.starved;
+	return shca_route_finish(qp, wr, attempt.hazard, carried, attempt.done);
 }
 
 /*
@@ -451,29 +369,26 @@ static SHCA_COLD bool try_later(struct shca_qp *qp, const struct ibv_send_wr *wr
 	return carried;
 }
 
-/* shca_send_begin() takes the QP's lock, so no batch can begin while the caller holds it. */
-static bool is_in_turn(struct shca_qp *qp, enum shca_fast_path_context context)
-{
-	if (context == SHCA_FAST_PATH_IN_BATCH)
-		return qp->sq.resets == shca_load_relaxed(&qp->local.shared->qp.resets);
-	shca_store_relaxed(&qp->posts, shca_load_relaxed(&qp->posts) + 1);
-	return !shca_lock_is_held(&qp->post_lock);
-}
-
-SHCA_FLAT bool shca_fast_path_post(struct shca_qp *qp, const struct ibv_send_wr *wr,
-				   enum shca_fast_path_context context)
+static SHCA_FLAT __attribute__((noinline)) bool
+carry(struct shca_qp *qp, const struct ibv_send_wr *wr, enum shca_fast_path_context context)
 {
 	bool carried, starved = false;
 
-	if (shca_unlikely(qp->type != IBV_QPT_RC || (uint32_t)wr->num_sge > qp->cap.max_send_sge ||
-			  (wr->opcode != IBV_WR_SEND && wr->opcode != IBV_WR_SEND_WITH_IMM &&
-			   wr->opcode != IBV_WR_RDMA_WRITE)))
-		return false;
 	shca_lock_take(&qp->lock);
-	carried =
-		shca_likely(is_in_turn(qp, context)) && is_clear(qp) && try_once(qp, wr, &starved);
+	carried = shca_route_is_clear(qp, context) && try_once(qp, wr, &starved);
 	if (shca_unlikely(starved))
 		carried = try_later(qp, wr);
 	shca_lock_give(&qp->lock);
 	return carried;
+}
+
+bool shca_fast_path_post(struct shca_qp *qp, const struct ibv_send_wr *wr,
+			 enum shca_fast_path_context context)
+{
+	if (shca_unlikely(qp->type != IBV_QPT_RC || (uint32_t)wr->num_sge > qp->cap.max_send_sge ||
+			  (wr->opcode != IBV_WR_SEND && wr->opcode != IBV_WR_SEND_WITH_IMM &&
+			   wr->opcode != IBV_WR_RDMA_WRITE)))
+		return false;
+	return shca_is_mapped_write(qp, wr) ? shca_mapped_write(qp, wr, context)
+					    : carry(qp, wr, context);
 }

@@ -1,16 +1,18 @@
 /*
- * What fast_path.c and merge.c share: the steps of the requester and the responder that remain for
- * a request on an open route.
+ * What fast_path.c, mapped_write.c and merge.c share: the steps of the requester and the responder
+ * that remain for a request on an open route.
  *
  * Threads: the QP's lock is held, in the access section of @hazard.
  */
 #ifndef SHCA_DEVICE_FAST_PATH_ROUTE_H
 #define SHCA_DEVICE_FAST_PATH_ROUTE_H
 
+#include "emulator/device/fast_path.h"
 #include "emulator/device/hooks.h"
 #include "emulator/device/keys.h"
 #include "emulator/device/port.h"
 #include "emulator/device/qp.h"
+#include "emulator/device/request.h"
 #include "emulator/device/responder_state.h"
 #include "emulator/device/section.h"
 
@@ -22,6 +24,25 @@ static inline bool shca_route_is_open(const struct shca_qp *qp)
 	return shca_likely(qp->route.target && !qp->link.stream &&
 			   shca_qp_state(qp) == IBV_QPS_RTS &&
 			   !shca_has_faults(proc->fabric, proc->self));
+}
+
+/* shca_send_begin() takes the QP's lock, so no batch can begin while the caller holds it. */
+static inline bool shca_route_is_in_turn(struct shca_qp *qp, enum shca_fast_path_context context)
+{
+	if (context == SHCA_FAST_PATH_IN_BATCH)
+		return qp->sq.resets == shca_load_relaxed(&qp->local.shared->qp.resets);
+	shca_store_relaxed(&qp->posts, shca_load_relaxed(&qp->posts) + 1);
+	return !shca_lock_is_held(&qp->post_lock);
+}
+
+/* Would a request start at once, with no earlier request to wait for? Needs no section. */
+static inline bool shca_route_is_clear(struct shca_qp *qp, enum shca_fast_path_context context)
+{
+	const struct shca_send_queue *sq = &qp->sq;
+
+	return shca_likely(shca_route_is_in_turn(qp, context) && sq->done == sq->written &&
+			   shca_route_is_open(qp) &&
+			   sq->written - shca_load_acquire(&sq->polled) < qp->cap.max_send_wr);
 }
 
 static inline struct shca_shared_proc *shca_route_owner(const struct shca_qp *qp)
@@ -93,6 +114,49 @@ static inline void shca_route_count(const struct shca_qp *qp, struct shca_hazard
 			   shca_load_relaxed(&hazard->fast_path_requests) + 1);
 	shca_count_acknowledged(qp->local.proc->fabric, hazard, qp->local.shared,
 				qp->route.target->port, length);
+}
+
+/* Enters the request in the send queue as already acknowledged. */
+static inline void shca_route_complete(struct shca_qp *qp, const struct ibv_send_wr *wr,
+				       uint32_t length)
+{
+	struct shca_send_queue *sq = &qp->sq;
+	struct shca_wqe *wqe;
+
+	shca_send_rewind(qp);
+	wqe = shca_wqe_at(sq, sq->written);
+	wqe->wr_id = wr->wr_id;
+	wqe->index = sq->written;
+	wqe->opcode = wr->opcode;
+	wqe->segment.op = wr->opcode == IBV_WR_RDMA_WRITE ? SHCA_OP_WRITE : SHCA_OP_SEND;
+	wqe->flags = qp->signal_all ? IBV_SEND_SIGNALED : wr->send_flags & IBV_SEND_SIGNALED;
+	sq->posted = ++sq->written;
+	shca_send_tally(qp, wr->opcode, length);
+	shca_request_complete(qp, SHCA_OK);
+}
+
+/*
+ * Ends the section and the attempt at @wr, which has been @carried, or else has its first @done
+ * bytes in place. Returns false if the caller still has to post it.
+ */
+static inline bool shca_route_finish(struct shca_qp *qp, const struct ibv_send_wr *wr,
+				     struct shca_hazard *hazard, bool carried, uint32_t done)
+{
+	uint32_t length = shca_wr_length(wr);
+
+	if (shca_unlikely(!carried)) {
+		shca_section_end(hazard);
+		shca_request_end(qp);
+		/* Or another thread's request could resume where this one has ended. */
+		if (done)
+			shca_send_at_once(qp, wr);
+		return done;
+	}
+	shca_route_count(qp, hazard, length);
+	shca_section_end_for_now(hazard);
+	shca_route_complete(qp, wr, length);
+	shca_request_end(qp);
+	return true;
 }
 
 #endif

@@ -84,6 +84,7 @@ extern const char sequences_end[] __asm__("__stop_shca_sequences")
  * - copy_units() stores 1, 2, 4, 8 or largest_unit() bytes at a time, from the offset in
  * progress.stored on, while a whole unit fits before the offset @end. There must be room for one.
  *   Meanwhile PROGRESS_REGISTER points to the progress, and PROOF_REGISTER has that ^ PROOF.
+ * - copy_word() stores 8 bytes, and counts nothing. Its caller has to be among the SEQUENCES.
  * - copy_short() cannot be resumed after an abort, only begun again.
  * - apply() does an atomic.
  */
@@ -182,6 +183,13 @@ enum shca_guarded shca_guarded_copy(struct shca_hazard *hazard, void *to, const 
 		    length, done);
 }
 
+SEQUENCES bool shca_guarded_copy_word(struct shca_hazard *hazard, void *to, const void *from)
+{
+	begin(hazard);
+	atomic_thread_fence(memory_order_release); /* after the last word of the copy before */
+	return end(hazard, copy_word(&hazard->iov[0].iov_base, to, from)) == SHCA_GUARDED_DONE;
+}
+
 enum shca_guarded shca_guarded_copy_own(struct shca_hazard *hazard, void *to, const void *from,
 					uint32_t length, uint32_t *done, bool in_order)
 {
@@ -256,6 +264,12 @@ enum shca_guarded shca_guarded_copy_own(struct shca_hazard *hazard, void *to, co
 					uint32_t length, uint32_t *done, SHCA_UNUSED bool in_order)
 {
 	return shca_guarded_copy(hazard, to, from, length, done);
+}
+
+bool shca_guarded_copy_word(SHCA_UNUSED struct shca_hazard *hazard, SHCA_UNUSED void *to,
+			    SHCA_UNUSED const void *from)
+{
+	return false;
 }
 
 bool shca_guarded_copy_short(const _Atomic uint8_t *changed, void *to, const void *from,

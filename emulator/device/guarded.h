@@ -28,9 +28,11 @@ bool shca_guarded_is_available(void);
  */
 enum shca_guarded shca_guarded_copy(struct shca_hazard *hazard, void *to, const void *from,
 				    uint32_t length, uint32_t *done);
+/* The same for 8 bytes, in one try. Returns false if nothing is stored. */
+bool shca_guarded_copy_word(struct shca_hazard *hazard, void *to, const void *from);
 /*
- * Likewise within this process, for as long as hazard->own_copy is set. The section need not be
- * armed. With @in_order, all bytes are stored in ascending order.
+ * As shca_guarded_copy() within this process, for as long as hazard->own_copy is set. The section
+ * need not be armed. With @in_order, all bytes are stored in ascending order.
  */
 enum shca_guarded shca_guarded_copy_own(struct shca_hazard *hazard, void *to, const void *from,
 					uint32_t length, uint32_t *done, bool in_order);

@@ -32,10 +32,9 @@ static inline uint8_t shca_export_of(const struct shca_proc *proc, uint32_t regi
 		       : 0;
 }
 
-/* Returns the peer mapping of the process @owner's @region if there is one that this thread can
- * use. */
+/* Returns the peer mapping of the process @owner's @region, if there is one. */
 static inline const struct shca_peer_mapping *
-shca_peer_mapping_known(struct shca_proc *proc, uint16_t owner, uint32_t region)
+shca_peer_mapping_find(struct shca_proc *proc, uint16_t owner, uint32_t region)
 {
 	uint8_t export = shca_export_of(proc, region);
 	const struct shca_peer_mapping *mapping =
@@ -44,7 +43,16 @@ shca_peer_mapping_known(struct shca_proc *proc, uint16_t owner, uint32_t region)
 	if (!mapping ||
 	    mapping->serial != atomic_load(&proc->fabric->process[owner].export[export - 1].serial))
 		return NULL;
-	return mapping->can_fault && !shca_survives_faults(proc) ? NULL : mapping;
+	return mapping;
+}
+
+/* Likewise, but only if this thread can use it. */
+static inline const struct shca_peer_mapping *
+shca_peer_mapping_known(struct shca_proc *proc, uint16_t owner, uint32_t region)
+{
+	const struct shca_peer_mapping *mapping = shca_peer_mapping_find(proc, owner, region);
+
+	return mapping && mapping->can_fault && !shca_survives_faults(proc) ? NULL : mapping;
 }
 
 /* Likewise, but makes the peer mapping if need be, and so may allocate. */

@@ -45,9 +45,21 @@ void shca_take_response(struct shca_qp *qp, uint32_t attempt, const struct shca_
 enum shca_status shca_request_payload(struct shca_qp *qp, struct shca_wqe *wqe,
 				      struct shca_hazard *hazard, struct shca_payload *payload,
 				      struct shca_cause *cause);
+
 /* Around an attempt in which the posting thread may execute a request, and then complete it. */
-void shca_request_begin(struct shca_qp *qp, bool signalled);
-void shca_request_end(struct shca_qp *qp);
+static inline void shca_request_begin(struct shca_qp *qp, bool signalled)
+{
+	if (signalled)
+		qp->requester.mark = shca_cq_mark(qp->send_cq);
+}
+
+static inline void shca_request_end(struct shca_qp *qp)
+{
+	if (qp->requester.mark)
+		shca_cq_unmark(qp->requester.mark);
+	qp->requester.mark = NULL;
+}
+
 void shca_request_complete(struct shca_qp *qp, enum shca_status status);
 /* Fails the oldest request. A reliable QP goes to ERR, and an unreliable one to SQE. */
 void shca_request_fail(struct shca_qp *qp, enum shca_status status, const char *why) SHCA_COLD;

@@ -120,6 +120,18 @@ static SEQUENCES uint32_t copy_units(const struct guard *guard, uintptr_t to, ui
 	return status;
 }
 
+static inline __attribute__((always_inline)) uint32_t copy_word(const volatile void *armed,
+								void *to, const void *from)
+{
+	uint32_t status;
+
+	__asm__ volatile(SEQUENCE("ldr x10, [%[from]]\nstr x10, [%[to]]")
+			 : [status] "=r"(status)
+			 : INPUTS(armed), [to] "r"(to), [from] "r"(from)
+			 : CLOBBERS);
+	return status;
+}
+
 static SEQUENCES uint32_t copy_short(const _Atomic uint8_t *changed, void *to, const void *from,
 				     size_t length)
 {

@@ -108,6 +108,18 @@ static SEQUENCES uint32_t copy_units(const struct guard *guard, uintptr_t to, ui
 	return status;
 }
 
+static inline __attribute__((always_inline)) uint32_t copy_word(const volatile void *armed,
+								void *to, const void *from)
+{
+	uint32_t status;
+
+	__asm__ volatile(SEQUENCE("movq (%[from]), %%r10\nmovq %%r10, (%[to])")
+			 : "=&d"(status)
+			 : INPUTS(armed), [to] "r"(to), [from] "r"(from)
+			 : CLOBBERS);
+	return status;
+}
+
 /* Copies words, and then the bytes that are left. */
 static SEQUENCES uint32_t copy_short(const _Atomic uint8_t *changed, void *to, const void *from,
 				     size_t length)

@@ -20,7 +20,9 @@ static struct model {
 
 static int start_afresh(SHCA_UNUSED void **state)
 {
-	model = (struct model){ 0 };
+	static struct shca_proc proc; /* whose heap is never used, since there are enough extents */
+
+	model = (struct model){ .extents.proc = &proc };
 	for (size_t i = 0; i < SHCA_RECENT; i++) {
 		model.store[i].ref = i + 1;
 		shca_extents_free(&model.extents, &model.store[i]);

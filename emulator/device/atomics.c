@@ -4,7 +4,7 @@
 
 #include "emulator/device/cause.h"
 #include "emulator/device/guarded.h"
-#include "emulator/device/handover.h"
+#include "emulator/device/handover_conclude.h"
 #include "emulator/device/payload.h"
 #include "emulator/device/section.h"
 

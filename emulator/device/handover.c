@@ -1,6 +1,7 @@
 /* The requester's side of a handover. */
 #include "emulator/device/handover.h"
 
+#include "emulator/device/handover_conclude.h"
 #include "emulator/device/payload.h"
 #include "emulator/device/section.h"
 
@@ -10,15 +11,6 @@
 #define ATTENDED_OFFER_NS 10000
 /* It also stands for this many looks, so that a slow machine waits longer. */
 #define OFFER_SPINS 512
-/* Most takers finish sooner than a check of their thread's state would. */
-#define TAKER_NS 20000
-/* A taker that seems to run for this long is in a signal handler, or gets no core. */
-#define TAKER_PATIENCE_NS 1000000000ULL
-/* A taker is slow if it takes longer than these two allow. */
-#define SLOW_TAKER_NS 500000
-#define SLOW_NS_PER_BYTE 16ULL
-/* Each copy that is then not offered takes ten or twenty times this. */
-#define NS_PER_SKIP 128
 
 /* The library thread is wanted after half of this time has gone into copies. */
 #define STREAM_NS 500000
@@ -28,106 +20,6 @@
 #define LONGEST_COPY_NS 10000000
 
 #define KIB 1024
-
-static struct shca_shared_proc *writable(struct shca_proc *proc,
-					 const struct shca_shared_proc *owner)
-{
-	return &proc->fabric->process[owner - proc->fabric->process];
-}
-
-/* ---- Waiting for a taker ---- */
-
-/*
- * Returns false if it is not sure yet how much the taker, which has been disarmed, has stored. The
- * program may have seen those bytes and changed them, so they must not be stored again.
- */
-static bool find_progress(struct shca_proc *proc, const struct shca_shared_proc *owner,
-			  const struct shca_hazard *taker, uint64_t *done)
-{
-	enum shca_offer_kind kind = owner->handover.offer.kind;
-	bool is_sure = shca_guarded_progress(taker, proc->system->stopped_at, done);
-
-	if (kind == SHCA_OFFER_LOAD)
-		*done = 0;
-	/* A receive's buffer is the device's until the completion, so that need not wait. */
-	return is_sure || !shca_offer_writes(kind) || !shca_process_is_alive(owner);
-}
-
-/* Answers for the taker of @state if it is held up, or is @overdue outside a system call. */
-static void overtake(struct shca_proc *proc, const struct shca_shared_proc *owner, uint64_t state,
-		     bool overdue)
-{
-	struct shca_handover *handover = &writable(proc, owner)->handover;
-	struct shca_hazard *taker = shca_hazard_of(proc->fabric, shca_handover_taker(state));
-	uint64_t sequence = atomic_load(&taker->sequence), done;
-	bool is_held_up;
-
-	if (atomic_load(&handover->state) != state)
-		return;
-	is_held_up = shca_section_overtake(proc, shca_handover_taker(state), sequence);
-	if (!is_held_up) {
-		if (!overdue)
-			return;
-		shca_hazard_disarm(taker);
-		if (handover->offer.kind > SHCA_OFFER_LOAD && atomic_load(&taker->iov_count))
-			return;
-	}
-	/* One that only lacks a core will answer, but one that is held up may never. */
-	if (find_progress(proc, owner, taker, &done) || (overdue && is_held_up))
-		shca_handover_close(handover, state, shca_handover_number(state), done);
-}
-
-/*
- * Withdraws the last offer, or waits until its taker has finished or has been overtaken. Returns
- * how many bytes were copied. A taker that is slow has no core of its own, and gets no offers for
- * many times as long as it has taken.
- */
-static SHCA_COLD uint32_t conclude(struct shca_proc *proc, const struct shca_shared_proc *owner)
-{
-	struct shca_handover *handover = &writable(proc, owner)->handover;
-	uint64_t offered = atomic_load(&handover->offered), since = 0, waited = 0, state;
-
-	for (;; shca_pause(1)) {
-		state = atomic_load(&handover->state);
-		if (shca_offer_stands(offered, state)) {
-			shca_handover_close(handover, state, shca_handover_number(offered), 0);
-			continue;
-		}
-		if (shca_handover_number(state) != shca_handover_number(offered) ||
-		    !shca_handover_taker(state))
-			break;
-		if (!since)
-			since = shca_now(proc);
-		waited = shca_now(proc) - since;
-		if (waited > TAKER_NS) {
-			overtake(proc, owner, state, waited > TAKER_PATIENCE_NS);
-			proc->system->yield();
-		}
-	}
-	if (waited > SLOW_TAKER_NS + handover->offer.range.length * SLOW_NS_PER_BYTE)
-		shca_store_relaxed(&handover->skips,
-				   shca_min(waited, TAKER_PATIENCE_NS) / NS_PER_SKIP);
-	return state;
-}
-
-/* Returns the record of the access section that @holder names, unless that has ended. */
-static const struct shca_hazard *section_of(struct shca_proc *proc, uint64_t holder)
-{
-	const struct shca_hazard *hazard = shca_hazard_of(proc->fabric, holder);
-
-	return (uint32_t)atomic_load(&hazard->sequence) == holder >> 32 ? hazard : NULL;
-}
-
-void shca_handover_cancel(struct shca_proc *proc, const struct shca_shared_proc *owner)
-{
-	uint64_t holder = atomic_load(&owner->handover.holder);
-	const struct shca_hazard *hazard = holder ? section_of(proc, holder) : NULL;
-
-	if (shca_likely(!holder) || (hazard && !shca_hazard_is_disarmed(hazard)))
-		return;
-	shca_handover_void(&writable(proc, owner)->handover);
-	conclude(proc, owner);
-}
 
 /* Two processes may offer to each other at once, so the requester takes offers while it waits. */
 static uint32_t await_answer(struct shca_proc *proc, const struct shca_shared_proc *owner,
@@ -149,11 +41,9 @@ static uint32_t await_answer(struct shca_proc *proc, const struct shca_shared_pr
 		if (!since)
 			since = shca_now(proc);
 		else if (shca_now(proc) - since > patience)
-			return conclude(proc, owner);
+			return shca_handover_conclude(proc, owner);
 	}
 }
-
-/* ---- Making offers ---- */
 
 /* A holder that is stopped keeps the place, and other requesters make their copies alone. */
 static bool hold(struct shca_proc *proc, const struct shca_hazard *hazard,
@@ -162,11 +52,11 @@ static bool hold(struct shca_proc *proc, const struct shca_hazard *hazard,
 	uint64_t holder = atomic_load(&owner->handover.holder);
 
 	if (shca_unlikely(holder)) {
-		if (section_of(proc, holder))
+		if (shca_handover_holder(proc, holder))
 			return false;
-		conclude(proc, owner);
+		shca_handover_conclude(proc, owner);
 	}
-	return atomic_compare_exchange_strong(&writable(proc, owner)->handover.holder, &holder,
+	return atomic_compare_exchange_strong(&shca_writable(proc, owner)->handover.holder, &holder,
 					      shca_load_relaxed(&hazard->sequence) << 32 |
 						      shca_hazard_id(proc, hazard));
 }
@@ -264,7 +154,7 @@ static uint32_t offer_short(struct shca_proc *proc, const struct shca_hazard *ha
 			    const struct shca_shared_proc *owner, enum shca_offer_kind kind,
 			    struct shca_sge range)
 {
-	if (!publish_short(proc, hazard, &writable(proc, owner)->handover, kind, range, 0))
+	if (!publish_short(proc, hazard, &shca_writable(proc, owner)->handover, kind, range, 0))
 		return 0;
 	prefetch_cold_receive(proc);
 	return await_short(proc, owner, range.length);
@@ -272,7 +162,7 @@ static uint32_t offer_short(struct shca_proc *proc, const struct shca_hazard *ha
 
 SHCA_FLAT uint32_t shca_handover_copy(struct shca_proc *proc, const struct shca_short_copy *copy)
 {
-	struct shca_shared_proc *owner = writable(proc, copy->owner);
+	struct shca_shared_proc *owner = shca_writable(proc, copy->owner);
 	const struct shca_payload *ours = copy->ours;
 	uint32_t length = copy->theirs.length, done = 0;
 	uint8_t *bytes = shca_handover_bytes(owner, length, 0);
@@ -308,7 +198,7 @@ static uint32_t load_part(struct shca_proc *proc, const struct shca_short_copy *
 		size -= KIB;
 	shca_payload_slice(copy->ours, offset, size, &part);
 	return shca_payload_copy_trusted(proc, &part,
-					 writable(proc, copy->owner)->handover_bytes[half],
+					 shca_writable(proc, copy->owner)->handover_bytes[half],
 					 SHCA_OWN_LOAD) == size
 		       ? size
 		       : 0;
@@ -317,7 +207,7 @@ static uint32_t load_part(struct shca_proc *proc, const struct shca_short_copy *
 uint32_t shca_handover_in_parts(struct shca_proc *proc, const struct shca_short_copy *copy,
 				uint64_t ns_per_kib, bool *is_slow)
 {
-	struct shca_handover *handover = &writable(proc, copy->owner)->handover;
+	struct shca_handover *handover = &shca_writable(proc, copy->owner)->handover;
 	const struct shca_hazard *hazard = copy->ours->hazard;
 	uint32_t length = copy->theirs.length, done = 0, size;
 	uint64_t start = shca_now(proc);
@@ -369,10 +259,11 @@ uint32_t shca_handover_list(struct shca_proc *proc, const struct shca_hazard *ha
 
 	if (!hold(proc, hazard, owner))
 		return 0;
-	memcpy(shca_handover_bytes(writable(proc, owner), list->size, 0), list->bytes, list->size);
+	memcpy(shca_handover_bytes(shca_writable(proc, owner), list->size, 0), list->bytes,
+	       list->size);
 	done = offer_short(proc, hazard, owner, SHCA_OFFER_STORE_LIST,
 			   (struct shca_sge){ .length = list->size });
-	release(&writable(proc, owner)->handover, done == list->length);
+	release(&shca_writable(proc, owner)->handover, done == list->length);
 	return done;
 }
 
@@ -386,7 +277,7 @@ bool shca_handover_share(struct shca_proc *proc, struct shca_hazard *hazard,
 			 const struct shca_shared_proc *owner, struct shca_range theirs,
 			 struct shca_range ours, bool reads)
 {
-	struct shca_handover *handover = &writable(proc, owner)->handover;
+	struct shca_handover *handover = &shca_writable(proc, owner)->handover;
 
 	if (!hold(proc, hazard, owner))
 		return false;
@@ -405,14 +296,14 @@ uint32_t shca_handover_collect(struct shca_proc *proc, const struct shca_shared_
 {
 	uint32_t done = await_answer(proc, owner, 0);
 
-	release(&writable(proc, owner)->handover, done == owner->handover.offer.range.length);
+	release(&shca_writable(proc, owner)->handover, done == owner->handover.offer.range.length);
 	return done;
 }
 
 void shca_handover_note_unaided(struct shca_proc *proc, const struct shca_shared_proc *owner,
 				uint64_t started)
 {
-	struct shca_handover *handover = &writable(proc, owner)->handover;
+	struct shca_handover *handover = &shca_writable(proc, owner)->handover;
 	uint64_t now = shca_now(proc), length = shca_min(now - started, LONGEST_COPY_NS);
 	uint64_t period = now - shca_load_relaxed(&handover->counted_from);
 	uint32_t spent = shca_load_relaxed(&handover->unaided_ns) + length;

@@ -86,9 +86,6 @@ uint32_t shca_handover_collect(struct shca_proc *proc, const struct shca_shared_
 void shca_handover_note_unaided(struct shca_proc *proc, const struct shca_shared_proc *owner,
 				uint64_t started);
 
-/* Afterwards no offer to @owner of a requester that has been disarmed can touch memory. */
-void shca_handover_cancel(struct shca_proc *proc, const struct shca_shared_proc *owner);
-
 /* ---- The target: any of its threads, in an access section or not ---- */
 
 static inline bool shca_handover_has_offer(const struct shca_proc *proc)

@@ -1,6 +1,7 @@
 /* The protocol of handovers, with other processes acting while the requester waits. */
 #include "emulator/device/fast_path.h"
 #include "emulator/device/handover.h"
+#include "emulator/device/handover_conclude.h"
 #include "emulator/device/payload.h"
 #include "emulator/device/section.h"
 #include "tests/device/sim.h"

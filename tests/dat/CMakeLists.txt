@@ -44,6 +44,8 @@ target_compile_definitions(dat_registry PRIVATE SHCA_STUB="$<TARGET_FILE:dat_stu
 add_dependencies(dat_registry dat_stub_provider)
 softhca_add_test(dat.registry LABELS suite COMMAND dat_registry)
 
+softhca_add_test(dat.empty_pattern COMMAND bash -c
+	[[! said=$("$0" no_such_case 2>&1) && grep "matches none" <<<"$said"]] $<TARGET_FILE:dat_registry>)
 softhca_add_test(dat.abi COMMAND ${here}/abi.sh)
 softhca_add_test(dat.layers COMMAND ${here}/layers.sh $<TARGET_OBJECTS:daplsofthca>)
 softhca_add_test(dat.command COMMAND ${here}/isolated.sh ${here}/command.sh)

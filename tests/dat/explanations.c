@@ -1,6 +1,7 @@
 /* Collects what the libraries print on stderr, so that tests can check the cause of a failure. */
 #include "tests/dat/explanations.h"
 
+#include <fnmatch.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -31,11 +32,27 @@ static ssize_t collect(void *cookie, const char *text, size_t size)
 	return size;
 }
 
-void shca_capture_explanations(void)
+static void capture_explanations(void)
 {
 	setenv("SOFTHCA_EXPLAIN", "all", 1);
 	stderr = fopencookie(NULL, "w", (cookie_io_functions_t){ .write = collect });
 	setvbuf(stderr, NULL, _IONBF, 0);
+}
+
+int shca_run_dat_tests(const struct CMUnitTest *tests, size_t count, const char *pattern)
+{
+	size_t matches = 0;
+
+	for (size_t i = 0; i < count; i++)
+		matches += fnmatch(pattern, tests[i].name, 0) == 0;
+	if (!matches) {
+		fprintf(stderr, "the pattern '%s' matches none of the %zu cases\n", pattern, count);
+		return EXIT_FAILURE;
+	}
+	capture_explanations();
+	cmocka_set_test_filter(pattern);
+	return _cmocka_run_group_tests("tests", tests, count, NULL, NULL) ? EXIT_FAILURE
+									  : EXIT_SUCCESS;
 }
 
 void shca_forget_explanations(void)

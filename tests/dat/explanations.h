@@ -18,12 +18,13 @@
 	{                                                                                          \
 		const struct CMUnitTest tests[] = { __VA_ARGS__ };                                 \
                                                                                                    \
-		shca_capture_explanations();                                                       \
-		cmocka_set_test_filter(argc > 1 ? argv[1] : NULL);                                 \
-		return cmocka_run_group_tests(tests, NULL, NULL) ? EXIT_FAILURE : EXIT_SUCCESS;    \
+		return shca_run_dat_tests(tests, sizeof(tests) / sizeof(tests[0]),                 \
+					  argc > 1 ? argv[1] : "*");                               \
 	}
 
-void shca_capture_explanations(void);
+/* Fails if @pattern matches no test's name. */
+int shca_run_dat_tests(const struct CMUnitTest *tests, size_t count, const char *pattern);
+
 void shca_forget_explanations(void);
 /* Whether the library has printed @text since the last shca_forget_explanations(). */
 bool shca_was_explained(const char *text);

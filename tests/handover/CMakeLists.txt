@@ -15,7 +15,7 @@ softhca_add_test(handover.progress LABELS suite COMMAND test_handover_progress)
 add_library(shca_handover_tests OBJECT target.c)
 target_link_libraries(shca_handover_tests PUBLIC shca_fixture)
 set(on_own_fabric ${PROJECT_SOURCE_DIR}/tests/lib/on-own-fabric.sh --)
-foreach(topic copies merging streams)
+foreach(topic copies merging replies streams)
 	add_executable(test_handover_${topic} test_${topic}.c)
 	target_link_libraries(test_handover_${topic} PRIVATE shca_handover_tests)
 	softhca_add_test(handover.${topic} SERIAL

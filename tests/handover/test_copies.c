@@ -138,48 +138,6 @@ static void a_sleeping_target_attends_a_stream_and_then_sleeps_again(struct shca
 	} while (cpu_time_of(target.peer->pid) != before);
 }
 
-/* ---- Spinning on memory ---- */
-
-static void await_word(struct shca_end *end, uint64_t value)
-{
-	struct shca_wait wait = { 0 };
-
-	for (unsigned int spins = 1; ((volatile uint64_t *)(void *)end->buffer)[1] != value;
-	     spins++)
-		if (spins % 100000 == 0)
-			shca_keep_waiting(&wait, "a write");
-}
-
-static void write_word(struct shca_end *end, uint64_t value)
-{
-	memcpy(end->buffer, &value, sizeof(value));
-	shca_prepare(end, IBV_WR_RDMA_WRITE, sizeof(value))->wr.rdma.remote_addr += sizeof(value);
-	shca_complete(end);
-}
-
-static void echo(struct shca_fixture *f, struct shca_peer *parent)
-{
-	shca_connect_to(&f->b, parent);
-	for (uint64_t value = 1;; value++) {
-		await_word(&f->b, value);
-		write_word(&f->b, value);
-	}
-}
-
-static void a_thread_takes_the_reply_to_its_write(struct shca_fixture *f)
-{
-	struct shca_wait wait = { 0 };
-
-	shca_start_target(f, echo);
-	for (uint64_t value = 1; shca_status_sum("handovers") < ROUNDS;
-	     shca_keep_waiting(&wait, "handovers")) {
-		for (int i = 0; i < 10 * ROUNDS; i++, value++) {
-			write_word(&f->a, value);
-			await_word(&f->a, value);
-		}
-	}
-}
-
 /* ---- Trouble in the middle of a copy ---- */
 
 static struct {
@@ -357,7 +315,6 @@ static const struct shca_test tests[] = {
 	SHCA_TABLE(a_polling_target_makes_the_copy, requests),
 	SHCA_TEST(filling_a_receive_needs_no_rights_over_the_target),
 	SHCA_TEST(a_sleeping_target_attends_a_stream_and_then_sleeps_again),
-	SHCA_TEST(a_thread_takes_the_reply_to_its_write),
 	SHCA_TABLE(a_target_that_stops_in_mid_copy_is_served, one_sided),
 	SHCA_TABLE(a_target_that_is_parked_in_mid_copy_is_served, one_sided),
 	SHCA_TEST(a_signal_handler_may_unmap_the_pages),

@@ -80,7 +80,8 @@ extern const char sequences_end[] __asm__("__stop_shca_sequences")
 
 /*
  * Each processor's header has these sequences, which return an enum shca_guarded or INTERRUPTED.
- * - copy_unordered() resumes a copy at *done, and keeps *done up to date. It may leave a few bytes.
+ * - copy_unordered() resumes a copy at *done, and keeps *done up to date. It needs at least
+ *   SHORT_COPY bytes to copy, and may leave a few.
  * - copy_units() stores 1, 2, 4, 8 or largest_unit() bytes at a time, from the offset in
  * progress.stored on, while a whole unit fits before the offset @end. There must be room for one.
  *   Meanwhile PROGRESS_REGISTER points to the progress, and PROOF_REGISTER has that ^ PROOF.

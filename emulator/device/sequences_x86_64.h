@@ -2,6 +2,8 @@
 #ifndef SHCA_DEVICE_SEQUENCES_X86_64_H
 #define SHCA_DEVICE_SEQUENCES_X86_64_H
 
+#include <cpuid.h>
+
 #define RSEQ_SIG 0x53053053
 #define PROGRAM_COUNTER(machine) ((machine)->gregs[REG_RIP])
 #define STATUS_REGISTER(machine) ((machine)->gregs[REG_RDX])
@@ -42,9 +44,14 @@
 		[declined] "i"(SHCA_GUARDED_DECLINED), [interrupted] "i"(INTERRUPTED)
 #define CLOBBERS "r10", "r11", "memory", "cc"
 
+#define VECTOR 32
+/* From here on a string instruction beats vectors, if the CPU has fast ones at all. */
+#define LONG_STRING 4096
+#define CPUID_ERMS (1U << 9)
+
 /* By words: a CPU does that as fast as by bytes, and an emulator seven times faster. */
-static SEQUENCES uint32_t copy_unordered(const struct guard *guard, void *to, const void *from,
-					 uint32_t length, uint32_t *done)
+static SEQUENCES uint32_t copy_string(const struct guard *guard, void *to, const void *from,
+				      uint32_t length, uint32_t *done)
 {
 	const char *source = (const char *)from + *done;
 	char *target = (char *)to + *done;
@@ -59,9 +66,58 @@ static SEQUENCES uint32_t copy_unordered(const struct guard *guard, void *to, co
 	return status;
 }
 
+/*
+ * Each store ends the sequence, so an abort leaves none in doubt. If the thread is interrupted
+ * between two sequences, the kernel clears their descriptor, and only then is the guard checked
+ * again. A signal handler's copy must therefore leave it clear too.
+ */
+static SEQUENCES uint32_t copy_vectors(const struct guard *guard, void *to, const void *from,
+				       uint32_t length, uint32_t *done)
+{
+	uint64_t at = *done;
+	uint32_t status;
+
+	__asm__ volatile(SEQUENCE_THEN(".p2align 5\n"
+				       "7: cmpq %%r11, %%fs:8(%[area])\n"
+				       "jne 0b\n"
+				       "vmovups (%[from], %[at]), %%ymm0\n"
+				       "vmovups %%ymm0, (%[to], %[at])",
+				       "addq $32, %[at]\n"
+				       "cmpq %[last], %[at]\n"
+				       "jbe 7b") "movq $0, %%fs:8(%[area])\n"
+						 "vzeroupper"
+			 : "=&d"(status), [at] "+&r"(at)
+			 : INPUTS(guard->armed), [to] "r"(to), [from] "r"(from),
+			   [last] "r"((uint64_t)length - VECTOR)
+			 : CLOBBERS, "xmm0");
+	*done = at;
+	return status;
+}
+
+/* In a VM the question takes microseconds, so it is asked once. */
+static bool has_fast_strings(void)
+{
+	static _Atomic uint32_t known;
+	unsigned int features = shca_load_relaxed(&known), unused;
+
+	if (shca_unlikely(!features)) {
+		__get_cpuid_count(7, 0, &unused, &features, &unused, &unused);
+		shca_store_relaxed(&known, features | 1);
+	}
+	return features & CPUID_ERMS;
+}
+
 static uint32_t largest_unit(void)
 {
-	return __builtin_cpu_supports("avx") ? 32 : 16;
+	return __builtin_cpu_supports("avx") ? VECTOR : 16;
+}
+
+static uint32_t copy_unordered(const struct guard *guard, void *to, const void *from,
+			       uint32_t length, uint32_t *done)
+{
+	return largest_unit() < VECTOR || (length - *done >= LONG_STRING && has_fast_strings())
+		       ? copy_string(guard, to, from, length, done)
+		       : copy_vectors(guard, to, from, length, done);
 }
 
 /* clang-format off */

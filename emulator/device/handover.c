@@ -235,6 +235,30 @@ uint32_t shca_handover_in_parts(struct shca_proc *proc, const struct shca_short_
 	return done;
 }
 
+enum shca_atomic_step shca_handover_atomic(struct shca_proc *proc,
+					   const struct shca_shared_proc *owner,
+					   const struct shca_payload *word,
+					   const struct shca_segment *segment, uint64_t *found)
+{
+	struct shca_handover *handover = &shca_writable(proc, owner)->handover;
+	struct shca_payload ours;
+	uint32_t done;
+
+	shca_payload_of_bytes(&ours, word->hazard, found, sizeof(*found));
+	if (word->count != 1 || !shca_handover_is_likely(owner) ||
+	    !shca_handover_suits(proc, &(struct shca_short_copy){ owner, word->range[0], &ours,
+								  .kind = SHCA_COPY_WRITES }) ||
+	    !hold(proc, word->hazard, owner))
+		return SHCA_ATOMIC_UNTOUCHED;
+	handover->offer.atomic.op = segment->op;
+	handover->offer.atomic.operand = segment->operand;
+	handover->offer.atomic.swap = segment->swap;
+	done = offer_short(proc, word->hazard, owner, SHCA_OFFER_ATOMIC, sge_of(word->range[0]));
+	*found = shca_load_relaxed(&handover->found);
+	release(handover, done);
+	return done / sizeof(*found);
+}
+
 bool shca_write_list_add(struct shca_proc *proc, struct shca_write_list *list,
 			 const struct shca_short_copy *copy)
 {

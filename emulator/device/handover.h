@@ -54,6 +54,21 @@ uint32_t shca_handover_copy(struct shca_proc *proc, const struct shca_short_copy
 uint32_t shca_handover_in_parts(struct shca_proc *proc, const struct shca_short_copy *copy,
 				uint64_t ns_per_kib, bool *is_slow);
 
+enum shca_atomic_step {
+	SHCA_ATOMIC_UNTOUCHED,
+	SHCA_ATOMIC_LOADED, /* the result has yet to be stored, if it differs */
+	SHCA_ATOMIC_STORED,
+};
+
+/*
+ * Offers the atomic @segment on @word, whose lock the caller holds, if it suits and a thread is
+ * likely to take it. Sets *@found unless the word is untouched.
+ */
+enum shca_atomic_step shca_handover_atomic(struct shca_proc *proc,
+					   const struct shca_shared_proc *owner,
+					   const struct shca_payload *word,
+					   const struct shca_segment *segment, uint64_t *found);
+
 /* Writes that are handed over together. Only `size` and `length` need be zeroed at first. */
 struct shca_write_list {
 	uint32_t size;	 /* of the entries */

@@ -1,4 +1,5 @@
 /* The target's side of a handover. */
+#include "emulator/device/atomics.h"
 #include "emulator/device/cq.h"
 #include "emulator/device/handover.h"
 #include "emulator/device/payload.h"
@@ -15,7 +16,7 @@
 
 /* A requester that overtakes a write has to know its progress to the byte. */
 static uint32_t copy_range(struct shca_proc *proc, struct shca_hazard *hazard,
-			   struct shca_sge range, uint8_t *shared, enum shca_offer_kind kind)
+			   struct shca_sge range, void *shared, enum shca_offer_kind kind)
 {
 	bool loads = kind == SHCA_OFFER_LOAD;
 	void *own = (void *)range.addr;
@@ -43,6 +44,24 @@ static uint32_t store_list(struct shca_proc *proc, struct shca_hazard *hazard, u
 	return total;
 }
 
+/* Returns the bytes of both copies, so a requester that overtakes this knows which is left. */
+static uint32_t apply_atomic(struct shca_proc *proc, struct shca_hazard *hazard,
+			     const struct shca_copy_offer *offer)
+{
+	_Atomic uint64_t *shared = &proc->self->handover.found;
+	uint32_t done = copy_range(proc, hazard, offer->range, (void *)shared, SHCA_OFFER_LOAD);
+	uint64_t found = shca_load_relaxed(shared);
+	uint64_t result =
+		shca_atomic_result(&(struct shca_segment){ .op = offer->atomic.op,
+							   .operand = offer->atomic.operand,
+							   .swap = offer->atomic.swap },
+				   found);
+
+	if (!done || result == found)
+		return done;
+	return done + copy_range(proc, hazard, offer->range, &result, SHCA_OFFER_STORE);
+}
+
 static uint32_t copy_short(struct shca_proc *proc, struct shca_hazard *hazard,
 			   const struct shca_copy_offer *offer)
 {
@@ -51,9 +70,12 @@ static uint32_t copy_short(struct shca_proc *proc, struct shca_hazard *hazard,
 
 	if (!shca_copy_try(proc, hazard, proc->self))
 		return 0;
-	done = offer->kind == SHCA_OFFER_STORE_LIST
-		       ? store_list(proc, hazard, shared, size)
-		       : copy_range(proc, hazard, offer->range, shared, offer->kind);
+	if (offer->kind == SHCA_OFFER_STORE_LIST)
+		done = store_list(proc, hazard, shared, size);
+	else if (offer->kind == SHCA_OFFER_ATOMIC)
+		done = apply_atomic(proc, hazard, offer);
+	else
+		done = copy_range(proc, hazard, offer->range, shared, offer->kind);
 	shca_copy_end(hazard);
 	return done;
 }

@@ -23,6 +23,7 @@ enum shca_offer_kind {
 	SHCA_OFFER_FILL, /* stores in a receive */
 	SHCA_OFFER_STORE,
 	SHCA_OFFER_STORE_LIST, /* range.length is the size of the list */
+	SHCA_OFFER_ATOMIC,     /* loads a word into `found`, and then stores the result */
 	SHCA_OFFER_LOAD,
 	/* By the kernel, between the target's range and the requester's. */
 	SHCA_OFFER_FETCH,
@@ -31,7 +32,8 @@ enum shca_offer_kind {
 
 static inline bool shca_offer_writes(enum shca_offer_kind kind)
 {
-	return kind == SHCA_OFFER_STORE || kind == SHCA_OFFER_STORE_LIST;
+	return kind == SHCA_OFFER_STORE || kind == SHCA_OFFER_STORE_LIST ||
+	       kind == SHCA_OFFER_ATOMIC;
 }
 
 /* An entry of a list is a struct shca_sge, as `range` below, and then its @length bytes. */
@@ -56,6 +58,10 @@ struct shca_copy_offer {
 	union {
 		uint8_t tiny[32];		     /* the bytes of the smallest copies */
 		struct shca_offered_receive receive; /* for any longer SHCA_OFFER_FILL */
+		struct {
+			uint64_t operand, swap;
+			uint32_t op; /* enum shca_op */
+		} atomic;
 		struct {
 			struct shca_sge range;
 			uint64_t fabric; /* where it has the fabric mapped */
@@ -91,6 +97,7 @@ struct shca_handover {
 	/* A copy of a closed `state`, for the requester to spin on. It may be an earlier offer's.
 	 */
 	SHCA_OWN_LINE _Atomic uint64_t answer;
+	_Atomic uint64_t found;
 
 	SHCA_OWN_LINE _Atomic uint32_t epoch;
 	_Atomic bool is_open; /* the process takes offers at all */

@@ -3,6 +3,7 @@
 #include "emulator/device/atomics.h"
 #include "emulator/device/cause.h"
 #include "emulator/device/guarded.h"
+#include "emulator/device/handover.h"
 #include "emulator/device/payload.h"
 #include "emulator/device/peer_mappings.h"
 #include "emulator/link/private_copy.h"
@@ -136,6 +137,7 @@ static enum shca_moved apply(struct shca_mover *mover, const struct shca_shared_
 	struct shca_proc *proc = direct_of(mover)->files->proc;
 	uint16_t device = shca_key_entry(proc->fabric, word->range[0].region)->device;
 	enum shca_guarded status = apply_in_mapping(proc, segment, owner, word, found);
+	enum shca_atomic_step step;
 	enum shca_moved moved;
 	uint64_t result;
 
@@ -150,8 +152,9 @@ static enum shca_moved apply(struct shca_mover *mover, const struct shca_shared_
 			       SHCA_WHO(proc->fabric, owner - proc->fabric->process));
 		return SHCA_MOVE_OWNER_ONLY;
 	}
-	moved = load(mover, owner, word, found, cause);
-	if (moved != SHCA_MOVED)
+	step = shca_handover_atomic(proc, owner, word, segment, found);
+	moved = step == SHCA_ATOMIC_UNTOUCHED ? load(mover, owner, word, found, cause) : SHCA_MOVED;
+	if (moved != SHCA_MOVED || step == SHCA_ATOMIC_STORED)
 		return moved;
 	/* Writing the same value back could undo a store of the owner's, or a peer's RDMA write. */
 	result = shca_atomic_result(segment, *found);

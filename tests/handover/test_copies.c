@@ -160,6 +160,19 @@ static void *stop_often(void *unused)
 	return unused;
 }
 
+static pthread_t start_stopping(const struct shca_target *target, int stop, int resume)
+{
+	pthread_t thread;
+
+	stopping.target = target->peer->pid;
+	stopping.stop = stop;
+	stopping.resume = resume;
+	stopping.rounds = 0;
+	stopping.stops = 0;
+	assert_int_equal(pthread_create(&thread, NULL, stop_often, NULL), 0);
+	return thread;
+}
+
 /* Without sends, which would run out of receives. */
 static void serve_while_held_up(struct shca_fixture *f, shca_peer_main *run, int stop, int resume)
 {
@@ -168,16 +181,22 @@ static void serve_while_held_up(struct shca_fixture *f, shca_peer_main *run, int
 	pthread_t thread;
 
 	check_until_handed_over(f, &target, request);
-	stopping.target = target.peer->pid;
-	stopping.stop = stop;
-	stopping.resume = resume;
-	stopping.rounds = 0;
-	stopping.stops = 0;
-	assert_int_equal(pthread_create(&thread, NULL, stop_often, NULL), 0);
+	thread = start_stopping(&target, stop, resume);
 	for (; stopping.stops < STOPS; stopping.rounds++) {
 		check(f, &target, request, stopping.rounds);
 		add_one(&f->a, stopping.rounds);
 	}
+	assert_int_equal(pthread_join(thread, NULL), 0);
+}
+
+/* Most stops come in an atomic here, and some between its load and its store. */
+static void each_atomic_is_applied_once_by_a_target_that_stops(struct shca_fixture *f)
+{
+	struct shca_target target = shca_start_target(f, shca_polling_target);
+	pthread_t thread = start_stopping(&target, SIGSTOP, SIGCONT);
+
+	for (; stopping.stops < STOPS; stopping.rounds++)
+		add_one(&f->a, stopping.rounds);
 	assert_int_equal(pthread_join(thread, NULL), 0);
 }
 
@@ -315,6 +334,7 @@ static const struct shca_test tests[] = {
 	SHCA_TABLE(a_polling_target_makes_the_copy, requests),
 	SHCA_TEST(filling_a_receive_needs_no_rights_over_the_target),
 	SHCA_TEST(a_sleeping_target_attends_a_stream_and_then_sleeps_again),
+	SHCA_TEST(each_atomic_is_applied_once_by_a_target_that_stops),
 	SHCA_TABLE(a_target_that_stops_in_mid_copy_is_served, one_sided),
 	SHCA_TABLE(a_target_that_is_parked_in_mid_copy_is_served, one_sided),
 	SHCA_TEST(a_signal_handler_may_unmap_the_pages),

@@ -278,6 +278,54 @@ static void the_fast_path_keeps_a_request_that_it_has_begun(SHCA_UNUSED void **s
 	assert_memory_equal(target->memory, requester->memory, LENGTH);
 }
 
+/* ---- Atomics ---- */
+
+/* The word holds 5 before, and @left afterwards. */
+static void expect_atomic(void (*act)(void), struct shca_segment segment,
+			  enum shca_atomic_step step, uint64_t left)
+{
+	uint64_t before = 5, found = 0;
+	struct shca_payload word = {
+		begin(requester), 1, { { (uintptr_t)target->memory, sizeof(found), target->key } }
+	};
+
+	memcpy(target->memory, &before, sizeof(before));
+	meanwhile = act;
+	waiting = word.hazard;
+	assert_int_equal(
+		shca_handover_atomic(&requester->proc, target->proc.self, &word, &segment, &found),
+		step);
+	assert_null(meanwhile);
+	shca_section_end(waiting);
+	assert_true(step == SHCA_ATOMIC_UNTOUCHED || found == before);
+	assert_memory_equal(target->memory, &left, sizeof(left));
+}
+
+static void an_atomic_takes_one_offer(SHCA_UNUSED void **state)
+{
+	expect_atomic(serve, (struct shca_segment){ .op = SHCA_OP_FETCH_ADD, .operand = 2 },
+		      SHCA_ATOMIC_STORED, 7);
+	expect_atomic(serve,
+		      (struct shca_segment){ .op = SHCA_OP_COMPARE_SWAP, .operand = 5, .swap = 9 },
+		      SHCA_ATOMIC_STORED, 9);
+	expect_atomic(serve, (struct shca_segment){ .op = SHCA_OP_ATOMIC_WRITE, .operand = 3 },
+		      SHCA_ATOMIC_STORED, 3);
+}
+
+static void a_comparison_that_fails_stores_nothing(SHCA_UNUSED void **state)
+{
+	expect_atomic(serve,
+		      (struct shca_segment){ .op = SHCA_OP_COMPARE_SWAP, .operand = 6, .swap = 9 },
+		      SHCA_ATOMIC_LOADED, 5);
+}
+
+static void a_stopped_requesters_atomic_is_not_applied(SHCA_UNUSED void **state)
+{
+	expect_atomic(quiesce_and_serve,
+		      (struct shca_segment){ .op = SHCA_OP_FETCH_ADD, .operand = 2 },
+		      SHCA_ATOMIC_UNTOUCHED, 5);
+}
+
 /* ---- Sends ---- */
 
 static void post_send(uint32_t length)
@@ -409,6 +457,9 @@ int main(void)
 		TEST(the_fast_path_keeps_a_request_that_it_has_begun),
 		TEST(a_dead_requesters_offer_is_replaced),
 		TEST(a_late_answer_to_an_earlier_offer_misleads_nobody),
+		TEST(an_atomic_takes_one_offer),
+		TEST(a_comparison_that_fails_stores_nothing),
+		TEST(a_stopped_requesters_atomic_is_not_applied),
 		TEST(a_taker_that_polls_completes_the_receive),
 		TEST(the_requester_completes_it_if_the_cq_is_busy),
 		TEST(a_poll_of_another_cq_only_makes_the_copy),

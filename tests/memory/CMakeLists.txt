@@ -28,6 +28,9 @@ endforeach()
 foreach(topic lifetime pinned races raw_calls)
 	softhca_add_suite_runs(memory.${topic} test_memory_${topic})
 endforeach()
+# Its two processes spin, and take several times as long if they share their cores.
+set_tests_properties(memory.raw_calls memory.raw_calls.uring memory.raw_calls.epoll
+	memory.raw_calls.confined PROPERTIES RUN_SERIAL ON)
 # Only these use shared memory, which is otherwise mapped.
 foreach(topic pinned races)
 	softhca_add_suite_run(memory.${topic}.copied test_memory_${topic} --map-memory off)

@@ -18,13 +18,23 @@ source "$(dirname "$0")/lib/pairs.sh"
 
 pairs=$((2 * rounds - 1))
 
-# column: of the row that perftest prints for $size.
+# column PAIR [OPTION...]: of the row that perftest prints for $size.
+#
+# On an emulated CPU perftest sometimes fails to calibrate its clock, and prints no row.
 column() {
-	awk -v size="$size" -v column="$column" '$1 == size { print $column }'
+	local attempt value
+
+	for attempt in 1 2 3; do
+		value=$("$1" "$program" -F -s "$size" -n "$iterations" "${@:2}" |
+			awk -v size="$size" -v column="$column" '$1 == size { print $column }')
+		[[ ! $value ]] || break
+		echo "bench: attempt $attempt at $program printed no row" >&2
+	done
+	echo "$value"
 }
 
-ours() { softhca_pair "$program" -F -s "$size" -n "$iterations" | column; }
-kernel() { pinned_pair "$program" -F -s "$size" -n "$iterations" -x 1 | column; }
+ours() { column softhca_pair; }
+kernel() { column pinned_pair -x 1; }
 
 program=ib_send_lat size=8 iterations=2000 column=5
 echo "$program, 8 B, median of $pairs pairs"

@@ -133,11 +133,16 @@ static bool is_empty(struct shca_cq *cq)
 static SHCA_FLAT __attribute__((noinline)) int take(struct shca_cq *cq, int count,
 						    struct ibv_wc *wc, uint64_t *times)
 {
+	const void *likely_slot = shca_load_relaxed(&cq->likely_slot);
 	uint64_t head, token;
 	int got = 0;
 
-	/* Not while the CQ is empty, or the sender would have to fetch the slot back. */
-	shca_prefetch_to_write(shca_load_relaxed(&cq->likely_slot));
+	/*
+	 * Not while the CQ is empty, or the sender would have to fetch the slot back. A prefetch of
+	 * NULL would walk the page tables each time.
+	 */
+	if (likely_slot)
+		shca_prefetch_to_write(likely_slot);
 	shca_lock_take(&cq->lock);
 	fetch_receives(cq, count);
 	for (head = shca_cq_head(cq); got < count && (token = shca_cq_token_at(cq, head));) {

@@ -169,16 +169,18 @@ SHCA_FLAT uint32_t shca_handover_copy(struct shca_proc *proc, const struct shca_
 
 	if (!hold(proc, ours->hazard, owner))
 		return 0;
-	if (copy->kind != SHCA_COPY_READS) {
-		owner->handover.offer.receive = copy->receive;
-		if (shca_payload_copy_trusted(proc, ours, bytes, SHCA_OWN_LOAD) == length)
-			done = offer_short(proc, ours->hazard, owner,
-					   copy->kind == SHCA_COPY_WRITES ? SHCA_OFFER_STORE
-									  : SHCA_OFFER_FILL,
-					   sge_of(copy->theirs));
-	} else if (offer_short(proc, ours->hazard, owner, SHCA_OFFER_LOAD, sge_of(copy->theirs)) ==
-		   length) {
-		done = shca_payload_copy_trusted(proc, ours, bytes, SHCA_OWN_STORE);
+	if (copy->kind == SHCA_COPY_READS) {
+		if (offer_short(proc, ours->hazard, owner, SHCA_OFFER_LOAD, sge_of(copy->theirs)) ==
+		    length)
+			done = shca_payload_copy_trusted(proc, ours, bytes, SHCA_OWN_STORE);
+	} else if (shca_payload_copy_trusted(proc, ours, bytes, SHCA_OWN_LOAD) == length) {
+		/* No sooner, or a poller would take the cache line back before it is filled. */
+		if (length > sizeof(owner->handover.offer.tiny))
+			owner->handover.offer.receive = copy->receive;
+		done = offer_short(proc, ours->hazard, owner,
+				   copy->kind == SHCA_COPY_WRITES ? SHCA_OFFER_STORE
+								  : SHCA_OFFER_FILL,
+				   sge_of(copy->theirs));
 	}
 	release(&owner->handover, done >= length);
 	return done;

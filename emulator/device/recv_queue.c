@@ -20,6 +20,7 @@
 /* The part of a slot that only the owner uses. */
 struct shca_recv_entry {
 	uint64_t wr_id;	 /* in limbo: the sequence of the section that may still write */
+	uint64_t addr;	 /* of the first SGE; only ever prefetched */
 	uint16_t hazard; /* in limbo: the id of that section's hazard record */
 	uint16_t next;	 /* in the free stack, or in limbo */
 	bool in_use;
@@ -133,7 +134,9 @@ static void publish(struct shca_recv_queue *queue, uint64_t wr_id, uint8_t num_s
 {
 	struct shca_recv_slot *slot = &queue->ring->slot[queue->open];
 
-	queue->entry[queue->open] = (struct shca_recv_entry){ .wr_id = wr_id, .in_use = true };
+	queue->entry[queue->open] = (struct shca_recv_entry){
+		.wr_id = wr_id, .addr = num_sge ? slot->first_sge.addr : 0, .in_use = true
+	};
 	slot->num_sge = num_sge;
 	slot->next = next;
 	if (shca_is_checked(queue->holder->proc))
@@ -330,6 +333,13 @@ static void store_staged(struct shca_recv_queue *queue, uint16_t index)
 	shca_section_end(hazard);
 }
 
+/* The buffers of a deep queue take turns, so the next one is in no cache, nor in the TLB. */
+static void prefetch_buffer(const struct shca_recv_queue *queue, uint16_t slot)
+{
+	if (queue->entry[slot].in_use)
+		shca_prefetch_range_to_write(queue->entry[slot].addr, SHCA_STAGE_PAYLOAD);
+}
+
 static void describe(const struct shca_recv_result *result, struct ibv_wc *wc)
 {
 	if (shca_unlikely(result->status != SHCA_OK)) {
@@ -395,8 +405,10 @@ SHCA_FLAT enum shca_reaped shca_recv_reap(struct shca_local *source, uint16_t na
 		slot = finish_oldest(queue);
 	state = shca_load_acquire(&queue->ring->slot[slot].state);
 	give_back(queue, slot);
-	if (shca_state_phase(state) == SHCA_PHASE_STAGED)
+	if (shca_state_phase(state) == SHCA_PHASE_STAGED) {
 		store_staged(queue, slot);
+		prefetch_buffer(queue, queue->ring->slot[slot].next);
+	}
 	if (shca_state_phase(state) != SHCA_PHASE_REVOKED)
 		result = queue->ring->slot[slot].result;
 	*wc = (struct ibv_wc){ .wr_id = queue->entry[slot].wr_id, .qp_num = result.qpn };

@@ -334,10 +334,12 @@ void shca_handover_note_unaided(struct shca_proc *proc, const struct shca_shared
 	uint64_t period = now - shca_load_relaxed(&handover->counted_from);
 	uint32_t spent = shca_load_relaxed(&handover->unaided_ns) + length;
 	uint32_t skips = shca_load_relaxed(&handover->skips);
+	uint32_t skipped = shca_max(length / SHCA_NS_PER_SKIP, 1);
 
 	/* An invitation that comes meanwhile must stand. */
 	if (skips)
-		atomic_compare_exchange_strong(&handover->skips, &skips, skips - 1);
+		atomic_compare_exchange_strong(&handover->skips, &skips,
+					       skips - shca_min(skipped, skips));
 	shca_store_relaxed(&handover->unaided, shca_load_relaxed(&handover->unaided) + 1);
 	shca_store_relaxed(&handover->unaided_ns, period < STREAM_NS ? spent : 0);
 	if (period < STREAM_NS)

@@ -10,8 +10,8 @@
 /* A taker is slow if it takes longer than these two allow. */
 #define SLOW_TAKER_NS 500000
 #define SLOW_NS_PER_BYTE 16ULL
-/* Each copy that is then not offered takes ten or twenty times this. */
-#define NS_PER_SKIP 128
+/* It then gets no offers for this many times as long. */
+#define SLOW_TAKER_PAUSE 16
 
 /*
  * Returns false if it is not sure yet how much the taker, which has been disarmed, has stored. The
@@ -77,8 +77,8 @@ SHCA_COLD uint32_t shca_handover_conclude(struct shca_proc *proc,
 		}
 	}
 	if (waited > SLOW_TAKER_NS + handover->offer.range.length * SLOW_NS_PER_BYTE)
-		shca_store_relaxed(&handover->skips,
-				   shca_min(waited, TAKER_PATIENCE_NS) / NS_PER_SKIP);
+		shca_store_relaxed(&handover->skips, shca_min(waited, TAKER_PATIENCE_NS) *
+							     SLOW_TAKER_PAUSE / SHCA_NS_PER_SKIP);
 	return state;
 }
 

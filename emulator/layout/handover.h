@@ -85,6 +85,9 @@ static inline uint32_t shca_handover_number(uint64_t word)
 /* Beside the number of bytes, if the taker sees to the completion of the receive. */
 #define SHCA_HANDOVER_COMPLETED (1U << 30)
 
+/* About the time of a short copy by the kernel. A longer copy counts as several of `skips`. */
+#define SHCA_NS_PER_SKIP 2048
+
 struct shca_handover {
 	/* The access section that may make an offer: its sequence << 32 | its record's id; or 0. */
 	SHCA_OWN_LINE _Atomic uint64_t holder;

@@ -130,6 +130,29 @@ static void an_offer_that_is_not_taken_is_withdrawn(SHCA_UNUSED void **state)
 	assert_true(shca_handover_is_likely(target->proc.self));
 }
 
+static int copies_in_a_pause(uint32_t skips, uint64_t ns_per_copy)
+{
+	int copies = 0;
+
+	target->proc.self->handover.skips = skips;
+	target->proc.self->handover.excused_until = UINT64_MAX;
+	for (; !shca_handover_is_likely(target->proc.self); copies++) {
+		uint64_t started = sim->now;
+
+		sim->now += ns_per_copy - SIM_US;
+		shca_handover_note_unaided(&requester->proc, target->proc.self, started);
+	}
+	return copies;
+}
+
+/* Or one delay of a taker would leave a stream of long copies without help for seconds. */
+static void a_pause_lasts_as_long_for_long_copies_as_for_short_ones(SHCA_UNUSED void **state)
+{
+	assert_int_equal(copies_in_a_pause(1000, SIM_US), 1000);
+	assert_int_equal(copies_in_a_pause(1000, SHCA_NS_PER_SKIP), 1000);
+	assert_int_equal(copies_in_a_pause(1000, 300ULL * SHCA_NS_PER_SKIP), 4);
+}
+
 static void quiesce_and_serve(void)
 {
 	assert_false(shca_quiesce(&target->proc));
@@ -447,6 +470,7 @@ int main(void)
 	static const struct CMUnitTest tests[] = {
 		TEST(an_offer_that_is_taken_is_done),
 		TEST(an_offer_that_is_not_taken_is_withdrawn),
+		TEST(a_pause_lasts_as_long_for_long_copies_as_for_short_ones),
 		TEST(a_stopped_requesters_offer_ends_with_its_rights),
 		TEST(a_peer_can_cancel_a_stopped_requesters_offer),
 		TEST(pages_that_have_changed_are_left_to_the_requester),

@@ -3,9 +3,9 @@
  *
  * What mpi_check leaves out. Every byte is checked, and rank 0 prints how many must have crossed.
  *
- *	traffic  wildcards, a flood of unexpected messages, non-blocking calls, reductions,
- *	         passive one-sided operations, buffers that are read-only or mapped anew, and one
- *	         message of LARGEST bytes from each rank
+ *	traffic  wildcards, a flood of unexpected messages, non-blocking calls, a burst of
+ *	         synchronous sends, reductions, passive one-sided operations, buffers that are
+ *	         read-only or mapped anew, and one message of LARGEST bytes from each rank
  *	threads  threads that send and receive at once, under MPI_THREAD_MULTIPLE
  *	victim   all ranks print their pid, then wait for a message that never comes
  *	facing   all ranks send a large message before any receives, which hangs
@@ -187,6 +187,30 @@ static void non_blocking(void)
 	}
 }
 
+/* The acknowledgements of these sends meet a full send queue. */
+static void synchronous_burst(void)
+{
+	MPI_Request receives[FLOOD], sends[FLOOD];
+	uint8_t *in[FLOOD], *out[FLOOD];
+	MPI_Status statuses[FLOOD];
+
+	for (int tag = 0; tag < FLOOD; tag++) {
+		in[tag] = allocate(tag);
+		out[tag] = compose(tag, tag);
+		MPI_Irecv(in[tag], tag, MPI_BYTE, previous, tag, MPI_COMM_WORLD, &receives[tag]);
+	}
+	MPI_Barrier(MPI_COMM_WORLD);
+	for (int tag = 0; tag < FLOOD; tag++)
+		MPI_Issend(out[tag], tag, MPI_BYTE, next, tag, MPI_COMM_WORLD, &sends[tag]);
+	MPI_Waitall(FLOOD, sends, statuses);
+	MPI_Waitall(FLOOD, receives, statuses);
+	for (int tag = 0; tag < FLOOD; tag++) {
+		verify(in[tag], &statuses[tag], tag, "a burst of synchronous sends");
+		free(in[tag]);
+		free(out[tag]);
+	}
+}
+
 static void reduction(int count)
 {
 	int *mine = allocate(count * sizeof(int)), *sums = allocate(count * sizeof(int));
@@ -283,6 +307,7 @@ int main(int argc, char **argv)
 		wildcards();
 		flood();
 		non_blocking();
+		synchronous_burst();
 		reduction(1);
 		reduction(100000);
 		passive_target();

@@ -27,8 +27,10 @@ checked_job() {
 }
 
 # placed NODE WANTED OPTION...: a launcher on NODE puts its ranks there.
+#
+# Open MPI 5's launcher can hang, also without softhca, if a rank ends before it is marked as running.
 placed() {
-	SOFTHCA_NODE=$1 run job "${launcher[@]}" "${@:3}" hostname
+	SOFTHCA_NODE=$1 run job "${launcher[@]}" "${@:3}" sh -c 'hostname && sleep 1'
 	expect_equal "$(grep -Ex 'koa|jatoba|raki' "$work/job.out" | sort | xargs)" "$2"
 }
 

@@ -40,8 +40,9 @@ struct shca_history_step {
 
 /* A ring. It outlives its process, until the next one with that index has filled it. */
 struct shca_steps {
-	_Atomic uint64_t next;
 	struct shca_history_step step[SHCA_STEPS];
+	_Atomic uint64_t
+		next; /* if first, some GCCs take a store to a step for an overflow of it */
 };
 
 /* An error that a process has logged, with its last steps and those of its peer. */

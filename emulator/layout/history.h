@@ -41,8 +41,8 @@ struct shca_history_step {
 /* A ring. It outlives its process, until the next one with that index has filled it. */
 struct shca_steps {
 	struct shca_history_step step[SHCA_STEPS];
-	_Atomic uint64_t
-		next; /* if first, some GCCs take a store to a step for an overflow of it */
+	/* If this comes first, some GCCs take a store to a step for an overflow of it. */
+	_Atomic uint64_t next;
 };
 
 /* An error that a process has logged, with its last steps and those of its peer. */

@@ -1,6 +1,7 @@
 /*
  * Preloaded by `softhca run --mpi dat` to end a rank whose MPI library has started without the
- * channel, since the job would pass and prove nothing. These calls are the same in every MPI's ABI.
+ * channel, since the job would pass and prove nothing, and to make the one setting that depends on
+ * the library's release. These calls are the same in every MPI's ABI.
  */
 #include "dat/mpi/guard.h"
 
@@ -12,6 +13,8 @@
 #include <unistd.h>
 
 #define CALLER __builtin_return_address(0)
+#define LONGEST_VERSION 8192 /* MPICH's MPI_MAX_LIBRARY_VERSION_STRING */
+#define OPEN_MPI_4_1 "Open MPI v4.1."
 
 #pragma GCC visibility push(default)
 int MPI_Init(int *argc, char ***argv);
@@ -58,6 +61,21 @@ static bool is_channel_wanted(void)
 	return choice && !strcmp(choice, "dat");
 }
 
+/*
+ * If Open MPI 4.1 has to wait to acknowledge a synchronous send, it reads further completions over
+ * those that it has yet to handle. Reading one at a time avoids that, but crashes 4.1.0 at its end.
+ */
+static void suit_release(const void *real)
+{
+	int (*get_version)(char *, int *) = find_in(file_of(real), "PMPI_Get_library_version");
+	char version[LONGEST_VERSION];
+
+	if (is_channel_wanted() && get_version && !get_version(version, &(int){ 0 }) &&
+	    !strncmp(version, OPEN_MPI_4_1, strlen(OPEN_MPI_4_1)) &&
+	    strtol(version + strlen(OPEN_MPI_4_1), NULL, 10) >= 4)
+		setenv("OMPI_MCA_mtl_ofi_progress_event_cnt", "1", false);
+}
+
 /* Passes on the @status with which the function @real has started MPI. */
 static int checked(const void *real, int status)
 {
@@ -79,6 +97,7 @@ static int init(void *real, int *argc, char ***argv)
 {
 	int (*call)(int *, char ***) = real;
 
+	suit_release(real);
 	return checked(real, call(argc, argv));
 }
 
@@ -86,6 +105,7 @@ static int init_thread(void *real, int *argc, char ***argv, int required, int *p
 {
 	int (*call)(int *, char ***, int, int *) = real;
 
+	suit_release(real);
 	return checked(real, call(argc, argv, required, provided));
 }
 

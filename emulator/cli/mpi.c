@@ -24,11 +24,6 @@ static const struct variable {
 	{ "OMPI_MCA_mtl", "ofi" },
 	{ "OMPI_MCA_mtl_ofi_provider_include", "dat" },
 	{ "OMPI_MCA_opal_common_ofi_provider_include", "dat" },
-	/*
-	 * If Open MPI 4.1.4 has to wait to acknowledge a synchronous send, it reads further
-	 * completions over those that it has yet to handle, and crashes.
-	 */
-	{ "OMPI_MCA_mtl_ofi_progress_event_cnt", "1" },
 	/* What is left for one-sided operations is the channel in Open MPI 4, and TCP in 5. */
 	{ "OMPI_MCA_osc", "^sm,ucx" },
 	{ "OMPI_MCA_btl", "self,tcp" },

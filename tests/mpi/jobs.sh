@@ -58,12 +58,14 @@ if [[ $2 == brief ]]; then
 	check sizes 2 $((1 << 20))
 	check patterns 3 traffic $((1 << 20))
 	check patterns 2 threads
+	check patterns 2 burst
 else
 	for ranks in 2 8; do
 		check hello $ranks
 		check cpi $ranks
 		check patterns $ranks traffic $((64 << 20))
 		check patterns $ranks threads
+		check patterns $ranks burst
 		check sizes $ranks $((64 << 20))
 	done
 fi

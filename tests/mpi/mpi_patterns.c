@@ -1,11 +1,12 @@
 /*
- * mpi_patterns traffic LARGEST | threads | victim | facing
+ * mpi_patterns traffic LARGEST | burst | threads | victim | facing
  *
  * What mpi_check leaves out. Every byte is checked, and rank 0 prints how many must have crossed.
  *
- *	traffic  wildcards, a flood of unexpected messages, non-blocking calls, a burst of
- *	         synchronous sends, reductions, passive one-sided operations, buffers that are
- *	         read-only or mapped anew, and one message of LARGEST bytes from each rank
+ *	traffic  wildcards, a flood of unexpected messages, non-blocking calls, reductions,
+ *	         passive one-sided operations, buffers that are read-only or mapped anew, and one
+ *	         message of LARGEST bytes from each rank
+ *	burst    hundreds of synchronous sends at once
  *	threads  threads that send and receive at once, under MPI_THREAD_MULTIPLE
  *	victim   all ranks print their pid, then wait for a message that never comes
  *	facing   all ranks send a large message before any receives, which hangs
@@ -298,6 +299,8 @@ int main(int argc, char **argv)
 	previous = (rank + size - 1) % size;
 	if (!strcmp(mode, "threads")) {
 		threads();
+	} else if (!strcmp(mode, "burst")) {
+		synchronous_burst();
 	} else if (!strcmp(mode, "victim")) {
 		victim();
 	} else if (!strcmp(mode, "facing")) {
@@ -307,7 +310,6 @@ int main(int argc, char **argv)
 		wildcards();
 		flood();
 		non_blocking();
-		synchronous_burst();
 		reduction(1);
 		reduction(100000);
 		passive_target();

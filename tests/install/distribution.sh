@@ -48,7 +48,7 @@ it_passes() {
 		--output-log suite.log
 	there ctest --output-on-failure --no-tests=error -R '^(programs\.pingpong|net\.key)$'
 	! has_printed last Skipped || fail "a stock program was skipped"
-	# Debian 13's Open MPI has no one-sided operations over libfabric, and Debian 11's crashes
+	# Debian 13's Open MPI has no one-sided operations over libfabric, and Debian 11's hangs
 	# in a burst of synchronous sends; see docs/mpi.md.
 	there env "SHCA_ONLY=$mpi_checks" ctest --output-on-failure --no-tests=error -R '^mpi\.jobs$'
 	! has_printed last Skipped || fail "MPI was skipped"

@@ -6,7 +6,6 @@
 #include "dat/mpi/guard.h"
 
 #include <dlfcn.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,6 +14,7 @@
 #define CALLER __builtin_return_address(0)
 #define LONGEST_VERSION 8192 /* MPICH's MPI_MAX_LIBRARY_VERSION_STRING */
 #define OPEN_MPI_4_1 "Open MPI v4.1."
+#define MCA_SOURCE_DEFAULT 0 /* the user has not set the parameter */
 
 #pragma GCC visibility push(default)
 int MPI_Init(int *argc, char ***argv);
@@ -54,38 +54,41 @@ static void *find_real(const char *name, const void *caller)
 	_exit(EXIT_FAILURE);
 }
 
-static bool is_channel_wanted(void)
-{
-	const char *choice = getenv("SOFTHCA_MPI");
-
-	return choice && !strcmp(choice, "dat");
-}
-
 /*
  * If Open MPI 4.1 has to wait to acknowledge a synchronous send, it reads further completions over
- * those that it has yet to handle. Reading one at a time avoids that, but crashes 4.1.0 at its end.
+ * those that it has yet to handle. Reading one at a time avoids that. The parameter is changed only
+ * after the start, because it also sizes the CQ, and with libfabric 1.11 a CQ of one entry crashes.
  */
 static void suit_release(const void *real)
 {
-	int (*get_version)(char *, int *) = find_in(file_of(real), "PMPI_Get_library_version");
+	const char *file = file_of(real);
+	int (*get_version)(char *, int *) = find_in(file, "PMPI_Get_library_version");
+	int (*find)(const char *, int *) = find_in(file, "mca_base_var_find_by_name");
+	int (*get)(int, int **, int *, const char **) = find_in(file, "mca_base_var_get_value");
 	char version[LONGEST_VERSION];
+	int index, source, *count;
 
-	if (is_channel_wanted() && get_version && !get_version(version, &(int){ 0 }) &&
+	if (get_version && find && get && !get_version(version, &(int){ 0 }) &&
 	    !strncmp(version, OPEN_MPI_4_1, strlen(OPEN_MPI_4_1)) &&
-	    strtol(version + strlen(OPEN_MPI_4_1), NULL, 10) >= 4)
-		setenv("OMPI_MCA_mtl_ofi_progress_event_cnt", "1", false);
+	    !find("mtl_ofi_progress_event_cnt", &index) && !get(index, &count, &source, NULL) &&
+	    source == MCA_SOURCE_DEFAULT)
+		*count = 1;
 }
 
 /* Passes on the @status with which the function @real has started MPI. */
 static int checked(const void *real, int status)
 {
-	if (status || !is_channel_wanted())
+	const char *choice = getenv("SOFTHCA_MPI");
+
+	if (status || !choice || strcmp(choice, "dat") != 0)
 		return status;
 
 	unsigned int (*open_domains)(void) = find_in(SHCA_FI_CHANNEL_FILE, "shca_fi_open_domains");
 
-	if (open_domains && open_domains())
+	if (open_domains && open_domains()) {
+		suit_release(real);
 		return status;
+	}
 	fprintf(stderr,
 		"softhca: --mpi dat: %s is not using the DAT channel: it was built without "
 		"libfabric (as Debian's MPICH is), or an option chose another transport\n",
@@ -97,7 +100,6 @@ static int init(void *real, int *argc, char ***argv)
 {
 	int (*call)(int *, char ***) = real;
 
-	suit_release(real);
 	return checked(real, call(argc, argv));
 }
 
@@ -105,7 +107,6 @@ static int init_thread(void *real, int *argc, char ***argv, int required, int *p
 {
 	int (*call)(int *, char ***, int, int *) = real;
 
-	suit_release(real);
 	return checked(real, call(argc, argv, required, provided));
 }
 

@@ -48,8 +48,7 @@ it_passes() {
 		--output-log suite.log
 	there ctest --output-on-failure --no-tests=error -R '^(programs\.pingpong|net\.key)$'
 	! has_printed last Skipped || fail "a stock program was skipped"
-	# Debian 13's Open MPI has no one-sided operations over libfabric, and Debian 11's hangs
-	# in a burst of synchronous sends; see docs/mpi.md.
+	# Debian 13's Open MPI has no one-sided operations over libfabric; see docs/mpi.md.
 	there env "SHCA_ONLY=$mpi_checks" ctest --output-on-failure --no-tests=error -R '^mpi\.jobs$'
 	! has_printed last Skipped || fail "MPI was skipped"
 }
@@ -57,7 +56,7 @@ it_passes() {
 use_podman "$@"
 packages=$(grep -v '^#' "$top/tools/packages/build.txt" | xargs)
 if [[ $1 == oldest ]]; then
-	suite=bullseye fortify=2 mpi_checks='hello|cpi|sizes|traffic|threads' packages=${packages/libssl-dev/} openssl=
+	suite=bullseye fortify=2 mpi_checks=. packages=${packages/libssl-dev/} openssl=
 	conda_env openssl openssl=3.0
 	options=(--volume "$openssl:$openssl:ro" --env "PKG_CONFIG_PATH=$openssl/lib/pkgconfig")
 else

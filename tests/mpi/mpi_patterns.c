@@ -188,27 +188,31 @@ static void non_blocking(void)
 	}
 }
 
-/* The acknowledgements of these sends meet a full send queue. */
+/*
+ * The acknowledgements of these sends meet a full send queue. Each rank sends with tags of its own,
+ * because before Open MPI 4.1.2 a receive with a send's tag takes that send's acknowledgement.
+ */
 static void synchronous_burst(void)
 {
 	MPI_Request receives[FLOOD], sends[FLOOD];
 	uint8_t *in[FLOOD], *out[FLOOD];
 	MPI_Status statuses[FLOOD];
 
-	for (int tag = 0; tag < FLOOD; tag++) {
-		in[tag] = allocate(tag);
-		out[tag] = compose(tag, tag);
-		MPI_Irecv(in[tag], tag, MPI_BYTE, previous, tag, MPI_COMM_WORLD, &receives[tag]);
+	for (int i = 0; i < FLOOD; i++) {
+		in[i] = allocate(i);
+		out[i] = compose(rank * FLOOD + i, i);
+		MPI_Irecv(in[i], i, MPI_BYTE, previous, previous * FLOOD + i, MPI_COMM_WORLD,
+			  &receives[i]);
 	}
 	MPI_Barrier(MPI_COMM_WORLD);
-	for (int tag = 0; tag < FLOOD; tag++)
-		MPI_Issend(out[tag], tag, MPI_BYTE, next, tag, MPI_COMM_WORLD, &sends[tag]);
+	for (int i = 0; i < FLOOD; i++)
+		MPI_Issend(out[i], i, MPI_BYTE, next, rank * FLOOD + i, MPI_COMM_WORLD, &sends[i]);
 	MPI_Waitall(FLOOD, sends, statuses);
 	MPI_Waitall(FLOOD, receives, statuses);
-	for (int tag = 0; tag < FLOOD; tag++) {
-		verify(in[tag], &statuses[tag], tag, "a burst of synchronous sends");
-		free(in[tag]);
-		free(out[tag]);
+	for (int i = 0; i < FLOOD; i++) {
+		verify(in[i], &statuses[i], i, "a burst of synchronous sends");
+		free(in[i]);
+		free(out[i]);
 	}
 }
 

@@ -37,24 +37,18 @@ static void set_token(struct shca_cq *cq, uint64_t position, uint64_t token)
 	shca_store_release(shca_ring_entry(ring, position), shca_ring_tag(ring, position) | token);
 }
 
-/* Returns NULL if every mark is in use. */
-static _Atomic uint64_t *try_mark(struct shca_cq *cq)
+_Atomic uint64_t *shca_cq_mark_any(struct shca_cq *cq, uint32_t qpn)
 {
-	for (_Atomic uint64_t *mark = cq->mark; mark < cq->mark + SHCA_CQ_MARKS; mark++) {
-		if (shca_cq_set_mark(cq, mark))
-			return mark;
-		atomic_store(&cq->has_several_marks, true);
+	if (!shca_load_relaxed(&cq->first_marker))
+		atomic_compare_exchange_strong(&cq->first_marker, &(uint32_t){ 0 }, qpn);
+	for (;; cq->local.proc->system->yield()) {
+		for (size_t i = SHCA_MARK_SHARED; i < SHCA_CQ_MARKS; i++) {
+			if (atomic_compare_exchange_strong(&cq->mark[i], &(uint64_t){ 0 },
+							   shca_cq_mark_value(cq)))
+				return &cq->mark[i];
+			atomic_store(&cq->has_many_marks, true);
+		}
 	}
-	return NULL;
-}
-
-_Atomic uint64_t *shca_cq_mark_any(struct shca_cq *cq)
-{
-	_Atomic uint64_t *mark;
-
-	while (!(mark = try_mark(cq)))
-		cq->local.proc->system->yield();
-	return mark;
 }
 
 static bool are_of_one_send_queue(uint64_t token, uint64_t other)
@@ -92,19 +86,18 @@ void shca_cq_complete(struct shca_cq *cq, uint64_t token, bool urgent, const _At
 	shca_lock_give(&cq->lock);
 }
 
-bool shca_cq_reserve(struct shca_cq *cq, struct shca_cq_reservation *reservation)
+bool shca_cq_reserve(struct shca_cq *cq, uint64_t *position)
 {
 	if (!shca_lock_try(&cq->lock))
 		return false;
-	*reservation = (struct shca_cq_reservation){ try_mark(cq), end_of(cq) };
-	if (!reservation->mark)
-		shca_lock_give(&cq->lock);
-	return reservation->mark;
+	shca_store_release(&cq->mark[SHCA_MARK_OF_RESERVATION], shca_cq_mark_value(cq));
+	*position = end_of(cq);
+	return true;
 }
 
-void shca_cq_use(struct shca_cq *cq, struct shca_cq_reservation reservation, uint64_t token)
+void shca_cq_use(struct shca_cq *cq, uint64_t reserved, uint64_t token)
 {
-	uint64_t first = reservation.position;
+	uint64_t first = reserved;
 	uint64_t position = token ? shca_cq_push(cq->local.proc, cq->local.shared, token,
 						 shca_token_kind(token) == SHCA_TOKEN_SOLICITED)
 				  : first;
@@ -114,7 +107,7 @@ void shca_cq_use(struct shca_cq *cq, struct shca_cq_reservation reservation, uin
 		first++;
 	if (shca_unlikely(first < position))
 		move_up(cq, token, first);
-	shca_cq_unmark(reservation.mark);
+	shca_cq_unmark(&cq->mark[SHCA_MARK_OF_RESERVATION]);
 	shca_lock_give(&cq->lock);
 }
 

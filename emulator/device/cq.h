@@ -12,8 +12,14 @@
 /* One for each doubling, from the smallest ring to the largest. */
 #define SHCA_CQ_MAX_RINGS 20
 
-/* The most threads that can be between shca_cq_mark() and shca_cq_unmark() on one CQ. */
-#define SHCA_CQ_MARKS 8
+/* Indexes of a CQ's marks; see shca_cq_mark(). A lock guards each of the first two. */
+enum {
+	SHCA_MARK_OF_FIRST_QP,
+	SHCA_MARK_OF_RESERVATION,
+	SHCA_MARK_SHARED, /* this and the later ones are for the other QPs */
+	SHCA_CQ_USUAL_MARKS,
+	SHCA_CQ_MARKS = 8,
+};
 
 /* In microseconds, as MLX5_MAX_CQ_PERIOD in Linux's mlx5/cq.h. */
 #define SHCA_CQ_MAX_PERIOD 4095
@@ -24,7 +30,8 @@ struct shca_cq {
 	void (*signal)(struct shca_cq *cq);
 
 	_Atomic uint64_t mark[SHCA_CQ_MARKS]; /* 0, or 1 + a position; see shca_cq_mark() */
-	_Atomic bool has_several_marks;	      /* more than the first has been used at some time */
+	_Atomic uint32_t first_marker;	      /* the number of the first QP to mark, or 0 */
+	_Atomic bool has_many_marks;	      /* more than the usual ones have been used */
 
 	/* For surveys. The times are by shca_clock(), and any thread that polls writes them. */
 	struct {
@@ -132,15 +139,13 @@ bool shca_cq_arm(struct shca_cq *cq, bool solicited_only, bool strict);
 /* The position after the last entry. */
 uint64_t shca_cq_end(struct shca_cq *cq);
 
-/* The steps of shca_cq_mark(). The first fails if @mark is in use. */
-static inline bool shca_cq_set_mark(struct shca_cq *cq, _Atomic uint64_t *mark)
+/* The steps of shca_cq_mark(). */
+static inline uint64_t shca_cq_mark_value(const struct shca_cq *cq)
 {
-	uint64_t tail = shca_load_acquire(&cq->local.shared->cq.tail), none = 0;
-
-	return atomic_compare_exchange_strong(mark, &none, tail + 1);
+	return shca_load_acquire(&cq->local.shared->cq.tail) + 1;
 }
 
-_Atomic uint64_t *shca_cq_mark_any(struct shca_cq *cq);
+_Atomic uint64_t *shca_cq_mark_any(struct shca_cq *cq, uint32_t qpn);
 
 /*
  * A card receives the ACK for a request before any reply to the request. On the direct link the
@@ -148,10 +153,21 @@ _Atomic uint64_t *shca_cq_mark_any(struct shca_cq *cq);
  * thread therefore marks the CQ's end before it executes a signalled request. While the mark is
  * set, polls stop at the first receive behind the mark, and shca_cq_complete() moves the request's
  * completion ahead of that receive.
+ *
+ * The caller holds the lock of the QP @qpn. The first QP to come keeps a mark for itself until
+ * shca_cq_give_up_mark(), and so needs no atomic instruction: whoever sees the reply sees the mark.
  */
-static inline _Atomic uint64_t *shca_cq_mark(struct shca_cq *cq)
+static inline _Atomic uint64_t *shca_cq_mark(struct shca_cq *cq, uint32_t qpn)
 {
-	return shca_likely(shca_cq_set_mark(cq, cq->mark)) ? cq->mark : shca_cq_mark_any(cq);
+	if (shca_load_relaxed(&cq->first_marker) != qpn)
+		return shca_cq_mark_any(cq, qpn);
+	shca_store_release(&cq->mark[SHCA_MARK_OF_FIRST_QP], shca_cq_mark_value(cq));
+	return &cq->mark[SHCA_MARK_OF_FIRST_QP];
+}
+
+static inline void shca_cq_give_up_mark(struct shca_cq *cq, uint32_t qpn)
+{
+	atomic_compare_exchange_strong(&cq->first_marker, &qpn, 0);
 }
 
 static inline void shca_cq_unmark(_Atomic uint64_t *mark)
@@ -163,18 +179,13 @@ static inline void shca_cq_unmark(_Atomic uint64_t *mark)
 void shca_cq_complete(struct shca_cq *cq, uint64_t token, bool urgent,
 		      const _Atomic uint64_t *mark);
 
-/* A place for the completion of a receive, ahead of any receive that completes later. */
-struct shca_cq_reservation {
-	_Atomic uint64_t *mark;
-	uint64_t position;
-};
-
 /*
+ * Reserves a @position for the completion of a receive, ahead of any receive that completes later.
  * Fails where it would have to wait, so it may be called in an access section. After true the
  * thread has the CQ's lock, and polls wait, until it calls shca_cq_use(). @token may be 0.
  */
-bool shca_cq_reserve(struct shca_cq *cq, struct shca_cq_reservation *reservation);
-void shca_cq_use(struct shca_cq *cq, struct shca_cq_reservation reservation, uint64_t token);
+bool shca_cq_reserve(struct shca_cq *cq, uint64_t *position);
+void shca_cq_use(struct shca_cq *cq, uint64_t reserved, uint64_t token);
 
 /* The caller holds the CQ's lock for these. */
 

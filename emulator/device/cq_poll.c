@@ -30,9 +30,11 @@ static void reap_send(struct shca_qp *qp, uint16_t slot, struct ibv_wc *wc, uint
 
 static bool is_behind_a_mark(const struct shca_cq *cq, uint64_t position)
 {
-	if (atomic_load(&cq->mark[0]) - 1 <= position)
-		return true;
-	for (size_t i = 1; atomic_load(&cq->has_several_marks) && i < SHCA_CQ_MARKS; i++)
+	for (size_t i = 0; i < SHCA_CQ_USUAL_MARKS; i++)
+		if (atomic_load(&cq->mark[i]) - 1 <= position)
+			return true;
+	for (size_t i = SHCA_CQ_USUAL_MARKS; atomic_load(&cq->has_many_marks) && i < SHCA_CQ_MARKS;
+	     i++)
 		if (atomic_load(&cq->mark[i]) - 1 <= position)
 			return true;
 	return false;
@@ -78,7 +80,6 @@ static void foresee(struct shca_cq *cq, struct shca_qp *qp)
 		posts == qp->posts_seen ? shca_min(qp->since_last_post + 1, STREAM) : 0;
 	qp->posts_seen = posts;
 	cq->in_stream = qp->since_last_post == STREAM;
-	shca_store_relaxed(&cq->likely_slot, &qp->own_queue.ring->slot[qp->own_queue.oldest]);
 }
 
 /* Reading the cache lines that the sender is writing slows the sender, so let it get ahead. */
@@ -95,7 +96,8 @@ static enum shca_reaped reap(struct shca_cq *cq, uint64_t token, struct ibv_wc *
 	if (shca_unlikely(!source))
 		return SHCA_REAPED_NOTHING;
 	if (shca_token_kind(token) != SHCA_TOKEN_SEND) {
-		enum shca_reaped reaped = shca_recv_reap(source, shca_token_slot(token), wc, time);
+		enum shca_reaped reaped =
+			shca_recv_reap(source, cq, shca_token_slot(token), wc, time);
 
 		if (source->recv->ordered)
 			foresee(cq, shca_container_of(source, struct shca_qp, local));

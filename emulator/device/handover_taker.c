@@ -143,16 +143,16 @@ static bool complete(struct shca_cq *cq, struct shca_recv_ring *ring, uint64_t t
 {
 	struct shca_handover *handover = &cq->local.proc->self->handover;
 	struct shca_claim claim = { offer->receive.claim, shca_token_slot(offer->receive.token) };
-	struct shca_cq_reservation reservation;
+	uint64_t reserved;
 	bool is_finished;
 
 	/* A signal handler on this thread may have changed the QP. */
-	if (offer->epoch != atomic_load(&handover->epoch) || !shca_cq_reserve(cq, &reservation))
+	if (offer->epoch != atomic_load(&handover->epoch) || !shca_cq_reserve(cq, &reserved))
 		return false;
 	is_finished = shca_handover_close(handover, taken, shca_handover_number(taken),
 					  offer->range.length | SHCA_HANDOVER_COMPLETED) &&
 		      shca_recv_commit(ring, claim, false);
-	shca_cq_use(cq, reservation, is_finished ? offer->receive.token : 0);
+	shca_cq_use(cq, reserved, is_finished ? offer->receive.token : 0);
 	return true;
 }
 
@@ -203,7 +203,7 @@ static bool take(struct shca_proc *proc, const struct taking *taking)
 	bool is_taken;
 
 	if (!shca_offer_stands(taking->offered, state) ||
-	    !(hazard = shca_section_begin_if_free(proc)))
+	    !(hazard = shca_section_begin_if_free(proc, 0)))
 		return false;
 	shca_store_relaxed(&hazard->own_copy, 1);
 	shca_store_relaxed(&hazard->progress.storing, 0);

@@ -44,7 +44,7 @@ static uint32_t store(struct shca_qp *qp, const struct ibv_send_wr *wr, struct s
 		return 0;
 	from = find_source(qp, wr, &source);
 	to = mapped(proc, qp->route.owner, target);
-	if (shca_unlikely(!from || !to || !shca_copy_try(proc, hazard, shca_route_owner(qp))))
+	if (shca_unlikely(!from || !to || !shca_copy_is_allowed(proc, shca_route_owner(qp))))
 		return 0;
 	if (shca_likely(!shca_region_pages(proc->fabric, target.region) &&
 			!shca_region_pages(proc->fabric, source))) {
@@ -53,7 +53,6 @@ static uint32_t store(struct shca_qp *qp, const struct ibv_send_wr *wr, struct s
 		else
 			shca_guarded_copy(hazard, to, from, target.length, &done);
 	}
-	shca_copy_end(hazard);
 	qp->route.last_iova = wr->wr.rdma.remote_addr;
 	qp->route.last_written = to;
 	return done;
@@ -69,7 +68,8 @@ static bool carry(struct shca_qp *qp, const struct ibv_send_wr *wr)
 			  !shca_survives_faults(qp->local.proc)))
 		return false;
 	shca_request_begin(qp, qp->signal_all || wr->send_flags & IBV_SEND_SIGNALED);
-	hazard = shca_section_begin(qp->local.proc, &qp->requester.hazard_hint);
+	hazard = shca_section_begin_with(qp->local.proc, &qp->requester.hazard_hint,
+					 SHCA_SECTION_IS_COPY);
 	/*
 	 * The peer is probably spinning on the target's cache line. The checks hide the prefetch,
 	 * and end before the peer can take the line back. A wrong guess does no harm.

@@ -71,13 +71,20 @@ static inline void shca_copy_end(struct shca_hazard *hazard)
 	shca_store_release(&hazard->copies, shca_load_relaxed(&hazard->copies) + 1);
 }
 
+/* Ask only once the copy has begun. */
+static inline bool shca_copy_is_allowed(const struct shca_proc *proc,
+					const struct shca_shared_proc *owner)
+{
+	return shca_likely(!atomic_load(&proc->self->moving_pages) &&
+			   !atomic_load(&owner->moving_pages));
+}
+
 /* Begins a copy unless this process or @owner is moving pages. */
 static inline bool shca_copy_try(const struct shca_proc *proc, struct shca_hazard *hazard,
 				 const struct shca_shared_proc *owner)
 {
 	atomic_store(&hazard->copies, (shca_load_relaxed(&hazard->copies) + 1) | 1);
-	if (shca_likely(!atomic_load(&proc->self->moving_pages) &&
-			!atomic_load(&owner->moving_pages)))
+	if (shca_copy_is_allowed(proc, owner))
 		return true;
 	shca_copy_end(hazard);
 	return false;

@@ -187,6 +187,8 @@ void shca_qp_destroy(struct shca_qp *qp)
 	shca_local_withdraw(&qp->local, &qp->requester.timer);
 	/* Again: a held-up sender may have added an entry, and a poll may still be using it. */
 	purge(qp, qp->recv_cq, false);
+	if (qp->send_cq)
+		shca_cq_give_up_mark(qp->send_cq, qp->local.number);
 
 	shca_heap_free(&proc->heap, qp->sq.block);
 	shca_retire(proc, &qp->local, qp->own_queue.block);

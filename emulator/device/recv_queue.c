@@ -318,6 +318,24 @@ static SHCA_COLD void store_through_kernel(struct shca_proc *proc, struct shca_h
 		     slot->result.qpn);
 }
 
+/* The usual case of store_staged(), with one atomic instruction less. */
+static bool store_at_once(struct shca_recv_queue *queue, uint16_t index)
+{
+	struct shca_proc *proc = queue->holder->proc;
+	struct shca_hazard *hazard =
+		shca_section_begin_with(proc, &queue->hazard_hint, SHCA_SECTION_IS_COPY);
+	const struct shca_recv_slot *slot = &queue->ring->slot[index];
+	uint32_t key = slot->first_sge.lkey, length = slot->result.byte_len;
+	bool stored = shca_key_current(proc->fabric, key) == key &&
+		      shca_copy_is_allowed(proc, proc->self) &&
+		      shca_guarded_copy_short(&shca_key_entry(proc->fabric, key)->pages,
+					      (void *)slot->first_sge.addr,
+					      shca_recv_stage(queue->ring, index, length), length);
+
+	shca_section_end_for_now(hazard);
+	return stored;
+}
+
 static void store_staged(struct shca_recv_queue *queue, uint16_t index)
 {
 	struct shca_proc *proc = queue->holder->proc;
@@ -330,7 +348,7 @@ static void store_staged(struct shca_recv_queue *queue, uint16_t index)
 	if (shca_unlikely(shca_key_current(proc->fabric, key) != key ||
 			  !shca_copy_staged(proc, hazard, key, buffer, (void *)bytes, true)))
 		store_through_kernel(proc, hazard, slot, bytes);
-	shca_section_end(hazard);
+	shca_section_end_for_now(hazard);
 }
 
 /* The buffers of a deep queue take turns, so the next one is in no cache, nor in the TLB. */
@@ -387,8 +405,8 @@ static SHCA_COLD uint16_t finish_oldest(struct shca_recv_queue *queue)
 	}
 }
 
-SHCA_FLAT enum shca_reaped shca_recv_reap(struct shca_local *source, uint16_t named,
-					  struct ibv_wc *wc, uint64_t *time)
+SHCA_FLAT enum shca_reaped shca_recv_reap(struct shca_local *source, struct shca_cq *cq,
+					  uint16_t named, struct ibv_wc *wc, uint64_t *time)
 {
 	struct shca_recv_queue *queue = source->recv;
 	struct shca_recv_result result = { .qpn = source->number, .status = SHCA_FLUSHED };
@@ -406,7 +424,8 @@ SHCA_FLAT enum shca_reaped shca_recv_reap(struct shca_local *source, uint16_t na
 	state = shca_load_acquire(&queue->ring->slot[slot].state);
 	give_back(queue, slot);
 	if (shca_state_phase(state) == SHCA_PHASE_STAGED) {
-		store_staged(queue, slot);
+		if (!shca_survives_faults(source->proc) || !store_at_once(queue, slot))
+			store_staged(queue, slot);
 		prefetch_buffer(queue, queue->ring->slot[slot].next);
 	}
 	if (shca_state_phase(state) != SHCA_PHASE_REVOKED)
@@ -416,6 +435,7 @@ SHCA_FLAT enum shca_reaped shca_recv_reap(struct shca_local *source, uint16_t na
 	tally(source, &result);
 	if (time)
 		*time = *shca_recv_time(queue->ring, slot);
+	shca_store_relaxed(&cq->likely_slot, &queue->ring->slot[queue->ring->slot[slot].next]);
 	release_slot(queue, slot, state);
 	shca_lock_give(&queue->lock);
 	return slot == named ? SHCA_REAPED : SHCA_REAPED_EARLIER;

@@ -43,9 +43,9 @@ void shca_recv_queue_abandon(struct shca_recv_queue *queue);
 int shca_recv_post(struct shca_recv_queue *queue, const char *call, struct ibv_recv_wr *wr,
 		   struct ibv_recv_wr **bad_wr);
 
-/* The caller holds the lock of the source's CQ. */
-enum shca_reaped shca_recv_reap(struct shca_local *source, uint16_t slot, struct ibv_wc *wc,
-				uint64_t *time);
+/* The caller holds the lock of the source's @cq. */
+enum shca_reaped shca_recv_reap(struct shca_local *source, struct shca_cq *cq, uint16_t slot,
+				struct ibv_wc *wc, uint64_t *time);
 
 /* For a QP in error, after shca_quiesce(): flushes the receives that it had begun. */
 void shca_recv_flush_begun(struct shca_local *source, struct shca_cq *cq);

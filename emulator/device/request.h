@@ -50,7 +50,7 @@ enum shca_status shca_request_payload(struct shca_qp *qp, struct shca_wqe *wqe,
 static inline void shca_request_begin(struct shca_qp *qp, bool signalled)
 {
 	if (signalled)
-		qp->requester.mark = shca_cq_mark(qp->send_cq);
+		qp->requester.mark = shca_cq_mark(qp->send_cq, qp->local.number);
 }
 
 static inline void shca_request_end(struct shca_qp *qp)

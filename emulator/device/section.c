@@ -13,7 +13,7 @@ struct shca_remains {
 	SLIST_ENTRY(shca_remains) link;
 };
 
-struct shca_hazard *shca_section_begin_if_free(struct shca_proc *proc)
+struct shca_hazard *shca_section_begin_if_free(struct shca_proc *proc, uint64_t flags)
 {
 	int32_t tid = proc->system->thread_id();
 
@@ -21,7 +21,8 @@ struct shca_hazard *shca_section_begin_if_free(struct shca_proc *proc)
 		struct shca_hazard *hazard = &proc->self->hazard[i];
 
 		shca_raise_mark(&proc->self->hazards_used, i + 1);
-		if (shca_load_relaxed(&hazard->sequence) % 2 == 0 && shca_section_try(hazard)) {
+		if (shca_load_relaxed(&hazard->sequence) % 2 == 0 &&
+		    shca_section_try(hazard, flags)) {
 			shca_store_relaxed(&hazard->tid, tid);
 			return hazard;
 		}
@@ -83,6 +84,7 @@ static bool wait_for_reader(struct shca_proc *proc, const struct shca_shared_pro
 	uint64_t sequence = atomic_load(&hazard->sequence);
 	uint32_t copies = atomic_load(&hazard->copies);
 
+	copy_only &= !(sequence & SHCA_SECTION_IS_COPY);
 	/* This process's own readers use its memory, whatever their target. */
 	if (sequence % 2 == 0 || (copy_only && copies % 2 == 0) ||
 	    (process != proc->self && !protects_this_proc(proc, hazard)))

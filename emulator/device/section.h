@@ -24,31 +24,52 @@ enum shca_section_role {
 	SHCA_SECTION_SRQ,
 };
 
-static inline bool shca_section_try(struct shca_hazard *hazard)
+/*
+ * A flag in hazard->sequence: all of the section counts as a copy (see payload.h), and has to keep
+ * to a copy's rules. That saves the atomic instruction with which a copy begins.
+ */
+#define SHCA_SECTION_IS_COPY (1ULL << 63)
+
+static inline bool shca_section_try(struct shca_hazard *hazard, uint64_t flags)
 {
 	uint64_t sequence = shca_load_relaxed(&hazard->sequence) & ~1ULL;
 
-	return atomic_compare_exchange_strong(&hazard->sequence, &sequence, sequence + 1);
+	return atomic_compare_exchange_strong(&hazard->sequence, &sequence,
+					      (sequence & ~SHCA_SECTION_IS_COPY) + 1 + flags);
+}
+
+/* For a record that is in a section. */
+static inline bool shca_hazard_is_copying(const struct shca_hazard *hazard)
+{
+	return atomic_load(&hazard->sequence) & SHCA_SECTION_IS_COPY ||
+	       atomic_load(&hazard->copies) % 2;
 }
 
 /* Begins an access section unless every record is in use, which the caller's own may be. */
-struct shca_hazard *shca_section_begin_if_free(struct shca_proc *proc);
+struct shca_hazard *shca_section_begin_if_free(struct shca_proc *proc, uint64_t flags);
 
 /* @hint is the caller's own, starts as 0, and remembers a record that was free. */
-static inline struct shca_hazard *shca_section_begin(struct shca_proc *proc, uint8_t *hint)
+static inline struct shca_hazard *shca_section_begin_with(struct shca_proc *proc, uint8_t *hint,
+							  uint64_t flags)
 {
 	struct shca_shared_proc *self = proc->self;
 	struct shca_hazard *hazard = &self->hazard[*hint];
 	int32_t tid = proc->system->thread_id();
 
-	if (shca_likely(*hint < atomic_load(&self->hazards_used) && shca_section_try(hazard))) {
+	if (shca_likely(*hint < atomic_load(&self->hazards_used) &&
+			shca_section_try(hazard, flags))) {
 		shca_store_relaxed(&hazard->tid, tid);
 		return hazard;
 	}
-	while (!(hazard = shca_section_begin_if_free(proc)))
+	while (!(hazard = shca_section_begin_if_free(proc, flags)))
 		proc->system->yield();
 	*hint = hazard - self->hazard;
 	return hazard;
+}
+
+static inline struct shca_hazard *shca_section_begin(struct shca_proc *proc, uint8_t *hint)
+{
+	return shca_section_begin_with(proc, hint, 0);
 }
 
 /*

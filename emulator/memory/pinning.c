@@ -251,7 +251,7 @@ static struct shca_hazard *interrupted_copy(int32_t tid)
 	for (uint32_t i = 0; self && i < atomic_load(&self->hazards_used); i++) {
 		struct shca_hazard *hazard = &self->hazard[i];
 
-		if (atomic_load(&hazard->tid) == tid && atomic_load(&hazard->copies) % 2)
+		if (atomic_load(&hazard->tid) == tid && shca_hazard_is_copying(hazard))
 			found = hazard;
 	}
 	give(&watch->tree_lock, signals);

@@ -164,6 +164,24 @@ static void a_stopped_requesters_offer_ends_with_its_rights(SHCA_UNUSED void **s
 	expect_done(quiesce_and_serve, 0);
 }
 
+static bool is_cancelled_when_pages_move(uint64_t flags)
+{
+	bool cancelled;
+
+	waiting = shca_section_begin_with(&requester->proc, &(uint8_t){ 0 }, flags);
+	shca_section_again(waiting, target->proc.index, target->proc.self);
+	shca_quiesce_copies(&target->proc);
+	cancelled = shca_hazard_is_disarmed(waiting);
+	shca_section_end_for_now(waiting);
+	return cancelled;
+}
+
+static void only_a_section_that_is_a_copy_ends_when_pages_move(SHCA_UNUSED void **state)
+{
+	assert_true(is_cancelled_when_pages_move(SHCA_SECTION_IS_COPY));
+	assert_false(is_cancelled_when_pages_move(0));
+}
+
 static void overtake_and_look(void)
 {
 	assert_true(shca_section_overtake(&other->proc, shca_hazard_id(&requester->proc, waiting),
@@ -451,7 +469,7 @@ static void a_reserved_completion_is_ahead_of_later_receives_only(SHCA_UNUSED vo
 				      shca_token(SHCA_TOKEN_SEND, 7, 0),
 				      shca_token(SHCA_TOKEN_RECV, 7, 1),
 				      shca_token(SHCA_TOKEN_RECV, 7, 2) };
-	struct shca_cq_reservation reservation;
+	uint64_t reservation;
 	struct shca_cq *cq = &target->cq;
 
 	shca_cq_push(&other->proc, cq->local.shared, in_order[0], false);
@@ -472,6 +490,7 @@ int main(void)
 		TEST(an_offer_that_is_not_taken_is_withdrawn),
 		TEST(a_pause_lasts_as_long_for_long_copies_as_for_short_ones),
 		TEST(a_stopped_requesters_offer_ends_with_its_rights),
+		TEST(only_a_section_that_is_a_copy_ends_when_pages_move),
 		TEST(a_peer_can_cancel_a_stopped_requesters_offer),
 		TEST(pages_that_have_changed_are_left_to_the_requester),
 		TEST(nothing_is_stored_for_a_requester_that_has_died),

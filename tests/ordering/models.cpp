@@ -121,7 +121,10 @@ struct sections : rl::test_suite<sections, 2> {
 	}
 };
 
-/* shca_copy_try() in device/payload.h, and memory/pinning.c: pages never move during a copy. */
+/*
+ * shca_copy_try() in device/payload.h, and memory/pinning.c: pages never move during a copy. With
+ * SHCA_SECTION_IS_COPY, the section's sequence is the count.
+ */
 struct copies : rl::test_suite<copies, 2> {
 	word count, moving;
 	rl::var<int> pages;

@@ -112,12 +112,14 @@ static const struct exchange {
 	uint32_t length;
 	bool polls_in_thread;
 	bool replies_on_another_qp;
+	bool that_qp_posts_first; /* and so takes the mark that the CQ keeps for one QP */
 } exchanges[] = {
-	{ "small", 8, false, false },
-	{ "large", 8192, false, false },
-	{ "small, polled by another thread", 8, true, false },
-	{ "large, polled by another thread", 8192, true, false },
-	{ "on another QP", 400, false, true },
+	{ "small", 8, false, false, false },
+	{ "large", 8192, false, false, false },
+	{ "small, polled by another thread", 8, true, false, false },
+	{ "large, polled by another thread", 8192, true, false, false },
+	{ "on another QP", 400, false, true, false },
+	{ "small, from the CQ's second QP", 8, false, true, true },
 };
 
 /* Sleeps as a daemon does, so that being woken takes the core from the sender. */
@@ -195,6 +197,8 @@ static void a_completion_comes_before_the_reply_to_its_request(struct shca_fixtu
 	pthread_t thread;
 
 	shca_meet(peer);
+	if (exchange->that_qp_posts_first)
+		shca_perform(receiver, IBV_WR_RDMA_WRITE, 8);
 	if (threaded)
 		assert_int_equal(pthread_create(&thread, NULL, judge_all, &judge), 0);
 	for (int i = 0; i < ROUNDS; i++) {

@@ -10,10 +10,19 @@ pairs=$((2 * rounds - 1))
 mib=$((1 << 20))
 buffer=()
 
+# perftest PROGRAM [OPTION...]
+perftest() {
+	softhca_pair "${buffer[@]}" "$1" -F -n "$count" "${@:2}" 2> >(grep -v 'inline feature' >&2)
+}
+
 # perftest_column PROGRAM COLUMN [OPTION...]
 perftest_column() {
-	softhca_pair "${buffer[@]}" "$1" -F -n "$count" "${@:3}" 2> >(grep -v 'inline feature' >&2) |
-		awk -v size="$size" -v column="$2" '$1 == size { print $column }'
+	perftest "$1" "${@:3}" | awk -v size="$size" -v column="$2" '$1 == size { print $column }'
+}
+
+# perftest_latency PROGRAM [OPTION...]: the mean, which its table would round to 10 ns.
+perftest_latency() {
+	perftest "$@" --output=latency | grep -E '^[0-9.]+$'
 }
 
 # ucx_column COLUMN COMMAND...: COMMAND runs a pair of ucx_perftest, whose last row has the result.
@@ -29,9 +38,9 @@ scaled() {
 
 # perftest reports half of a round trip, but the whole of an atomic's. UCX's mean has more digits
 # than its median. Both programs mean 2^20 bytes by MB.
-send_latency() { perftest_column ib_send_lat 6 -s "$size"; }
-write_latency() { perftest_column ib_write_lat 6 -s "$size"; }
-atomic_latency() { perftest_column ib_atomic_lat 6; }
+send_latency() { perftest_latency ib_send_lat -s "$size"; }
+write_latency() { perftest_latency ib_write_lat -s "$size"; }
+atomic_latency() { perftest_latency ib_atomic_lat; }
 write_bandwidth() { perftest_column ib_write_bw 4 -s "$size" --noPeak; }
 read_bandwidth() { perftest_column ib_read_bw 4 -s "$size" --noPeak; }
 write_rate() { perftest_column ib_write_bw 5 -s "$size" --noPeak; }

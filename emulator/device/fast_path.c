@@ -176,15 +176,13 @@ static uint32_t fill(const struct attempt *attempt, struct shca_short_copy *copy
 		     struct shca_claim claim, uint64_t token)
 {
 	struct shca_shared_qp *target = &attempt->route->target->qp;
-	const struct shca_recv_ring *ring = attempt->route->ring;
 	uint32_t psn = attempt->qp->requester.next_psn, answer;
 	uint32_t following =
 		(psn + shca_packet_count(attempt->length, target->log_mtu)) & SHCA_PSN_MASK;
 
-	copy->receive = (struct shca_offered_receive){
-		token, claim.state, ring->slot[ring->slot[claim.slot].next].first_sge.addr,
-		shca_load_relaxed(&attempt->route->cq->number)
-	};
+	copy->receive =
+		(struct shca_offered_receive){ token, claim.state,
+					       shca_load_relaxed(&attempt->route->cq->number) };
 	target->receiving_slot = claim.slot;
 	target->receiving_queue = shca_load_relaxed(&attempt->route->queue->number);
 	target->receiving = claim.state;

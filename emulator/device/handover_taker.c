@@ -117,11 +117,12 @@ static uint32_t copy(struct shca_proc *proc, struct shca_hazard *hazard, uint32_
 
 static bool has_receive(const struct shca_copy_offer *offer)
 {
-	return offer->kind == SHCA_OFFER_FILL && offer->range.length > sizeof(offer->tiny);
+	return offer->kind == SHCA_OFFER_FILL && offer->range.length > sizeof(offer->tiny) &&
+	       offer->receive.token;
 }
 
-/* Returns the ring of the receive that the valid @offer fills, or NULL if its QP is gone. */
-static struct shca_recv_ring *ring_of(struct shca_proc *proc, const struct shca_copy_offer *offer)
+/* Returns the queue of the receive that the valid @offer fills, or NULL if its QP is gone. */
+static struct shca_recv_queue *queue_of(struct shca_proc *proc, const struct shca_copy_offer *offer)
 {
 	uint32_t number = shca_token_number(offer->receive.token);
 	struct shca_local *qp = shca_object_find(proc->fabric, number)
@@ -131,7 +132,7 @@ static struct shca_recv_ring *ring_of(struct shca_proc *proc, const struct shca_
 	if (!qp)
 		return NULL;
 	shca_prefetch_to_write(&qp->recv->ring->slot[shca_token_slot(offer->receive.token)]);
-	return qp->recv->ring;
+	return qp->recv;
 }
 
 /*
@@ -156,19 +157,16 @@ static bool complete(struct shca_cq *cq, struct shca_recv_ring *ring, uint64_t t
 	return true;
 }
 
-/*
- * Receives take turns, so the next one is in no cache. A process that replies with an offer of its
- * own fetches that receive while it waits for the answer.
- */
-static void prefetch_next_receive(struct shca_proc *proc, const struct shca_copy_offer *offer)
+/* A process that replies with an offer of its own fetches the buffer while it awaits the answer. */
+static void prefetch_next_receive(struct shca_proc *proc, uint64_t buffer, uint32_t length)
 {
 	if (!shca_load_relaxed(&proc->has_offered)) {
-		shca_prefetch_range_to_write(offer->receive.next, offer->range.length);
+		shca_prefetch_range_to_write(buffer, length);
 		return;
 	}
 	shca_store_relaxed(&proc->has_offered, false);
-	shca_store_relaxed(&proc->cold_receive, offer->receive.next);
-	shca_store_relaxed(&proc->cold_length, offer->range.length);
+	shca_store_relaxed(&proc->cold_receive, buffer);
+	shca_store_relaxed(&proc->cold_length, length);
 }
 
 /* ---- Taking an offer ---- */
@@ -186,13 +184,18 @@ static void answer(struct shca_proc *proc, struct shca_hazard *hazard, uint64_t 
 	struct shca_handover *handover = &proc->self->handover;
 	const struct shca_copy_offer *offer = &taking->offer;
 	bool is_valid = taking->may_copy && offer->epoch == atomic_load(&handover->epoch);
-	struct shca_recv_ring *ring = is_valid && taking->cq ? ring_of(proc, offer) : NULL;
+	struct shca_recv_queue *queue =
+		is_valid && has_receive(offer) ? queue_of(proc, offer) : NULL;
 	uint32_t done = is_valid ? copy(proc, hazard, taking->offered, offer) : 0;
+	uint64_t next =
+		queue && done ? shca_recv_buffer_after(queue, shca_token_slot(offer->receive.token))
+			      : 0;
 
-	if (!ring || done < offer->range.length || !complete(taking->cq, ring, taken, offer))
+	if (!queue || !taking->cq || done < offer->range.length ||
+	    !complete(taking->cq, queue->ring, taken, offer))
 		shca_handover_close(handover, taken, shca_handover_number(taken), done);
-	if (done && has_receive(offer) && offer->receive.next)
-		prefetch_next_receive(proc, offer);
+	if (next)
+		prefetch_next_receive(proc, next, done);
 }
 
 static bool take(struct shca_proc *proc, const struct taking *taking)
@@ -224,7 +227,7 @@ static bool choose_cq(struct shca_proc *proc, struct taking *taking, struct shca
 {
 	uint8_t passes = shca_load_relaxed(&proc->passes);
 
-	if (!polled || !has_receive(&taking->offer) || !taking->offer.receive.token)
+	if (!polled || !has_receive(&taking->offer))
 		return true;
 	if (polled->local.number == taking->offer.receive.cq)
 		taking->cq = polled;

@@ -351,11 +351,19 @@ static void store_staged(struct shca_recv_queue *queue, uint16_t index)
 	shca_section_end_for_now(hazard);
 }
 
-/* The buffers of a deep queue take turns, so the next one is in no cache, nor in the TLB. */
-static void prefetch_buffer(const struct shca_recv_queue *queue, uint16_t slot)
+uint64_t shca_recv_buffer_after(const struct shca_recv_queue *queue, uint16_t slot)
 {
-	if (queue->entry[slot].in_use)
-		shca_prefetch_range_to_write(queue->entry[slot].addr, SHCA_STAGE_PAYLOAD);
+	const struct shca_recv_entry *next = &queue->entry[queue->ring->slot[slot].next];
+
+	return next->in_use ? next->addr : 0;
+}
+
+static void prefetch_next_buffer(const struct shca_recv_queue *queue, uint16_t slot)
+{
+	uint64_t next = shca_recv_buffer_after(queue, slot);
+
+	if (next)
+		shca_prefetch_range_to_write(next, SHCA_STAGE_PAYLOAD);
 }
 
 static void describe(const struct shca_recv_result *result, struct ibv_wc *wc)
@@ -426,7 +434,7 @@ SHCA_FLAT enum shca_reaped shca_recv_reap(struct shca_local *source, struct shca
 	if (shca_state_phase(state) == SHCA_PHASE_STAGED) {
 		if (!shca_survives_faults(source->proc) || !store_at_once(queue, slot))
 			store_staged(queue, slot);
-		prefetch_buffer(queue, queue->ring->slot[slot].next);
+		prefetch_next_buffer(queue, slot);
 	}
 	if (shca_state_phase(state) != SHCA_PHASE_REVOKED)
 		result = queue->ring->slot[slot].result;

@@ -47,6 +47,12 @@ int shca_recv_post(struct shca_recv_queue *queue, const char *call, struct ibv_r
 enum shca_reaped shca_recv_reap(struct shca_local *source, struct shca_cq *cq, uint16_t slot,
 				struct ibv_wc *wc, uint64_t *time);
 
+/*
+ * The buffers of a deep queue take turns, so the next one is in no cache, nor in the TLB. Returns
+ * its address, or 0. Takes no lock, so the result is fit only for a prefetch.
+ */
+uint64_t shca_recv_buffer_after(const struct shca_recv_queue *queue, uint16_t slot);
+
 /* For a QP in error, after shca_quiesce(): flushes the receives that it had begun. */
 void shca_recv_flush_begun(struct shca_local *source, struct shca_cq *cq);
 /* Likewise flushes the unclaimed receives of the QP's own queue. Returns their number. */

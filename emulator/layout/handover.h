@@ -46,7 +46,6 @@ static inline uint32_t shca_list_entry_size(uint32_t length)
 struct shca_offered_receive {
 	uint64_t token; /* of its completion, or 0 if the taker is not to complete it */
 	uint64_t claim; /* the state of its slot */
-	uint64_t next;	/* probably the address of the next receive's buffer, or 0 */
 	uint32_t cq;	/* the number of the CQ for that token */
 };
 

@@ -355,7 +355,12 @@ uint64_t shca_recv_buffer_after(const struct shca_recv_queue *queue, uint16_t sl
 {
 	const struct shca_recv_entry *next = &queue->entry[queue->ring->slot[slot].next];
 
-	return next->in_use ? next->addr : 0;
+	if (!next->in_use || !next->addr)
+		return 0;
+	/* Libraries keep their record of a buffer just in front of it. */
+	__builtin_prefetch((const char *)next->addr - 128);
+	__builtin_prefetch((const char *)next->addr - 64);
+	return next->addr;
 }
 
 static void prefetch_next_buffer(const struct shca_recv_queue *queue, uint16_t slot)

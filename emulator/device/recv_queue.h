@@ -48,8 +48,9 @@ enum shca_reaped shca_recv_reap(struct shca_local *source, struct shca_cq *cq, u
 				struct ibv_wc *wc, uint64_t *time);
 
 /*
- * The buffers of a deep queue take turns, so the next one is in no cache, nor in the TLB. Returns
- * its address, or 0. Takes no lock, so the result is fit only for a prefetch.
+ * The buffers of a deep queue take turns, so the next one is in no cache, nor in the TLB.
+ * Prefetches what lies before it, and returns its address, or 0. Takes no lock, so that is only a
+ * guess.
  */
 uint64_t shca_recv_buffer_after(const struct shca_recv_queue *queue, uint16_t slot);
 

@@ -121,8 +121,11 @@ static bool has_receive(const struct shca_copy_offer *offer)
 	       offer->receive.token;
 }
 
-/* Returns the queue of the receive that the valid @offer fills, or NULL if its QP is gone. */
-static struct shca_recv_queue *queue_of(struct shca_proc *proc, const struct shca_copy_offer *offer)
+/*
+ * Returns the ring of the receive that the valid @offer fills, or NULL if its QP is gone. The ring
+ * outlives a QP that is destroyed while this thread is held up.
+ */
+static struct shca_recv_ring *ring_of(struct shca_proc *proc, const struct shca_copy_offer *offer)
 {
 	uint32_t number = shca_token_number(offer->receive.token);
 	struct shca_local *qp = shca_object_find(proc->fabric, number)
@@ -132,7 +135,7 @@ static struct shca_recv_queue *queue_of(struct shca_proc *proc, const struct shc
 	if (!qp)
 		return NULL;
 	shca_prefetch_to_write(&qp->recv->ring->slot[shca_token_slot(offer->receive.token)]);
-	return qp->recv;
+	return qp->recv->ring;
 }
 
 /*
@@ -184,15 +187,14 @@ static void answer(struct shca_proc *proc, struct shca_hazard *hazard, uint64_t 
 	struct shca_handover *handover = &proc->self->handover;
 	const struct shca_copy_offer *offer = &taking->offer;
 	bool is_valid = taking->may_copy && offer->epoch == atomic_load(&handover->epoch);
-	struct shca_recv_queue *queue =
-		is_valid && has_receive(offer) ? queue_of(proc, offer) : NULL;
+	struct shca_recv_ring *ring = is_valid && has_receive(offer) ? ring_of(proc, offer) : NULL;
 	uint32_t done = is_valid ? copy(proc, hazard, taking->offered, offer) : 0;
 	uint64_t next =
-		queue && done ? shca_recv_buffer_after(queue, shca_token_slot(offer->receive.token))
-			      : 0;
+		ring && done ? shca_recv_buffer_after(ring, shca_token_slot(offer->receive.token))
+			     : 0;
 
-	if (!queue || !taking->cq || done < offer->range.length ||
-	    !complete(taking->cq, queue->ring, taken, offer))
+	if (!ring || !taking->cq || done < offer->range.length ||
+	    !complete(taking->cq, ring, taken, offer))
 		shca_handover_close(handover, taken, shca_handover_number(taken), done);
 	if (next)
 		prefetch_next_receive(proc, next, done);

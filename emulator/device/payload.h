@@ -5,7 +5,8 @@
  * A card pins a region's pages, so it goes on using them when the program unmaps or protects their
  * addresses. Here the owner moves such pages out of the way, and the region's extents record the
  * new place. Every access to registered memory therefore lies between shca_copy_begin() and
- * shca_copy_end(), and the owner moves pages only while no copy is under way.
+ * shca_copy_end(), or in a section with SHCA_SECTION_IS_COPY, and the owner moves pages only while
+ * no copy is under way.
  *
  * Threads: in the section that the payload names. A copy allocates nothing and takes no lock, since
  * a thread that waits for the copy may be inside malloc.

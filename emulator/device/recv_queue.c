@@ -26,12 +26,23 @@ struct shca_recv_entry {
 	bool in_use;
 };
 
+static size_t entries_offset(size_t sges_offset, size_t slots, uint32_t max_sge)
+{
+	return sges_offset + slots * (max_sge - 1) * sizeof(struct shca_sge);
+}
+
+static struct shca_recv_entry *entries_of(struct shca_recv_ring *ring)
+{
+	return (void *)((char *)ring +
+			entries_offset(ring->sges_offset, ring->slots, ring->max_sge));
+}
+
 int shca_recv_queue_create(struct shca_recv_queue *queue, struct shca_local *holder, uint64_t pd,
 			   uint32_t depth, uint32_t max_sge)
 {
 	size_t slots = depth + SPARE_SLOTS;
 	size_t sges = sizeof(struct shca_recv_ring) + slots * sizeof(struct shca_recv_slot);
-	size_t entries = sges + slots * (max_sge - 1) * sizeof(struct shca_sge);
+	size_t entries = entries_offset(sges, slots, max_sge);
 	size_t stages = shca_align_up(entries + slots * sizeof(*queue->entry), 64);
 	struct shca_recv_ring *ring = shca_heap_alloc(
 		&holder->proc->heap, stages + slots * SHCA_STAGE_SIZE, &queue->block);
@@ -47,7 +58,7 @@ int shca_recv_queue_create(struct shca_recv_queue *queue, struct shca_local *hol
 
 	queue->holder = holder;
 	queue->ring = ring;
-	queue->entry = (struct shca_recv_entry *)(void *)((char *)ring + entries);
+	queue->entry = entries_of(ring);
 	queue->depth = depth;
 	queue->ordered = holder->shared->kind == SHCA_OBJECT_QP;
 	queue->untouched = 1;
@@ -351,9 +362,9 @@ static void store_staged(struct shca_recv_queue *queue, uint16_t index)
 	shca_section_end_for_now(hazard);
 }
 
-uint64_t shca_recv_buffer_after(const struct shca_recv_queue *queue, uint16_t slot)
+uint64_t shca_recv_buffer_after(struct shca_recv_ring *ring, uint16_t slot)
 {
-	const struct shca_recv_entry *next = &queue->entry[queue->ring->slot[slot].next];
+	const struct shca_recv_entry *next = &entries_of(ring)[ring->slot[slot].next];
 
 	if (!next->in_use || !next->addr)
 		return 0;
@@ -365,7 +376,7 @@ uint64_t shca_recv_buffer_after(const struct shca_recv_queue *queue, uint16_t sl
 
 static void prefetch_next_buffer(const struct shca_recv_queue *queue, uint16_t slot)
 {
-	uint64_t next = shca_recv_buffer_after(queue, slot);
+	uint64_t next = shca_recv_buffer_after(queue->ring, slot);
 
 	if (next)
 		shca_prefetch_range_to_write(next, SHCA_STAGE_PAYLOAD);

@@ -52,7 +52,7 @@ enum shca_reaped shca_recv_reap(struct shca_local *source, struct shca_cq *cq, u
  * Prefetches what lies before it, and returns its address, or 0. Takes no lock, so that is only a
  * guess.
  */
-uint64_t shca_recv_buffer_after(const struct shca_recv_queue *queue, uint16_t slot);
+uint64_t shca_recv_buffer_after(struct shca_recv_ring *ring, uint16_t slot);
 
 /* For a QP in error, after shca_quiesce(): flushes the receives that it had begun. */
 void shca_recv_flush_begun(struct shca_local *source, struct shca_cq *cq);

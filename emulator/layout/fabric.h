@@ -93,10 +93,10 @@ struct shca_spare_datagram {
  * memory once each of those readers has changed `sequence`.
  */
 struct shca_hazard {
-	SHCA_OWN_LINE _Atomic uint64_t sequence; /* odd during an access section */
+	SHCA_OWN_LINE _Atomic uint64_t sequence; /* odd during an access section; see section.h */
 	_Atomic uint16_t target[2];		 /* the owners of the QP and of an XRC SRQ, or 0 */
 	_Atomic int32_t tid;
-	_Atomic uint32_t copies;   /* odd during a copy; see shca_copy_begin() */
+	_Atomic uint32_t copies;   /* odd from shca_copy_begin() to shca_copy_end() */
 	_Atomic uint64_t own_copy; /* lets a copy within the process go on; disarming clears it */
 	/* Of guarded copies; see shca_guarded_progress(). Their assembly knows this layout. */
 	struct {

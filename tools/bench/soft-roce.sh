@@ -38,7 +38,7 @@ kernel() { column pinned_pair -x 1; }
 
 program=ib_send_lat size=8 iterations=2000 column=5
 echo "$program, 8 B, median of $pairs pairs"
-compare_in_pairs us softhca ours Soft-RoCE kernel
+compare_in_pairs us Soft-RoCE kernel softhca ours
 
 program=ib_write_bw size=1048576 iterations=500 column=4
 echo "$program, 1 MiB, median of $pairs pairs"

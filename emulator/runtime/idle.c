@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <linux/futex.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -16,6 +17,8 @@
 /* A yield that takes longer has let another poller run, or a thread that does not yield. */
 #define CROWDED_YIELD_NS 1500
 #define HOGGED_YIELD_NS 700000
+/* On a slow machine any yield takes that long, so after this many the kernel is asked. */
+#define YIELDS_BETWEEN_QUESTIONS 64
 /* How long naps are taken before a yield is tried again. */
 #define HOGGED_PERIOD_NS 100000000
 /* Longer than waking a peer takes, so that two threads that each have a core keep spinning. */
@@ -27,12 +30,25 @@
 
 static _Thread_local struct idle {
 	uint32_t empty_polls;
-	bool crowded;
-	bool announced; /* `napping` was set a round ago, so every CQ has been polled since */
+	uint8_t crowded; /* for so many more slow yields */
+	long switches;	 /* that the thread has had against its will, when it last asked */
+	bool announced;	 /* `napping` was set a round ago, so every CQ has been polled since */
 	uint64_t hogged_until;
 	uint64_t spinning_since; /* 0 after a poll that found something */
 	uint64_t last_round;
 } this_thread;
+
+/* Has another thread had the core since the last call? */
+static bool has_made_way(struct idle *idle)
+{
+	long before = idle->switches;
+	struct rusage usage;
+	int saved = errno;
+
+	idle->switches = getrusage(RUSAGE_THREAD, &usage) ? before + 1 : usage.ru_nivcsw;
+	errno = saved;
+	return idle->switches != before;
+}
 
 static void yield(struct shca_proc *proc, struct idle *idle, uint64_t start)
 {
@@ -40,7 +56,12 @@ static void yield(struct shca_proc *proc, struct idle *idle, uint64_t start)
 
 	proc->system->yield();
 	end = shca_now(proc);
-	idle->crowded = end - start > CROWDED_YIELD_NS && end - start <= HOGGED_YIELD_NS;
+	if (end - start <= CROWDED_YIELD_NS || end - start > HOGGED_YIELD_NS)
+		idle->crowded = 0;
+	else if (idle->crowded > 1)
+		idle->crowded--;
+	else
+		idle->crowded = has_made_way(idle) ? YIELDS_BETWEEN_QUESTIONS : 0;
 	idle->hogged_until = end - start > HOGGED_YIELD_NS ? end + HOGGED_PERIOD_NS : 0;
 }
 

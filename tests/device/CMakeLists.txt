@@ -2,8 +2,9 @@
 add_library(shca_sim OBJECT sim.c sim_link.c)
 target_link_libraries(shca_sim PUBLIC shca_instrument PkgConfig::CMOCKA)
 
-foreach(topic schedules timers litmus)
+foreach(topic schedules timers litmus idle)
 	add_executable(test_device_${topic} test_${topic}.c)
 	target_link_libraries(test_device_${topic} PRIVATE shca_sim)
 	softhca_add_test(device.${topic} LABELS suite COMMAND test_device_${topic})
 endforeach()
+target_sources(test_device_idle PRIVATE ${PROJECT_SOURCE_DIR}/emulator/runtime/idle.c)

@@ -51,11 +51,9 @@ static bool hold(struct shca_proc *proc, const struct shca_hazard *hazard,
 {
 	uint64_t holder = atomic_load(&owner->handover.holder);
 
-	if (shca_unlikely(holder)) {
-		if (shca_handover_holder(proc, holder))
-			return false;
-		shca_handover_conclude(proc, owner);
-	}
+	if (shca_unlikely(holder) &&
+	    (shca_handover_holder(proc, holder) || !shca_handover_clear(proc, owner)))
+		return false;
 	return atomic_compare_exchange_strong(&shca_writable(proc, owner)->handover.holder, &holder,
 					      shca_load_relaxed(&hazard->sequence) << 32 |
 						      shca_hazard_id(proc, hazard));

@@ -29,8 +29,11 @@ static bool find_progress(struct shca_proc *proc, const struct shca_shared_proc 
 	return is_sure || !shca_offer_writes(kind) || !shca_process_is_alive(owner);
 }
 
-/* Answers for the taker of @state if it is held up, or is @overdue outside a system call. */
-static void overtake(struct shca_proc *proc, const struct shca_shared_proc *owner, uint64_t state,
+/*
+ * Answers for the taker of @state if it is held up, or is @overdue outside a system call, and its
+ * progress is sure. Returns true if the taker is held up, and so stores nothing more.
+ */
+static bool overtake(struct shca_proc *proc, const struct shca_shared_proc *owner, uint64_t state,
 		     bool overdue)
 {
 	struct shca_handover *handover = &shca_writable(proc, owner)->handover;
@@ -39,22 +42,26 @@ static void overtake(struct shca_proc *proc, const struct shca_shared_proc *owne
 	bool is_held_up;
 
 	if (atomic_load(&handover->state) != state)
-		return;
+		return false;
 	is_held_up = shca_section_overtake(proc, shca_handover_taker(state), sequence);
 	if (!is_held_up) {
 		if (!overdue)
-			return;
+			return false;
 		shca_hazard_disarm(taker);
 		if (handover->offer.kind > SHCA_OFFER_LOAD && atomic_load(&taker->iov_count))
-			return;
+			return false;
 	}
-	/* One that only lacks a core will answer, but one that is held up may never. */
-	if (find_progress(proc, owner, taker, &done) || (overdue && is_held_up))
+	if (find_progress(proc, owner, taker, &done))
 		shca_handover_close(handover, state, shca_handover_number(state), done);
+	return is_held_up;
 }
 
-SHCA_COLD uint32_t shca_handover_conclude(struct shca_proc *proc,
-					  const struct shca_shared_proc *owner)
+/*
+ * Waits until the last offer can touch no more memory, and with @must_close until it is closed.
+ * Returns its state. A taker's signal handler may in turn wait for this section, unless it sleeps.
+ */
+static uint64_t await_end(struct shca_proc *proc, const struct shca_shared_proc *owner,
+			  bool must_close)
 {
 	struct shca_handover *handover = &shca_writable(proc, owner)->handover;
 	uint64_t offered = atomic_load(&handover->offered), since = 0, waited = 0, state;
@@ -71,15 +78,31 @@ SHCA_COLD uint32_t shca_handover_conclude(struct shca_proc *proc,
 		if (!since)
 			since = shca_now(proc);
 		waited = shca_now(proc) - since;
-		if (waited > TAKER_NS) {
-			overtake(proc, owner, state, waited > TAKER_PATIENCE_NS);
+		if (waited <= TAKER_NS)
+			continue;
+		if (!overtake(proc, owner, state, waited > TAKER_PATIENCE_NS))
 			proc->system->yield();
-		}
+		else if (!must_close)
+			break;
+		else if (atomic_load(&handover->state) == state)
+			proc->system->sleep();
 	}
 	if (waited > SLOW_TAKER_NS + handover->offer.range.length * SLOW_NS_PER_BYTE)
 		shca_store_relaxed(&handover->skips, shca_min(waited, TAKER_PATIENCE_NS) *
 							     SLOW_TAKER_PAUSE / SHCA_NS_PER_SKIP);
 	return state;
+}
+
+SHCA_COLD uint32_t shca_handover_conclude(struct shca_proc *proc,
+					  const struct shca_shared_proc *owner)
+{
+	return await_end(proc, owner, true);
+}
+
+SHCA_COLD bool shca_handover_clear(struct shca_proc *proc, const struct shca_shared_proc *owner)
+{
+	await_end(proc, owner, false);
+	return !shca_handover_taker(atomic_load(&owner->handover.state));
 }
 
 const struct shca_hazard *shca_handover_holder(struct shca_proc *proc, uint64_t holder)
@@ -97,5 +120,5 @@ void shca_handover_cancel(struct shca_proc *proc, const struct shca_shared_proc 
 	if (shca_likely(!holder) || (hazard && !shca_hazard_is_disarmed(hazard)))
 		return;
 	shca_handover_void(&shca_writable(proc, owner)->handover);
-	shca_handover_conclude(proc, owner);
+	shca_handover_clear(proc, owner);
 }

@@ -16,11 +16,18 @@ static inline struct shca_shared_proc *shca_writable(struct shca_proc *proc,
 }
 
 /*
- * Withdraws the last offer, or waits until its taker has finished or has been overtaken. Returns
- * how many bytes were copied. A taker that is slow has no core of its own, and gets no offers for
- * many times as long as it has taken.
+ * For the requester: withdraws its offer, or waits until the taker has finished or has been
+ * overtaken. Returns how many bytes were copied. That is never a guess for a write or an atomic, so
+ * this waits for as long as a taker is held up at an unknown place. A taker that is slow has no
+ * core of its own, and gets no offers for many times as long as it has taken.
  */
 uint32_t shca_handover_conclude(struct shca_proc *proc, const struct shca_shared_proc *owner);
+
+/*
+ * The same for another requester's offer, but waits only until that can touch no more memory.
+ * Returns false if it is still open, because the number of bytes is not known yet.
+ */
+bool shca_handover_clear(struct shca_proc *proc, const struct shca_shared_proc *owner);
 
 /* Afterwards no offer to @owner of a requester that has been disarmed can touch memory. */
 void shca_handover_cancel(struct shca_proc *proc, const struct shca_shared_proc *owner);

@@ -26,6 +26,8 @@ struct shca_system_ops {
 	uint64_t (*now)(const struct shca_proc *proc); /* monotonic nanoseconds */
 	int32_t (*thread_id)(void);
 	void (*yield)(void);
+	/* For a moment, in which other processes find this thread held up. */
+	void (*sleep)(void);
 	/* Of a thread of this process: the nanoseconds that it has run for, and whether it could
 	 * run. */
 	uint64_t (*run_time)(int32_t tid);

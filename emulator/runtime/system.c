@@ -18,6 +18,8 @@
 #include "emulator/runtime/report.h"
 #include "emulator/runtime/wakeup.h"
 
+#define BRIEF_SLEEP_NS 1000000
+
 /*
  * The alignment is for the whole thread-local block. gcc 12's LeakSanitizer misreads one that lies
  * 16 bytes into a page, and crashes when the program exits.
@@ -52,6 +54,15 @@ void shca_system_forked(void)
 static void yield(void)
 {
 	sched_yield();
+}
+
+/* Not nanosleep(), where the thread could be cancelled. */
+static void sleep_briefly(void)
+{
+	int saved = errno;
+
+	syscall(SYS_nanosleep, &(struct timespec){ .tv_nsec = BRIEF_SLEEP_NS }, NULL);
+	errno = saved;
 }
 
 static void wake(struct shca_proc *proc, const struct shca_shared_proc *process)
@@ -180,6 +191,7 @@ void shca_system_init(struct shca_system *system, const struct shca_descriptor *
 		.now = now,
 		.thread_id = thread_id,
 		.yield = yield,
+		.sleep = sleep_briefly,
 		.wake = wake,
 		.wake_pollers = shca_idle_wake,
 		.has_route = has_route,

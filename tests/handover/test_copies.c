@@ -317,6 +317,53 @@ static void a_signal_handler_may_exit(struct shca_fixture *f)
 	shca_join(target.peer);
 }
 
+/* Writes of ones and of twos come in turns. */
+static void leave_in_mid_copy(int number)
+{
+	const uint8_t *bytes = interrupted->b.buffer + AT;
+
+	if (!memcmp(bytes, "\1\1\1\1", 4) &&
+	    !memcmp(bytes + one_sided[1].length - 4, "\2\2\2\2", 4))
+		leave(number);
+}
+
+/* The handler comes first in the kernel's struct sigaction. */
+static void poll_with_unseen_handler(struct shca_fixture *f, struct shca_peer *parent)
+{
+	const struct itimerval often = { { .tv_usec = 1000 }, { .tv_usec = 1000 } };
+	uintptr_t action[4];
+
+	interrupted = f;
+	shca_open_end(&f->b); /* which sees the handlers that are there already */
+	handle(SIGALRM, leave_in_mid_copy);
+	assert_false(shca_call_kernel(&(struct shca_system_call){
+		SYS_rt_sigaction, { SIGALRM, 0, (long)action, sizeof(uint64_t) } }));
+	action[0] = (uintptr_t)leave_in_mid_copy;
+	assert_false(shca_call_kernel(&(struct shca_system_call){
+		SYS_rt_sigaction, { SIGALRM, (long)action, 0, sizeof(uint64_t) } }));
+	assert_int_equal(setitimer(ITIMER_REAL, &often, NULL), 0);
+	shca_polling_target(f, parent);
+}
+
+/* The requester cannot tell how far the copy has got, and must not keep the exit waiting. */
+static void an_unseen_signal_handler_may_exit(struct shca_fixture *f)
+{
+	const struct request *write = &one_sided[1];
+	struct shca_target target;
+	int round = 0;
+
+	shca_make_impatient(&f->a);
+	target = shca_start_target(f, poll_with_unseen_handler);
+	check_until_handed_over(f, &target, write);
+	do {
+		memset(f->a.buffer, 1 + round++ % 2, write->length);
+		shca_prepare(&f->a, write->opcode, write->length)->wr.rdma.remote_addr += AT;
+		shca_post(&f->a);
+	} while (shca_poll(f->a.cq).status == IBV_WC_SUCCESS);
+	shca_expect_cause(f, "is gone");
+	shca_join(target.peer);
+}
+
 static void a_busy_source_that_was_unmapped_unseen_is_an_error(struct shca_fixture *f)
 {
 	struct shca_target target = shca_start_target(f, shca_polling_target);
@@ -339,6 +386,7 @@ static const struct shca_test tests[] = {
 	SHCA_TABLE(a_target_that_is_parked_in_mid_copy_is_served, one_sided),
 	SHCA_TEST(a_signal_handler_may_unmap_the_pages),
 	SHCA_TABLE(a_signal_handler_may_exit, one_sided),
+	SHCA_TEST(an_unseen_signal_handler_may_exit),
 	SHCA_TEST(a_busy_source_that_was_unmapped_unseen_is_an_error),
 };
 

@@ -17,6 +17,8 @@ static void (*meanwhile)(void);
 static struct shca_handover left_behind; /* by a requester that has died */
 static struct shca_qp *qps[2];
 static bool blocks_faults;
+static struct shca_hazard *stopped_taker;
+static uint64_t resumes_at;
 
 /* A requester asks the time while it waits. */
 static uint64_t now(SHCA_UNUSED const struct shca_proc *proc)
@@ -41,7 +43,31 @@ static bool is_held_up(SHCA_UNUSED struct shca_proc *proc,
 		       SHCA_UNUSED const struct shca_shared_proc *process,
 		       const struct shca_hazard *hazard)
 {
-	return hazard == waiting;
+	return hazard == waiting || hazard == stopped_taker;
+}
+
+static uintptr_t nowhere_known(SHCA_UNUSED int32_t tid)
+{
+	return 0;
+}
+
+/* The stopped taker counts the word that it has stored, and answers. */
+static void resume_taker(void)
+{
+	struct shca_handover *handover = &target->proc.self->handover;
+
+	shca_handover_close(handover, handover->state, shca_handover_number(handover->state),
+			    stopped_taker->progress.stored + sizeof(uint64_t));
+	shca_section_end(stopped_taker);
+	stopped_taker = NULL;
+}
+
+static void wait_for_taker(void)
+{
+	assert_non_null(stopped_taker);
+	sim->now += 1000 * SIM_US;
+	if (sim->now >= resumes_at)
+		resume_taker();
 }
 
 static bool survives_faults(void)
@@ -62,6 +88,9 @@ static int set_up(SHCA_UNUSED void **state)
 	left_behind.offered = 0;
 	system_ops.can_trace = yes;
 	system_ops.is_held_up = is_held_up;
+	system_ops.stopped_at = nowhere_known;
+	system_ops.sleep = wait_for_taker;
+	stopped_taker = NULL;
 	for (struct sim_proc *own = sim->proc; own < sim->proc + SIM_PROCS; own++) {
 		own->proc.system = &system_ops;
 		own->proc.self->handover.is_open = true;
@@ -319,6 +348,49 @@ static void the_fast_path_keeps_a_request_that_it_has_begun(SHCA_UNUSED void **s
 	assert_memory_equal(target->memory, requester->memory, LENGTH);
 }
 
+/* For five seconds, a taker has stored a word after @counted bytes, and has not counted that. */
+static void take_and_stop(uint32_t counted)
+{
+	struct shca_handover *handover = &target->proc.self->handover;
+
+	stopped_taker = shca_section_begin(&target->proc, &(uint8_t){ 0 });
+	stopped_taker->progress.stored = counted;
+	stopped_taker->progress.storing = (uintptr_t)take_and_stop;
+	handover->state = shca_handover_word(shca_handover_number(handover->offered),
+					     SHCA_HANDOVER_TAKEN |
+						     shca_hazard_id(&target->proc, stopped_taker));
+	resumes_at = sim->now + 5000000 * SIM_US;
+}
+
+static void store_and_stop(void)
+{
+	memcpy(target->memory, requester->memory, LENGTH);
+	take_and_stop(LENGTH - sizeof(uint64_t));
+}
+
+/* The program may have seen the last word, and cleared it. */
+static void a_write_waits_for_a_count_that_is_in_doubt(SHCA_UNUSED void **state)
+{
+	expect_done(store_and_stop, LENGTH);
+	assert_null(stopped_taker);
+}
+
+static void a_dead_requesters_stopped_taker_holds_nobody_up(SHCA_UNUSED void **state)
+{
+	struct shca_hazard *hazard = begin(other);
+
+	expect_done(remember, 0);
+	memcpy(&target->proc.self->handover, &left_behind, sizeof(left_behind));
+	take_and_stop(0);
+	assert_int_equal(offer(other, hazard, LENGTH), 0);
+	assert_non_null(stopped_taker);
+	assert_int_equal(target->proc.self->handover.offered, left_behind.offered);
+	resume_taker();
+	meanwhile = serve;
+	assert_int_equal(offer(other, hazard, LENGTH), LENGTH);
+	shca_section_end(hazard);
+}
+
 /* ---- Atomics ---- */
 
 /* The word holds 5 before, and @left afterwards. */
@@ -365,6 +437,24 @@ static void a_stopped_requesters_atomic_is_not_applied(SHCA_UNUSED void **state)
 	expect_atomic(quiesce_and_serve,
 		      (struct shca_segment){ .op = SHCA_OP_FETCH_ADD, .operand = 2 },
 		      SHCA_ATOMIC_UNTOUCHED, 5);
+}
+
+/* The requester is stopped too, and another process takes the word's lock from it. */
+static void add_and_stop_and_be_overtaken(void)
+{
+	target->proc.self->handover.found = target->memory[0];
+	target->memory[0] += 2;
+	take_and_stop(sizeof(uint64_t));
+	overtake_and_look();
+	assert_non_null(stopped_taker);
+	assert_true(shca_hazard_is_disarmed(stopped_taker));
+}
+
+static void an_atomic_whose_count_is_in_doubt_is_not_repeated(SHCA_UNUSED void **state)
+{
+	expect_atomic(add_and_stop_and_be_overtaken,
+		      (struct shca_segment){ .op = SHCA_OP_FETCH_ADD, .operand = 2 },
+		      SHCA_ATOMIC_STORED, 7);
 }
 
 /* ---- Sends ---- */
@@ -500,9 +590,12 @@ int main(void)
 		TEST(the_fast_path_keeps_a_request_that_it_has_begun),
 		TEST(a_dead_requesters_offer_is_replaced),
 		TEST(a_late_answer_to_an_earlier_offer_misleads_nobody),
+		TEST(a_write_waits_for_a_count_that_is_in_doubt),
+		TEST(a_dead_requesters_stopped_taker_holds_nobody_up),
 		TEST(an_atomic_takes_one_offer),
 		TEST(a_comparison_that_fails_stores_nothing),
 		TEST(a_stopped_requesters_atomic_is_not_applied),
+		TEST(an_atomic_whose_count_is_in_doubt_is_not_repeated),
 		TEST(a_taker_that_polls_completes_the_receive),
 		TEST(the_requester_completes_it_if_the_cq_is_busy),
 		TEST(a_poll_of_another_cq_only_makes_the_copy),

@@ -97,16 +97,16 @@ bool shca_cq_reserve(struct shca_cq *cq, uint64_t *position)
 
 void shca_cq_use(struct shca_cq *cq, uint64_t reserved, uint64_t token)
 {
-	uint64_t first = reserved;
 	uint64_t position = token ? shca_cq_push(cq->local.proc, cq->local.shared, token,
 						 shca_token_kind(token) == SHCA_TOKEN_SOLICITED)
-				  : first;
+				  : reserved;
 
 	/* The message may be the reply to a request that has completed meanwhile. */
-	while (first < position && shca_token_kind(shca_cq_token_at(cq, first)) == SHCA_TOKEN_SEND)
-		first++;
-	if (shca_unlikely(first < position))
-		move_up(cq, token, first);
+	while (reserved < position &&
+	       shca_token_kind(shca_cq_token_at(cq, reserved)) == SHCA_TOKEN_SEND)
+		reserved++;
+	if (shca_unlikely(reserved < position))
+		move_up(cq, token, reserved);
 	shca_cq_unmark(&cq->mark[SHCA_MARK_OF_RESERVATION]);
 	shca_lock_give(&cq->lock);
 }

@@ -28,16 +28,19 @@ static void reap_send(struct shca_qp *qp, uint16_t slot, struct ibv_wc *wc, uint
 	shca_store_release(&qp->sq.polled, wqe->index + 1);
 }
 
-static bool is_behind_a_mark(const struct shca_cq *cq, uint64_t position)
+static bool has_mark(const struct shca_cq *cq, size_t first, size_t end, uint64_t up_to)
 {
-	for (size_t i = 0; i < SHCA_CQ_USUAL_MARKS; i++)
-		if (atomic_load(&cq->mark[i]) - 1 <= position)
-			return true;
-	for (size_t i = SHCA_CQ_USUAL_MARKS; atomic_load(&cq->has_many_marks) && i < SHCA_CQ_MARKS;
-	     i++)
-		if (atomic_load(&cq->mark[i]) - 1 <= position)
+	for (size_t i = first; i < end; i++)
+		if (atomic_load(&cq->mark[i]) - 1 <= up_to)
 			return true;
 	return false;
+}
+
+static bool is_behind_a_mark(const struct shca_cq *cq, uint64_t position)
+{
+	return has_mark(cq, 0, SHCA_CQ_USUAL_MARKS, position) ||
+	       (atomic_load(&cq->has_many_marks) &&
+		has_mark(cq, SHCA_CQ_USUAL_MARKS, SHCA_CQ_MARKS, position));
 }
 
 /* Waits until the marks that are there now have been removed. */

@@ -311,16 +311,24 @@ static uint64_t state_for(const struct shca_local *source, uint16_t slot)
 /* ---- Completions ---- */
 
 /* mlx5 stores at the SGE's address, even if its region has been deregistered since. */
-static SHCA_COLD void store_through_kernel(struct shca_proc *proc, struct shca_hazard *hazard,
-					   struct shca_recv_slot *slot, const uint8_t *bytes)
+static SHCA_COLD void store_with_care(struct shca_recv_queue *queue, struct shca_recv_slot *slot,
+				      void *bytes)
 {
+	struct shca_proc *proc = queue->holder->proc;
+	struct shca_hazard *hazard = shca_section_begin(proc, &queue->hazard_hint);
+	struct iovec buffer = { (void *)slot->first_sge.addr, slot->result.byte_len };
+	uint32_t key = slot->first_sge.lkey;
 	struct shca_payload target;
 	struct shca_grant grant;
+	bool stored;
 
-	shca_payload_of_bytes(&target, hazard, (void *)slot->first_sge.addr, slot->result.byte_len);
-	if (shca_key_read(proc->fabric, slot->first_sge.lkey, &grant))
-		target.range[0].region = slot->first_sge.lkey;
-	if (shca_payload_store(proc, &target, 0, slot->result.byte_len, bytes))
+	shca_payload_of_bytes(&target, hazard, buffer.iov_base, buffer.iov_len);
+	target.range[0].region = shca_key_read(proc->fabric, key, &grant) ? key : 0;
+	stored = (target.range[0].region &&
+		  shca_copy_staged(proc, hazard, key, buffer, bytes, true)) ||
+		 shca_payload_store(proc, &target, 0, buffer.iov_len, bytes);
+	shca_section_end_for_now(hazard);
+	if (stored)
 		return;
 	slot->result.status = SHCA_LOCAL_KEY;
 	shca_explain(proc, SHCA_LEVEL_ERROR, NULL, 0,
@@ -329,37 +337,23 @@ static SHCA_COLD void store_through_kernel(struct shca_proc *proc, struct shca_h
 		     slot->result.qpn);
 }
 
-/* The usual case of store_staged(), with one atomic instruction less. */
-static bool store_at_once(struct shca_recv_queue *queue, uint16_t index)
-{
-	struct shca_proc *proc = queue->holder->proc;
-	struct shca_hazard *hazard =
-		shca_section_begin_with(proc, &queue->hazard_hint, SHCA_SECTION_IS_COPY);
-	const struct shca_recv_slot *slot = &queue->ring->slot[index];
-	uint32_t key = slot->first_sge.lkey, length = slot->result.byte_len;
-	bool stored = shca_key_current(proc->fabric, key) == key &&
-		      shca_copy_is_allowed(proc, proc->self) &&
-		      shca_guarded_copy_short(&shca_key_entry(proc->fabric, key)->pages,
-					      (void *)slot->first_sge.addr,
-					      shca_recv_stage(queue->ring, index, length), length);
-
-	shca_section_end_for_now(hazard);
-	return stored;
-}
-
 static void store_staged(struct shca_recv_queue *queue, uint16_t index)
 {
 	struct shca_proc *proc = queue->holder->proc;
-	struct shca_hazard *hazard = shca_section_begin(proc, &queue->hazard_hint);
 	struct shca_recv_slot *slot = &queue->ring->slot[index];
-	const uint8_t *bytes = shca_recv_stage(queue->ring, index, slot->result.byte_len);
-	struct iovec buffer = { (void *)slot->first_sge.addr, slot->result.byte_len };
-	uint32_t key = slot->first_sge.lkey;
+	uint32_t key = slot->first_sge.lkey, length = slot->result.byte_len;
+	void *bytes = shca_recv_stage(queue->ring, index, length);
+	bool survives = shca_survives_faults(proc);
+	struct shca_hazard *hazard =
+		shca_section_begin_with(proc, &queue->hazard_hint, SHCA_SECTION_IS_COPY);
+	bool stored = survives && shca_key_current(proc->fabric, key) == key &&
+		      shca_copy_is_allowed(proc, proc->self) &&
+		      shca_guarded_copy_short(&shca_key_entry(proc->fabric, key)->pages,
+					      (void *)slot->first_sge.addr, bytes, length);
 
-	if (shca_unlikely(shca_key_current(proc->fabric, key) != key ||
-			  !shca_copy_staged(proc, hazard, key, buffer, (void *)bytes, true)))
-		store_through_kernel(proc, hazard, slot, bytes);
 	shca_section_end_for_now(hazard);
+	if (shca_unlikely(!stored))
+		store_with_care(queue, slot, bytes);
 }
 
 uint64_t shca_recv_buffer_after(struct shca_recv_ring *ring, uint16_t slot)
@@ -448,8 +442,7 @@ SHCA_FLAT enum shca_reaped shca_recv_reap(struct shca_local *source, struct shca
 	state = shca_load_acquire(&queue->ring->slot[slot].state);
 	give_back(queue, slot);
 	if (shca_state_phase(state) == SHCA_PHASE_STAGED) {
-		if (!shca_survives_faults(source->proc) || !store_at_once(queue, slot))
-			store_staged(queue, slot);
+		store_staged(queue, slot);
 		prefetch_next_buffer(queue, slot);
 	}
 	if (shca_state_phase(state) != SHCA_PHASE_REVOKED)

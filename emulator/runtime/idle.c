@@ -30,9 +30,10 @@
 
 static _Thread_local struct idle {
 	uint32_t empty_polls;
-	uint8_t crowded; /* for so many more slow yields */
-	long switches;	 /* that the thread has had against its will, when it last asked */
-	bool announced;	 /* `napping` was set a round ago, so every CQ has been polled since */
+	uint8_t crowded_yields;
+	bool is_crowded;
+	long switches;	/* that the thread has had against its will, when it last asked */
+	bool announced; /* `napping` was set a round ago, so every CQ has been polled since */
 	uint64_t hogged_until;
 	uint64_t spinning_since; /* 0 after a poll that found something */
 	uint64_t last_round;
@@ -57,11 +58,9 @@ static void yield(struct shca_proc *proc, struct idle *idle, uint64_t start)
 	proc->system->yield();
 	end = shca_now(proc);
 	if (end - start <= CROWDED_YIELD_NS || end - start > HOGGED_YIELD_NS)
-		idle->crowded = 0;
-	else if (idle->crowded > 1)
-		idle->crowded--;
-	else
-		idle->crowded = has_made_way(idle) ? YIELDS_BETWEEN_QUESTIONS : 0;
+		idle->is_crowded = false;
+	else if (!idle->is_crowded || ++idle->crowded_yields % YIELDS_BETWEEN_QUESTIONS == 0)
+		idle->is_crowded = has_made_way(idle);
 	idle->hogged_until = end - start > HOGGED_YIELD_NS ? end + HOGGED_PERIOD_NS : 0;
 }
 
@@ -86,7 +85,7 @@ static void nap(struct shca_proc *proc, struct idle *idle, uint64_t now)
 
 static uint32_t round_of(const struct idle *idle)
 {
-	if (idle->crowded)
+	if (idle->is_crowded)
 		return CROWDED_ROUND;
 	return idle->hogged_until ? HOGGED_ROUND : ROUND;
 }

@@ -92,6 +92,12 @@ struct shca_requester {
 	struct shca_cause *no_response_cause;
 };
 
+/* A region that has passed the checks and has a peer mapping, while its key keeps this version. */
+struct shca_mapped_key {
+	uint64_t version;
+	uintptr_t distance; /* from an iova to its place in the peer mapping */
+};
+
 /* What the fast path knows of the QP at the other end; see fast_path.h. */
 struct shca_fast_path_route {
 	struct shca_object *target; /* NULL while the fast path is off */
@@ -102,9 +108,8 @@ struct shca_fast_path_route {
 	const struct shca_object *queue; /* the target's SRQ, or the target itself */
 	struct shca_recv_ring *ring;	 /* of `queue`, or NULL */
 	struct shca_object *cq;
-	struct shca_recv_result result; /* what is the same for every receive */
-	const void *last_written;	/* only ever prefetched, so it may be stale */
-	uint64_t last_iova;
+	struct shca_recv_result result;	    /* what is the same for every receive */
+	struct shca_mapped_key last_key[2]; /* the lkey and the rkey of the last mapped write */
 };
 
 struct shca_qp {

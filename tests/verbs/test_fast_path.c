@@ -23,19 +23,24 @@ static int close_file(void *file)
 	return fclose(file) ? errno : 0;
 }
 
+static void map_shared(struct shca_fixture *f, void *at, size_t size)
+{
+	int fd = memfd_create("buffers", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+
+	shca_own_with(f, fdopen(fd, "r"), close_file, "fdopen");
+	assert_int_equal(ftruncate(fd, (off_t)size), 0);
+	/* With the seal, the mapping does not depend on a handler for SIGBUS. */
+	assert_int_equal(fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK), 0);
+	assert_ptr_equal(mmap(at, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0), at);
+}
+
 /* The fast path takes only writes to shared memory. */
 static void pair_in_shared_memory(struct shca_fixture *f)
 {
 	size_t size = f->a.setup.buffer_size;
-	int fd = memfd_create("buffers", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 
-	shca_own_with(f, fdopen(fd, "r"), close_file, "fdopen");
-	assert_int_equal(ftruncate(fd, (off_t)(2 * size)), 0);
-	/* With the seal, the mapping does not depend on a handler for SIGBUS. */
-	assert_int_equal(fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK), 0);
-	f->a.buffer = mmap(shca_map(f, 2 * size), 2 * size, PROT_READ | PROT_WRITE,
-			   MAP_SHARED | MAP_FIXED, fd, 0);
-	assert_ptr_not_equal(f->a.buffer, MAP_FAILED);
+	f->a.buffer = shca_map(f, 2 * size);
+	map_shared(f, f->a.buffer, 2 * size);
 	f->b.buffer = f->a.buffer + size;
 	shca_pair(f, IBV_QPT_RC);
 }
@@ -90,6 +95,18 @@ static void use_key_of_another_domain(struct shca_fixture *f)
 static void deregister_theirs(struct shca_fixture *f)
 {
 	shca_release(f, f->b.mr);
+}
+
+static void take_the_right_from_their_region(struct shca_fixture *f)
+{
+	assert_int_equal(ibv_rereg_mr(f->b.mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0,
+				      IBV_ACCESS_LOCAL_WRITE),
+			 0);
+}
+
+static void deregister_own(struct shca_fixture *f)
+{
+	shca_release(f, f->a.mr);
 }
 
 static void forbid_writes(struct shca_fixture *f)
@@ -150,6 +167,9 @@ static const struct mistake {
 	  "not grant" },
 	{ "domain", IBV_WR_RDMA_WRITE, use_key_of_another_domain, IBV_WC_REM_ACCESS_ERR, "domain" },
 	{ "old rkey", IBV_WR_RDMA_WRITE, deregister_theirs, IBV_WC_REM_ACCESS_ERR, "deregistered" },
+	{ "old lkey", IBV_WR_RDMA_WRITE, deregister_own, IBV_WC_LOC_PROT_ERR, "deregistered" },
+	{ "old right", IBV_WR_RDMA_WRITE, take_the_right_from_their_region, IBV_WC_REM_ACCESS_ERR,
+	  "not grant" },
 	{ "QP's rights", IBV_WR_RDMA_WRITE, forbid_writes, IBV_WC_REM_INV_REQ_ERR, "not allow" },
 	{ "no receive", IBV_WR_SEND, post_nothing, IBV_WC_RNR_RETRY_EXC_ERR, "no receive" },
 	{ "short receive", IBV_WR_SEND, post_too_little, IBV_WC_REM_INV_REQ_ERR, "room for 29 B" },
@@ -198,6 +218,22 @@ static void a_new_qp_with_the_old_number_is_a_stranger(struct shca_fixture *f)
 	shca_submit(&f->a, IBV_WR_RDMA_WRITE, LENGTH);
 	shca_expect_failure(&f->a, IBV_WC_RETRY_EXC_ERR, SHCA_SYNDROME_RETRY);
 	shca_expect_cause(f, "not to this one");
+}
+
+/* The key stays the same, and the new pages have another peer mapping. */
+static void a_write_follows_a_region_that_is_registered_anew(struct shca_fixture *f)
+{
+	warm_up(f);
+	map_shared(f, f->b.buffer, SHCA_PAGE);
+	assert_int_equal(ibv_rereg_mr(f->b.mr, IBV_REREG_MR_CHANGE_TRANSLATION, NULL, f->b.buffer,
+				      SHCA_PAGE, 0),
+			 0);
+	assert_int_equal(f->b.mr->rkey, f->a.wr.wr.rdma.rkey);
+	for (uint32_t seed = 0; seed < 3; seed++) {
+		shca_fill(f->a.buffer, LENGTH, seed);
+		shca_perform(&f->a, IBV_WR_RDMA_WRITE, LENGTH);
+		shca_assert_filled(f->b.buffer, LENGTH, seed);
+	}
 }
 
 static void the_send_queue_still_fills_up(struct shca_fixture *f)
@@ -356,6 +392,7 @@ static void a_deep_send_queue_uses_only_the_memory_that_it_needs(struct shca_fix
 static const struct shca_test tests[] = {
 	SHCA_TABLE(a_late_mistake_gets_the_usual_answer, mistakes),
 	SHCA_TEST(a_new_qp_with_the_old_number_is_a_stranger),
+	SHCA_TEST(a_write_follows_a_region_that_is_registered_anew),
 	SHCA_TEST(the_send_queue_still_fills_up),
 	SHCA_TEST(later_messages_complete_as_the_first_does),
 	SHCA_TEST(a_write_does_not_pass_a_send_to_the_same_place),

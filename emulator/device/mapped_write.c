@@ -3,7 +3,7 @@
 #include "emulator/device/fast_path_route.h"
 #include "emulator/device/payload.h"
 
-/* A region keeps its rights and its exported range for as long as its key keeps its version. */
+/* A region keeps its rights and its peer mapping for as long as its key keeps its version. */
 static SHCA_FLAT __attribute__((noinline)) bool learn(struct shca_qp *qp, struct shca_sge range,
 						      bool is_remote)
 {
@@ -30,7 +30,10 @@ static SHCA_FLAT __attribute__((noinline)) bool learn(struct shca_qp *qp, struct
 	return place;
 }
 
-/* Is @known true of the key of @range, and does that region have all of @range in place? */
+/*
+ * Is @known true of the key of @range, and does that region have all of @range in place? An empty
+ * @known is true only of the key 0, which grants nothing.
+ */
 static bool holds(struct shca_fabric *fabric, const struct shca_mapped_key *known,
 		  struct shca_sge range)
 {

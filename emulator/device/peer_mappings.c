@@ -45,26 +45,30 @@ static void fill(struct shca_proc *proc, struct shca_peer_mapping *mapping)
 	mapping->length = mapping->base ? range.length : 0;
 }
 
-void shca_peer_mapping_open(struct shca_proc *proc, uint16_t owner, uint8_t export)
+static void open_locked(struct shca_proc *proc, uint16_t owner, uint8_t export)
 {
 	uint64_t serial = atomic_load(&proc->fabric->process[owner].export[export - 1].serial);
 	struct shca_peer_mapping *mapping = atomic_load(&proc->peer_mappings[owner][export - 1]);
 
-	/* An access section does not wait. */
-	if (!serial || (mapping && mapping->serial == serial) ||
-	    pthread_mutex_trylock(&proc->mapping_lock))
+	if (!serial || (mapping && mapping->serial == serial))
 		return;
 	mapping = calloc(1, sizeof(*mapping));
-	if (mapping) {
-		*mapping = (struct shca_peer_mapping){ .serial = serial,
-						       .owner = owner,
-						       .export = export };
-		fill(proc, mapping);
-		SLIST_INSERT_HEAD(&proc->all_mappings, mapping, link);
-		if (atomic_exchange(&proc->peer_mappings[owner][export - 1], mapping) ||
-		    !is_current(proc, mapping))
-			ask_to_sweep(proc, proc->self);
-	}
+	if (!mapping)
+		return;
+	*mapping = (struct shca_peer_mapping){ .serial = serial, .owner = owner, .export = export };
+	fill(proc, mapping);
+	SLIST_INSERT_HEAD(&proc->all_mappings, mapping, link);
+	if (atomic_exchange(&proc->peer_mappings[owner][export - 1], mapping) ||
+	    !is_current(proc, mapping))
+		ask_to_sweep(proc, proc->self);
+}
+
+void shca_peer_mapping_open(struct shca_proc *proc, uint16_t owner, uint8_t export)
+{
+	/* An access section does not wait. */
+	if (pthread_mutex_trylock(&proc->mapping_lock))
+		return;
+	open_locked(proc, owner, export);
 	pthread_mutex_unlock(&proc->mapping_lock);
 }
 

@@ -3,7 +3,7 @@
  * struct shca_export), its own included. A peer mapping is made when it is first needed.
  *
  * Ownership: struct shca_proc owns the mappings, and unmaps one once its exported range is gone and
- *            no access section can be using it.
+ *            no access section can be using it. Until then a range's mapping is never replaced.
  * Threads:   look a mapping up in an access section. The result is valid until the section ends.
  */
 #ifndef SHCA_DEVICE_PEER_MAPPINGS_H

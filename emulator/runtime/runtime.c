@@ -152,8 +152,10 @@ static int join(struct shca_runtime *runtime, struct shca_error *error)
 		err = shca_sockets_load_cipher(&runtime->links.sockets, error);
 	if (err)
 		return err;
-	/* Without restartable sequences, a requester could not overtake a taker. */
-	runtime->proc.self->handover.is_open = shca_guarded_is_available();
+	/* To overtake a taker, a requester needs restartable sequences and its program counter. */
+	runtime->proc.self->handover.is_open =
+		shca_guarded_is_available() &&
+		runtime->system.ops.stopped_at(runtime->system.ops.thread_id());
 	err = shca_wakeup_open(&runtime->system.wakeup, runtime->proc.self);
 	if (err)
 		return failed(error, err, "open a socket (see `ulimit -n`)");

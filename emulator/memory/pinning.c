@@ -1,6 +1,7 @@
 #include "emulator/memory/pinning.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -21,8 +22,9 @@ static struct watch {
 	/* A change to the tree holds both locks, so a search need not wait for a system call. */
 	struct shca_lock change_lock;
 	struct shca_lock tree_lock;
-	struct shca_gaps gaps;	   /* between the tree's extents; changed under `tree_lock` */
-	struct shca_recent recent; /* drained under both locks, and stocked under the first */
+	struct shca_gaps gaps;	       /* between the tree's extents; changed under `tree_lock` */
+	struct shca_recent recent;     /* drained under both locks, and stocked under the first */
+	_Atomic uint32_t recent_users; /* threads that add to it or remove from it */
 } * _Atomic watch;
 
 static uint64_t take(struct shca_lock *lock)
@@ -65,28 +67,6 @@ int shca_pinning_start(struct shca_memory *memory)
 		       : 0;
 }
 
-/* The spare extents belong to the last runtime's heap. The caller holds `change_lock`. */
-static void switch_to(struct shca_memory *memory)
-{
-	shca_lock_take_unseen(&watch->tree_lock);
-	shca_recent_clear(&watch->recent);
-	atomic_store(&watch->memory, memory);
-	atomic_store(&watch->has_extents, memory && memory->extents.root);
-	shca_lock_give_unseen(&watch->tree_lock);
-}
-
-void shca_pinning_stop(struct shca_memory *memory)
-{
-	uint64_t signals;
-
-	if (!watch)
-		return;
-	signals = take(&watch->change_lock);
-	if (watch->memory == memory)
-		switch_to(NULL);
-	give(&watch->change_lock, signals);
-}
-
 static struct shca_pinned *pinned_at(struct shca_extents *extents, shca_ref ref)
 {
 	return shca_heap_at(&extents->proc->heap, ref);
@@ -113,6 +93,56 @@ static void adopt_recent(struct shca_memory *memory)
 	shca_lock_take_unseen(&watch->tree_lock);
 	shca_recent_drain(&watch->recent, &memory->extents, occupy);
 	shca_lock_give_unseen(&watch->tree_lock);
+}
+
+/* The extents of `recent` belong to the last runtime's heap. The caller holds `change_lock`. */
+static void switch_to(struct shca_memory *memory)
+{
+	struct shca_memory *last;
+
+	shca_lock_take_unseen(&watch->tree_lock);
+	last = atomic_exchange(&watch->memory, NULL);
+	while (atomic_load(&watch->recent_users))
+		sched_yield();
+	if (last)
+		shca_recent_drain(&watch->recent, &last->extents, occupy);
+	shca_recent_clear(&watch->recent);
+	atomic_store(&watch->memory, memory);
+	atomic_store(&watch->has_extents, memory && memory->extents.root);
+	shca_lock_give_unseen(&watch->tree_lock);
+}
+
+void shca_pinning_stop(struct shca_memory *memory)
+{
+	uint64_t signals;
+
+	if (!watch)
+		return;
+	signals = take(&watch->change_lock);
+	if (watch->memory == memory)
+		switch_to(NULL);
+	give(&watch->change_lock, signals);
+}
+
+/* These two fail unless @memory has the watch, which it keeps until they return. */
+static shca_ref add_recent(const struct shca_memory *memory, const struct shca_pinned *model)
+{
+	shca_ref ref;
+
+	atomic_fetch_add(&watch->recent_users, 1);
+	ref = watch->memory == memory ? shca_recent_add(&watch->recent, model) : 0;
+	atomic_fetch_sub(&watch->recent_users, 1);
+	return ref;
+}
+
+static bool remove_recent(const struct shca_memory *memory, shca_ref ref)
+{
+	bool is_removed;
+
+	atomic_fetch_add(&watch->recent_users, 1);
+	is_removed = watch->memory == memory && shca_recent_remove(&watch->recent, ref);
+	atomic_fetch_sub(&watch->recent_users, 1);
+	return is_removed;
 }
 
 static bool make_room(struct shca_memory *memory)
@@ -149,7 +179,7 @@ int shca_pin(struct shca_memory *memory, uint32_t key, const struct shca_grant *
 	*first = 0;
 	if (on_demand || !grant->length)
 		return 0;
-	while (watch->memory != memory || !(*first = shca_recent_add(&watch->recent, &model)))
+	while (!(*first = add_recent(memory, &model)))
 		if (!make_room(memory))
 			return memory->proc->fatal ? 0 : ENOMEM;
 	/* A change that has missed the region must be over before the region is used. */
@@ -178,8 +208,7 @@ void shca_unpin(struct shca_memory *memory, uint32_t key)
 	shca_ref *first = &memory->proc->fabric->extents[shca_key_index(key)];
 	uint64_t signals;
 
-	/* The refs of two runtimes can be equal. */
-	if (*first && watch->memory == memory && shca_recent_remove(&watch->recent, *first))
+	if (*first && remove_recent(memory, *first))
 		*first = 0;
 	if (!*first)
 		return;

@@ -231,7 +231,8 @@ static void settle(struct shca_hazard *hazard, uintptr_t at)
 	atomic_store(&hazard->progress.storing, 0);
 }
 
-bool shca_guarded_recover(void *context, bool is_fault)
+/* setuid() signals every thread, even ThreadSanitizer's own, which can run no instrumented code. */
+__attribute__((no_sanitize("thread"))) bool shca_guarded_recover(void *context, bool is_fault)
 {
 	mcontext_t *machine = &((ucontext_t *)context)->uc_mcontext;
 	uintptr_t at = PROGRAM_COUNTER(machine), progress = PROGRESS_REGISTER(machine);

@@ -18,7 +18,7 @@ static inline bool shca_is_reliable(enum ibv_qp_type type)
 static inline void shca_port_count(struct shca_fabric *fabric, const struct shca_object *qp,
 				   enum shca_counter counter)
 {
-	atomic_fetch_add_explicit(&fabric->port[qp->port].counter[counter], 1,
+	atomic_fetch_add_explicit(&fabric->port[shca_load_relaxed(&qp->port)].counter[counter], 1,
 				  memory_order_relaxed);
 }
 

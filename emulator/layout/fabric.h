@@ -322,7 +322,7 @@ static inline const char *shca_node_name(const struct shca_fabric *fabric, uint1
 static inline const struct shca_port *shca_port_of(const struct shca_fabric *fabric,
 						   const struct shca_object *qp)
 {
-	return &fabric->port[qp->port];
+	return &fabric->port[shca_load_relaxed(&qp->port)];
 }
 
 /* The arenas below this one are covered by struct shca_fabric. */

@@ -263,7 +263,7 @@ struct shca_object {
 	uint16_t owner;
 	uint8_t kind; /* enum shca_object_kind */
 	uint16_t device;
-	uint16_t port;		  /* of a QP; until it is given one, its device's first */
+	_Atomic uint16_t port;	  /* of a QP; until it is given one, its device's first */
 	_Atomic uint32_t pending; /* enum shca_pending: work that waits for the owner */
 	uint32_t generation;	  /* outlives the object, so that its number stays unused */
 	_Atomic uint32_t changes; /* counts the modifications and resets of all the QPs here */

@@ -229,7 +229,7 @@ static void mend(SHCA_UNUSED int number, siginfo_t *info, SHCA_UNUSED void *cont
 	mprotect((void *)forbidden, SHCA_PAGE, SHCA_READ_WRITE);
 }
 
-SHCA_ALONE(a_handler_gets_its_mask_and_the_details_and_may_return)
+static void fault_and_mend(SHCA_UNUSED struct shca_fixture *f)
 {
 	Dl_info library;
 
@@ -251,6 +251,20 @@ SHCA_ALONE(a_handler_gets_its_mask_and_the_details_and_may_return)
 		assert_false(dladdr(frames[i], &library) &&
 			     strstr(library.dli_fname, "libsofthca"));
 	shca_assert_delivers(&f->a, &f->b);
+}
+
+/* ThreadSanitizer gives every handler a full mask. */
+static void need_own_masks(void)
+{
+#ifdef __SANITIZE_THREAD__
+	skip();
+#endif
+}
+
+static void a_handler_gets_its_mask_and_the_details_and_may_return(struct shca_fixture *f)
+{
+	need_own_masks();
+	shca_run_alone(f, fault_and_mend);
 }
 
 /* The copy unblocks faults for a moment. */
@@ -355,6 +369,7 @@ static void set_and_read_back(struct shca_fixture *f, SHCA_UNUSED struct shca_pe
 
 static void an_action_reads_back_as_it_was_set(struct shca_fixture *f)
 {
+	need_own_masks();
 	shca_join(shca_fork(f, set_and_read_back));
 }
 

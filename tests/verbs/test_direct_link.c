@@ -101,6 +101,9 @@ static struct shca_peer *connect_filtered(struct shca_fixture *f, shca_peer_main
 {
 	struct shca_peer *peer;
 
+#ifdef __SANITIZE_THREAD__
+	skip(); /* It maps memory for its history at any time. */
+#endif
 	f->a.setup.type = f->b.setup.type = ((const struct small_send *)f->row)->type;
 	peer = shca_fork(f, run);
 	shca_connect_to(&f->a, peer);

@@ -141,11 +141,11 @@ static void close_uring(struct shca_io *io, bool forked)
 {
 	struct uring_io *uring = uring_of(io);
 
-	if (forked) {
-		shca_descriptor_close(&uring->descriptor);
+	shca_descriptor_close(&uring->descriptor);
+	if (forked)
 		return;
-	}
-	uring->ring.ring_fd = descriptor(io);
+	/* liburing would close it only after unmapping the rings, long after any check. */
+	uring->ring.ring_fd = -1;
 	io_uring_queue_exit(&uring->ring);
 	free(uring);
 }
